@@ -1,0 +1,31 @@
+cmake_minimum_required(VERSION 3.25)
+project(shardwell VERSION 0.1.0 LANGUAGES C CXX
+  DESCRIPTION "A parameter server for MPI clusters")
+
+option(SHARDWELL_BUILD_CLI "Build the shardwell command" ${PROJECT_IS_TOP_LEVEL})
+option(SHARDWELL_BUILD_TESTS "Build the tests and the benchmarks" OFF)
+option(SHARDWELL_WERROR "Treat warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+include(GNUInstallDirs)
+include(cmake/dependencies.cmake)
+include(cmake/rooms.cmake)
+
+add_subdirectory(kernels)
+add_subdirectory(src)
+if(SHARDWELL_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(bench)
+endif()
+
+include(cmake/install.cmake)

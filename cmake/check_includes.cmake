@@ -1,0 +1,27 @@
+cmake_policy(VERSION 3.25)
+
+# Stops with an error if a file in `folder` includes from a room that is not in the list `reach`,
+# or includes MPI outside the transport.
+function(shardwell_check_includes folder reach)
+  list(GET reach 0 name)
+  file(GLOB_RECURSE files ${folder}/*.h ${folder}/*.inc ${folder}/*.cpp)
+  foreach(file IN LISTS files)
+    file(STRINGS ${file} lines REGEX "^#include (\"|<(shardwell/)?mpi.h>)")
+    foreach(line IN LISTS lines)
+      if(line MATCHES "mpi.h>|\"shardwell/mpi.h\"")
+        set(allowed transport)
+        set(room ${name})
+      else()
+        set(allowed shardwell ${reach})
+        string(REGEX REPLACE "^#include \"([^/\"]*).*" "\\1" room "${line}")
+      endif()
+      if(NOT room IN_LIST allowed)
+        message(FATAL_ERROR "${file}: the room ${name} may not ${line}")
+      endif()
+    endforeach()
+  endforeach()
+endfunction()
+
+if(CMAKE_SCRIPT_MODE_FILE)
+  shardwell_check_includes(${FOLDER} "${REACH}")
+endif()

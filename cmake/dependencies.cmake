@@ -1,0 +1,35 @@
+find_package(Threads REQUIRED)
+find_package(MPI 3.0 REQUIRED COMPONENTS C)
+find_package(fmt 9 REQUIRED)
+find_package(hwy 1.0 REQUIRED)
+
+# We call MPI's C API from C++, and do not want the C++ bindings that MPI-3 removed.
+add_library(shardwell_mpi INTERFACE)
+target_link_libraries(shardwell_mpi INTERFACE MPI::MPI_C)
+target_compile_definitions(shardwell_mpi INTERFACE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+add_library(shardwell_xxhash INTERFACE)
+target_include_directories(shardwell_xxhash SYSTEM INTERFACE ${XXHASH_INCLUDE_DIR})
+target_compile_definitions(shardwell_xxhash INTERFACE XXH_INLINE_ALL)
+
+# AVX-512, AVX2 and a baseline. SVE's vectors have no operators, which the rules are written in.
+add_library(shardwell_highway INTERFACE)
+target_link_libraries(shardwell_highway INTERFACE hwy::hwy)
+target_compile_definitions(shardwell_highway INTERFACE
+  "HWY_DISABLED_TARGETS=(HWY_AVX3_DL|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+
+if(SHARDWELL_BUILD_CLI)
+  find_package(Eigen3 3.4 REQUIRED NO_MODULE)
+  find_package(cxxopts 3 REQUIRED)
+  find_package(nlohmann_json 3.11 REQUIRED)
+  find_package(ZLIB REQUIRED)
+  find_package(OpenMP REQUIRED COMPONENTS CXX)
+
+  # Debian's CMake package for oneDNN insists on OpenCL's headers, which we have no use for.
+  find_path(DNNL_INCLUDE_DIR dnnl.h REQUIRED)
+  find_library(DNNL_LIBRARY dnnl REQUIRED)
+  add_library(shardwell_dnnl INTERFACE)
+  target_include_directories(shardwell_dnnl SYSTEM INTERFACE ${DNNL_INCLUDE_DIR})
+  target_link_libraries(shardwell_dnnl INTERFACE ${DNNL_LIBRARY} OpenMP::OpenMP_CXX)
+endif()

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+
+#include "shardwell/error.h"
+#include "shardwell/options.h"
+#include "shardwell/worker.h"
+
+namespace shardwell {
+
+/// An `MPI_Comm`, in a form that needs no MPI header. Make one with <shardwell/mpi.h>.
+struct Communicator {
+  std::int64_t fortran_handle = 0;
+};
+
+/// This rank's part in a job, for programs that want more control than `run` gives.
+///
+/// Every rank constructs one and then calls `finish`; in between, workers train. Errors are
+/// thrown, on every rank, and not printed.
+class Job {
+ public:
+  /// Joins all ranks that the launcher started; a process started alone plays both roles.
+  ///
+  /// Starts MPI if nobody has, and then also finalizes it. A program that calls MPI itself, or runs
+  /// several jobs, starts MPI itself. Below `MPI_THREAD_MULTIPLE` shardwell then calls MPI only
+  /// inside its own calls, so transfers by message do not overlap with compute.
+  explicit Job(const Options& options = {});
+
+  /// Joins the ranks of `communicator`, which is duplicated and otherwise left alone.
+  Job(const Options& options, Communicator communicator);
+
+  Job(const Job&) = delete;
+  Job& operator=(const Job&) = delete;
+  Job(Job&&) = delete;
+  Job& operator=(Job&&) = delete;
+
+  /// Finishes the job, or aborts it if an exception is on its way. Call `finish` to see errors.
+  ~Job();
+
+  [[nodiscard]] Role role() const noexcept;
+  [[nodiscard]] bool is_worker() const noexcept { return role() != Role::ps; }
+
+  /// Throws a usage error on a rank that only serves.
+  [[nodiscard]] Worker& worker();
+
+  /// A worker leaves. Every rank then serves or sleeps until the last worker has left.
+  void finish();
+
+  /// Ends the job on every rank with `error`, unless it has already failed.
+  void abort(const Error& error) noexcept;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+/// Runs a whole job and returns the exit status for `main`. Workers enter `body`; ps ranks serve
+/// until the last worker has returned from it.
+///
+/// An exception on any rank ends the job: one rank prints it, and all return its exit status. A
+/// process that is still inside `body` five seconds later exits with that status.
+[[nodiscard]] int run(const Options& options, const std::function<void(Worker&)>& body);
+
+}  // namespace shardwell

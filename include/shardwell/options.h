@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace shardwell {
+
+/// How commits become updates.
+enum class Mode : std::uint8_t {
+  sync,   ///< One update per step: the mean over the samples of all workers that take part.
+  async,  ///< Each commit is an update of its own.
+};
+
+/// What a rank does.
+enum class Role : std::uint8_t {
+  ps,         ///< Holds shards and applies the optimizer.
+  worker,     ///< Computes gradients.
+  colocated,  ///< Both.
+};
+
+/// How parameters and gradients travel. A named choice that cannot be had is an error.
+enum class Transport : std::uint8_t {
+  automatic,  ///< One-sided where MPI offers it, else two-sided with one line of notice.
+  one_sided,  ///< Loads and stores in a shared window on a host, `MPI_Rget` between hosts.
+  two_sided,  ///< MPI send and receive.
+};
+
+/// How many ranks serve.
+struct Ps {
+  enum class Kind : std::uint8_t { automatic, dedicated, colocated };
+
+  Kind kind = Kind::automatic;
+  int count = 0;  ///< Of dedicated ranks.
+
+  /// One ps on each host that has two or more ranks; without such a host, one per four ranks.
+  static constexpr Ps automatic() { return {}; }
+  /// `count` ranks only serve. They are spread over the hosts, lowest local rank first.
+  static constexpr Ps dedicated(int count) { return {Kind::dedicated, count}; }
+  /// Every rank is a worker and also serves a shard.
+  static constexpr Ps colocated() { return {Kind::colocated, 0}; }
+
+  friend bool operator==(const Ps&, const Ps&) = default;
+};
+
+/// The choices of a job. Name the fields that you set: later releases append more.
+///
+/// All workers must make the same choices, `role` aside, and the ps ranks follow them.
+struct Options {
+  /// Unset: `SHARDWELL_MODE`, else sync.
+  std::optional<Mode> mode{};
+  /// Async only: a worker's commit number c waits until every active worker has made c - K.
+  std::optional<int> staleness{};
+  /// Unset: `SHARDWELL_PS`, else automatic.
+  std::optional<Ps> ps{};
+  /// This rank's role. Unset: `SHARDWELL_ROLE`, else it follows from `ps`, the rank and its host.
+  std::optional<Role> role{};
+  Transport transport = Transport::automatic;
+  /// Initial values are a function of this seed, the variable's name and the position in it.
+  std::uint64_t seed = 0;
+  /// Scales an update's gradients down so that their joint L2 norm is at most this. 0 is off.
+  double clip_norm = 0;
+  /// The job ends with a `diverged` error when this many steps in a row are rejected.
+  int max_rejections = 50;
+  /// What a ps may spend on data in transit, however many workers there are. At least 1 MiB.
+  std::size_t buffer_bytes = std::size_t{64} << 20U;
+  /// Each rank's room for one-sided transfers; what does not fit travels in messages. Unset: on
+  /// one host its share of half the free shared memory, on several at most 256 MiB, because a
+  /// network card may pin all of it.
+  std::optional<std::size_t> window_bytes{};
+};
+
+/// The words used by flags and environment variables. A parser throws a usage error that lists
+/// the choices.
+[[nodiscard]] std::string_view to_string(Mode mode);
+[[nodiscard]] std::string_view to_string(Role role);
+[[nodiscard]] std::string_view to_string(Transport transport);
+[[nodiscard]] Mode parse_mode(std::string_view text);
+[[nodiscard]] Role parse_role(std::string_view text);
+[[nodiscard]] Transport parse_transport(std::string_view text);
+[[nodiscard]] Ps parse_ps(std::string_view text);
+
+}  // namespace shardwell

@@ -1,0 +1,17 @@
+#pragma once
+
+// The whole API, which needs only the standard library. Start at `run` in job.h.
+
+#include "shardwell/buffer.h"
+#include "shardwell/counter.h"
+#include "shardwell/cpu.h"
+#include "shardwell/error.h"
+#include "shardwell/handle.h"
+#include "shardwell/initializer.h"
+#include "shardwell/job.h"
+#include "shardwell/optimizer.h"
+#include "shardwell/options.h"
+#include "shardwell/step.h"
+#include "shardwell/tensor.h"
+#include "shardwell/version.h"
+#include "shardwell/worker.h"

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "shardwell/buffer.h"
+#include "shardwell/handle.h"
+#include "shardwell/tensor.h"
+
+namespace shardwell {
+
+namespace client {
+class CommitOperation;
+}
+
+/// What became of a commit.
+struct StepResult {
+  /// The job's steps count from 1, rejected ones too. In async mode each commit is a step.
+  std::uint64_t number = 0;
+  /// False if a value was not finite or too large. No variable has changed then, and in sync mode
+  /// the step is lost to every worker, as it would be in one process.
+  bool accepted = false;
+  /// Why it was rejected, with the worker and the variable.
+  std::string reason;
+  /// The samples of all workers that took part.
+  std::uint64_t samples = 0;
+  /// The gradients' joint L2 norm before clipping, if `Options::clip_norm` is set.
+  double gradient_norm = 0;
+};
+
+/// A commit that goes on while the caller computes. It borrows nothing and may be dropped.
+class StepHandle {
+ public:
+  /// Blocks until every ps has applied the step. Throws if the job has failed.
+  StepResult wait();
+
+  /// Whether `wait` would return at once. Throws if the job has failed.
+  [[nodiscard]] bool done();
+
+ private:
+  friend struct runtime::Access;
+  StepHandle(std::shared_ptr<runtime::Node> node, std::shared_ptr<client::CommitOperation> commit);
+
+  std::shared_ptr<runtime::Node> node_;
+  std::shared_ptr<client::CommitOperation> commit_;
+};
+
+/// One worker's share of an update. Nothing takes effect before `commit`, and a step that is
+/// destroyed uncommitted has no effect. Only the commit waits for other workers.
+class [[nodiscard]] Step {
+ public:
+  Step(Step&& other) noexcept = default;
+  Step& operator=(Step&& other) noexcept;
+  Step(const Step&) = delete;
+  Step& operator=(const Step&) = delete;
+  ~Step();
+
+  /// Copies `gradient`, the mean over this step's samples. Several pushes to one tensor add up.
+  void push(const Tensor& tensor, Buffer<const float> gradient);
+
+  /// Like `push`, but copies in the background.
+  Handle push_async(const Tensor& tensor, Buffer<const float> gradient);
+
+  /// Lends the memory from which the ps will read the gradient, which saves the copy of `push`.
+  /// Write every element before the commit, and none after it.
+  [[nodiscard]] std::span<float> gradient(const Tensor& tensor);
+
+  /// Replaces the tensor's values. Of several workers in a sync step the lowest wins, and the
+  /// others' gradients for this tensor are ignored.
+  void assign(const Tensor& tensor, Buffer<const float> values);
+
+  /// Adds to a tensor that has no optimizer. What several workers add is summed, not averaged.
+  void add(const Tensor& tensor, Buffer<const float> values);
+
+  /// Sets the rate that the tensor's schedule multiplies, from this step on, even if the step is
+  /// rejected. Of several workers in a sync step the lowest wins.
+  void set_learning_rate(const Tensor& tensor, double lr);
+
+  /// The same for every variable with an optimizer that this worker has declared.
+  void set_learning_rate(double lr);
+
+  /// Ends the step, and blocks until every ps has applied it.
+  StepResult commit();
+
+  /// Ends the step. Later calls queue behind it. Waits only for this worker's previous commit.
+  StepHandle commit_async();
+
+ private:
+  friend struct runtime::Access;
+  explicit Step(std::shared_ptr<runtime::Node> node);
+  void drop() noexcept;
+
+  std::shared_ptr<runtime::Node> node_;  // Null once committed.
+};
+
+}  // namespace shardwell

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "shardwell/buffer.h"
+#include "shardwell/handle.h"
+#include "shardwell/initializer.h"
+#include "shardwell/optimizer.h"
+
+namespace shardwell {
+
+namespace client {
+struct DenseVariable;
+}
+
+/// The extents of a tensor, such as `{784, 10}`. `{}` is a single number.
+class Shape {
+ public:
+  // NOLINTBEGIN(*-explicit-*): a shape is written as a list of integers of any type.
+  template <std::integral... Extents>
+  Shape(Extents... extents) : extents_{static_cast<std::int64_t>(extents)...} {}
+  Shape(std::vector<std::int64_t> extents) : extents_(std::move(extents)) {}
+  // NOLINTEND(*-explicit-*)
+
+  [[nodiscard]] const std::vector<std::int64_t>& extents() const noexcept { return extents_; }
+
+  friend bool operator==(const Shape&, const Shape&) = default;
+
+ private:
+  std::vector<std::int64_t> extents_;
+};
+
+/// How a tensor starts and changes. Name the fields that you set: later releases append more.
+struct TensorOptions {
+  Initializer init{};
+  Optimizer optimizer{};
+  Schedule schedule{};
+  /// Clamps each element of the averaged gradient to this magnitude, after `clip_norm`. 0 is off.
+  double clip_value = 0;
+};
+
+/// A dense variable of floats that lives on the ps ranks. Copies refer to the same variable.
+class Tensor {
+ public:
+  [[nodiscard]] const std::string& name() const noexcept;
+  [[nodiscard]] const Shape& shape() const noexcept;
+  /// The number of elements.
+  [[nodiscard]] std::size_t size() const noexcept;
+
+  /// Copies the current values, which include all of this worker's commits, into `values`.
+  void pull(Buffer<float> values) const;
+
+  /// Starts a pull. In sync mode it gives the values that a blocking pull would give at this place
+  /// in the program: started before a commit, it does not see that step.
+  Handle pull_async(Buffer<float> values) const;
+
+ private:
+  friend struct runtime::Access;
+  Tensor(std::shared_ptr<runtime::Node> node, client::DenseVariable* variable);
+
+  std::shared_ptr<runtime::Node> node_;
+  client::DenseVariable* variable_;
+};
+
+}  // namespace shardwell

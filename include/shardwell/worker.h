@@ -1,0 +1,109 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+#include "shardwell/buffer.h"
+#include "shardwell/counter.h"
+#include "shardwell/options.h"
+#include "shardwell/step.h"
+#include "shardwell/tensor.h"
+
+namespace shardwell {
+
+/// How `Worker::all_reduce` combines values.
+enum class Reduction : std::uint8_t { sum, min, max };
+
+/// What one ps holds and has moved.
+struct ShardStats {
+  std::uint64_t bytes = 0;      ///< Parameters and optimizer state.
+  std::uint64_t rows = 0;       ///< Of tables.
+  std::uint64_t bytes_in = 0;   ///< Gradients and values that it took.
+  std::uint64_t bytes_out = 0;  ///< Pulled from it, up to each worker's last commit or `shards`.
+};
+
+/// A worker's way into the job.
+///
+/// Calls take effect in program order. A worker and all that it hands out belong to one thread at
+/// a time. After the job has ended their calls throw a usage error.
+class Worker {
+ public:
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+  Worker(Worker&&) = delete;
+  Worker& operator=(Worker&&) = delete;
+  ~Worker() = default;
+
+  /// This worker's place among the workers, from 0.
+  [[nodiscard]] int index() const noexcept;
+  /// How many workers the job started with.
+  [[nodiscard]] int count() const noexcept;
+  /// Whether this is the worker that should print and write results.
+  [[nodiscard]] bool is_chief() const noexcept { return index() == 0; }
+  /// How many ranks serve.
+  [[nodiscard]] int ps_count() const noexcept;
+  /// Whether this rank also serves.
+  [[nodiscard]] bool is_colocated() const noexcept;
+  [[nodiscard]] Mode mode() const noexcept;
+  /// The path in use: "one-sided", "two-sided", "mixed" (one-sided only within each host) or
+  /// "in-process".
+  [[nodiscard]] std::string_view transport() const noexcept;
+
+  /// Declares a tensor: creates it if the name is new, else refers to the one that exists.
+  ///
+  /// Another shape or kind of optimizer is a usage error. Other hyperparameters replace the old
+  /// ones, unless a lower worker gave those. So that worker 0 decides how a tensor starts, a new
+  /// one waits until each lower worker declares it, commits, waits, sits out or leaves; in async
+  /// mode only a tensor that starts from `Values` does.
+  [[nodiscard]] Tensor tensor(std::string_view name, const Shape& shape,
+                              const TensorOptions& options = {});
+
+  /// Opens a step whose gradients are means over `samples` samples. One can be open at a time.
+  Step step(std::size_t samples);
+
+  /// Tells the others not to wait for this worker until it next commits. A worker that only reads
+  /// calls this once, since nothing else tells it from one that is slow.
+  void sit_out();
+
+  /// Refers to the counter of this name.
+  [[nodiscard]] Counter counter(std::string_view name);
+
+  // Collectives involve every worker that has not left. One that waits in a collective sits steps
+  // out meanwhile. Workers that meet in different collectives end the job with a usage error.
+
+  /// Blocks until all workers have called it.
+  void barrier();
+
+  /// Replaces `values` with their reduction over the workers, taken in worker order.
+  void all_reduce(Buffer<float> values, Reduction reduction = Reduction::sum);
+  void all_reduce(Buffer<double> values, Reduction reduction = Reduction::sum);
+  void all_reduce(Buffer<std::int64_t> values, Reduction reduction = Reduction::sum);
+
+  /// Replaces `bytes` with those of worker `root`. Sizes must agree.
+  void broadcast(Buffer<std::byte> bytes, int root = 0);
+
+  /// The same for any contiguous container of plain values.
+  template <class Container,
+            class T = std::remove_pointer_t<decltype(std::data(std::declval<Container&>()))>>
+  void broadcast(Container&& values, int root = 0) {
+    static_assert(std::is_trivially_copyable_v<T>);
+    broadcast(Buffer<std::byte>(std::as_writable_bytes(Buffer<T>(values).span())), root);
+  }
+
+  /// Asks each ps for its figures, in ps order.
+  [[nodiscard]] std::vector<ShardStats> shards();
+
+ private:
+  friend struct runtime::Access;
+  explicit Worker(std::shared_ptr<runtime::Node> node);
+
+  std::shared_ptr<runtime::Node> node_;
+};
+
+}  // namespace shardwell

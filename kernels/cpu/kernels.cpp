@@ -1,0 +1,184 @@
+#include "kernels/cpu/kernels.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+
+#include "shardwell/cpu.h"
+
+// Highway compiles this file once per instruction set.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/kernels.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace shardwell::kernels::HWY_NAMESPACE {
+
+#include "kernels/cpu/lanes.inc"
+#include "kernels/rules.inc"
+
+/// The first source is held by value, so that the loop keeps it in registers.
+struct WeightedSum {
+  explicit WeightedSum(std::span<const Source> sources)
+      : first(sources.front()), rest(sources.subspan(1)) {}
+
+  template <class Tag>
+  [[nodiscard]] HWY_INLINE hn::Vec<Tag> at(Tag tag, std::size_t i) const {
+    auto total = hn::Set(tag, first.weight) * hn::LoadU(tag, first.data + i);
+    for (const Source& source : rest) {
+      total = total + hn::Set(tag, source.weight) * hn::LoadU(tag, source.data + i);
+    }
+    return total;
+  }
+
+  Source first;
+  std::span<const Source> rest;
+};
+
+/// Holds everything by value: a store through a float pointer could alias any reference.
+template <class R>
+struct Updater {
+  template <class Tag>
+  HWY_INLINE void operator()(Tag tag, std::size_t i) const {
+    auto w = hn::LoadU(tag, parameters.weights + i);
+    hn::Vec<Tag> s[kMaxSlots];  // NOLINT(*-avoid-c-arrays): as rules.inc takes them.
+    for (int k = 0; k < R::kSlots; ++k) s[k] = hn::LoadU(tag, parameters.slots.data()[k] + i);
+    guarded_update(rule, scale, limit, gradient.at(tag, i), w, s);
+    hn::StoreU(w, tag, parameters.weights + i);
+    for (int k = 0; k < R::kSlots; ++k) hn::StoreU(s[k], tag, parameters.slots.data()[k] + i);
+  }
+
+  R rule;
+  WeightedSum gradient;
+  float scale;
+  float limit;
+  Parameters parameters;
+};
+
+struct Summer {
+  template <class Tag>
+  HWY_INLINE void operator()(Tag tag, std::size_t i) const {
+    hn::StoreU(sources.at(tag, first + i), tag, out + i);
+  }
+
+  WeightedSum sources;
+  std::size_t first;
+  float* out;
+};
+
+template <class R>
+HWY_NOINLINE void apply_rule(const R& rule, const Gradient& gradient, const Parameters& parameters,
+                             std::size_t count) {
+  for_each_vector(count, Updater<R>{rule, WeightedSum(gradient.sources), gradient.scale,
+                                    gradient.limit, parameters});
+}
+
+void apply(const Rule& rule, const Gradient& gradient, const Parameters& parameters,
+           std::size_t count) {
+  std::visit([&](const auto& chosen) { apply_rule(chosen, gradient, parameters, count); }, rule);
+}
+
+void sum(std::span<const Source> sources, std::span<float> out) {
+  for_each_vector(out.size(), Summer{WeightedSum(sources), 0, out.data()});
+}
+
+// Sixteen running sums whatever the vector width, so that every CPU adds in the same order. They
+// are emptied into a double after each short run, which bounds the rounding error.
+double squared_norm(std::span<const Source> sources, std::size_t first, std::size_t count) {
+  constexpr std::size_t kSums = 16;
+  constexpr std::size_t kRun = 1024;
+  const hn::CappedTag<float, kSums> tag;
+  double total = 0;
+  for (std::size_t done = 0; done < count; done += kRun) {
+    const std::size_t length = std::min(kRun, count - done);
+    const std::size_t padded = (length + kSums - 1) / kSums * kSums;
+    alignas(64) std::array<float, kRun> run;  // NOLINT(*-member-init): written next.
+    for_each_vector(length, Summer{WeightedSum(sources), first + done, run.data()});
+    std::fill(run.data() + length, run.data() + padded, 0.0F);
+
+    alignas(64) std::array<float, kSums> sums{};
+    for (std::size_t lane = 0; lane < kSums; lane += hn::Lanes(tag)) {
+      auto squares = hn::Zero(tag);
+      for (std::size_t i = lane; i < padded; i += kSums) {
+        const auto value = hn::Load(tag, run.data() + i);
+        squares = squares + value * value;
+      }
+      hn::Store(squares, tag, sums.data() + lane);
+    }
+    for (const float partial : sums) total += static_cast<double>(partial);
+  }
+  return total;
+}
+
+// Without their sign, floats order as their bit patterns do, with NaN above infinity.
+float largest_magnitude(std::span<const float> values) {
+  constexpr std::int32_t kUnsigned = 0x7FFFFFFF;
+  const hn::ScalableTag<float> floats;
+  const hn::ScalableTag<std::int32_t> bits;
+  auto peaks = hn::Zero(bits);
+  std::size_t i = 0;
+  for (; i + hn::Lanes(floats) <= values.size(); i += hn::Lanes(floats)) {
+    const auto pattern = hn::BitCast(bits, hn::LoadU(floats, values.data() + i));
+    peaks = hn::Max(peaks, hn::And(pattern, hn::Set(bits, kUnsigned)));
+  }
+  std::int32_t peak = hn::GetLane(hn::MaxOfLanes(bits, peaks));
+  for (; i < values.size(); ++i) {
+    peak = std::max(peak, std::bit_cast<std::int32_t>(values[i]) & kUnsigned);
+  }
+  return std::bit_cast<float>(peak);
+}
+
+std::string_view simd() {
+  switch (HWY_TARGET) {
+    case HWY_AVX3:
+      return "avx512";
+    case HWY_AVX2:
+      return "avx2";
+    case HWY_NEON:
+      return "neon";
+    default:
+      return "baseline";
+  }
+}
+
+}  // namespace shardwell::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace shardwell::kernels {
+
+HWY_EXPORT(apply);
+HWY_EXPORT(sum);
+HWY_EXPORT(squared_norm);
+HWY_EXPORT(largest_magnitude);
+HWY_EXPORT(simd);
+
+void apply(const Rule& rule, const Gradient& gradient, const Parameters& parameters,
+           std::size_t count) {
+  const FlushDenormals flush;
+  HWY_DYNAMIC_DISPATCH(apply)(rule, gradient, parameters, count);
+}
+
+void sum(std::span<const Source> sources, std::span<float> out) {
+  const FlushDenormals flush;
+  HWY_DYNAMIC_DISPATCH(sum)(sources, out);
+}
+
+double squared_norm(std::span<const Source> sources, std::size_t first, std::size_t count) {
+  const FlushDenormals flush;
+  return HWY_DYNAMIC_DISPATCH(squared_norm)(sources, first, count);
+}
+
+float largest_magnitude(std::span<const float> values) {
+  return HWY_DYNAMIC_DISPATCH(largest_magnitude)(values);
+}
+
+namespace {
+std::string_view chosen_simd() { return HWY_DYNAMIC_DISPATCH(simd)(); }
+}  // namespace
+
+}  // namespace shardwell::kernels
+
+std::string_view shardwell::simd() { return kernels::chosen_simd(); }
+#endif

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <limits>
+#include <span>
+
+#include "kernels/rules.h"
+
+// Each function picks the widest instructions of this CPU, gives the same bits with any of them,
+// and treats denormals as zero. No pointer needs alignment.
+
+namespace shardwell::kernels {
+
+/// One worker's gradient, and its share of the samples.
+struct Source {
+  const float* data = nullptr;
+  float weight = 1;
+};
+
+/// The weighted sum of one or more sources, taken in order, then scaled, then clamped.
+struct Gradient {
+  std::span<const Source> sources;
+  float scale = 1;
+  float limit = std::numeric_limits<float>::infinity();
+};
+
+/// Weights, and as many parallel arrays of state as the rule has slots.
+struct Parameters {
+  float* weights = nullptr;
+  std::array<float*, kMaxSlots> slots{};
+};
+
+/// Averages and applies a gradient to `count` parameters in one pass over memory.
+void apply(const Rule& rule, const Gradient& gradient, const Parameters& parameters,
+           std::size_t count);
+
+/// Writes the weighted sum of the sources to `out`, which may be one of them. Using `out` with
+/// weight 1 in their place gives the bits that the sources themselves would have given.
+void sum(std::span<const Source> sources, std::span<float> out);
+
+/// The squared L2 norm of elements [first, first + count) of the weighted sum of the sources.
+[[nodiscard]] double squared_norm(std::span<const Source> sources, std::size_t first,
+                                  std::size_t count);
+
+/// The largest absolute value, or NaN if there is one.
+[[nodiscard]] float largest_magnitude(std::span<const float> values);
+
+}  // namespace shardwell::kernels

@@ -1,0 +1,18 @@
+foreach(room IN ITEMS cluster store wire server client transport runtime)
+  add_subdirectory(${room})
+endforeach()
+
+add_library(shardwell SHARED)
+add_library(shardwell::shardwell ALIAS shardwell)
+shardwell_link_rooms(shardwell runtime)
+target_compile_features(shardwell PUBLIC cxx_std_20)
+target_include_directories(shardwell PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+set_target_properties(shardwell PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} INSTALL_RPATH_USE_LINK_PATH ON)
+
+if(SHARDWELL_BUILD_CLI)
+  foreach(room IN ITEMS data train cli)
+    add_subdirectory(${room})
+  endforeach()
+endif()

@@ -1,0 +1,48 @@
+#include "client/commit.h"
+
+#include <utility>
+#include <vector>
+
+namespace shardwell::client {
+
+void CommitOperation::start(Link& link) {
+  if (draft_.samples == 0) {  // A mean over nothing has no weight, and may well be NaN.
+    std::erase_if(draft_.pushes, [](const auto& entry) {
+      return entry.second->push().kind == wire::PushKind::gradient;
+    });
+  }
+  wire::Commit common{.samples = draft_.samples, .fault = find_fault(link)};
+  for (const auto& [variable, lr] : draft_.rates) common.rates.push_back({variable, lr});
+
+  std::vector<wire::Commit> commits(link.ps_count(), common);
+  for (const auto& [id, staged] : draft_.pushes) {
+    for (const auto& shard : staged->variable().shards) {
+      commits[shard.ps].pushes.push_back(staged->push());
+    }
+  }
+  link.sits_out = false;
+  for (wire::PsIndex ps = 0; ps < link.ps_count(); ++ps) {
+    commits[ps].bytes_read = std::exchange(link.bytes_read[ps], 0);
+    link.send(ps, ticket(), std::move(commits[ps]));
+  }
+}
+
+void CommitOperation::receive(Link& link, wire::PsIndex from, const wire::Reply::Body& reply) {
+  if (const auto* fetch = std::get_if<wire::Fetch>(&reply)) {
+    return answer_fetch(link, from, ticket(), *fetch, draft_.pushes.at(fetch->variable)->values());
+  }
+  result_ = expect<wire::Applied>(reply).result;
+  if (++applied_ == link.ps_count()) {
+    draft_ = {};
+    finish();
+  }
+}
+
+std::string CommitOperation::find_fault(const Link& link) const {
+  for (const auto& [id, staged] : draft_.pushes) {
+    if (const auto fault = staged->fault()) return link.describe() + " " + *fault;
+  }
+  return {};
+}
+
+}  // namespace shardwell::client

@@ -1,0 +1,57 @@
+#include "client/coordination.h"
+
+#include <algorithm>
+
+namespace shardwell::client {
+namespace {
+
+/// A whole number of elements of any type.
+std::size_t round_bytes(const wire::Context& job) {
+  const std::uint64_t share = job.settings.collective_budget() / job.roster.workers().size();
+  return std::clamp<std::uint64_t>(share / 8 * 8, 8, store::kPieceElements * sizeof(float));
+}
+
+}  // namespace
+
+void CollectiveOperation::start(Link& link) {
+  const bool listens =
+      collective_.kind == wire::CollectiveKind::broadcast && collective_.root != link.worker;
+  const std::size_t bytes = listens ? 0 : std::min(rest_.size(), round_bytes(link.context));
+  link.send(0, ticket(), wire::Contribute{collective_, rest_.first(bytes)});
+}
+
+void CollectiveOperation::receive(Link& link, wire::PsIndex /*from*/,
+                                  const wire::Reply::Body& reply) {
+  const std::span<const std::byte> data = expect<wire::Combined>(reply).data;
+  if (data.size() > rest_.size()) wire::malformed();
+  std::ranges::copy(data, rest_.begin());
+  rest_ = rest_.subspan(data.size());
+  if (rest_.empty()) return finish();
+  start(link);
+}
+
+void CountOperation::receive(Link& /*link*/, wire::PsIndex /*from*/,
+                             const wire::Reply::Body& reply) {
+  before_ = expect<wire::Counted>(reply).before;
+  finish();
+}
+
+void ReportOperation::start(Link& link) {
+  shards_.resize(link.ps_count());
+  for (wire::PsIndex ps = 0; ps < link.ps_count(); ++ps) {
+    link.send(ps, ticket(), wire::Report{std::exchange(link.bytes_read[ps], 0)});
+  }
+}
+
+void ReportOperation::receive(Link& link, wire::PsIndex from, const wire::Reply::Body& reply) {
+  shards_[from] = expect<wire::Reported>(reply).stats;
+  if (++answered_ == link.ps_count()) finish();
+}
+
+void WithdrawOperation::start(Link& link) {
+  link.sits_out = true;
+  link.send(0, ticket(), how_);
+  finish();
+}
+
+}  // namespace shardwell::client

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "client/operation.h"
+
+// The operations that move no parameters.
+
+namespace shardwell::client {
+
+/// A barrier, all-reduce or broadcast, in rounds small enough for ps 0 to hold one per worker.
+class CollectiveOperation final : public Operation {
+ public:
+  CollectiveOperation(const wire::Collective& collective, std::span<std::byte> data)
+      : Operation(Ordering::exclusive), collective_(collective), rest_(data) {}
+
+ private:
+  void start(Link& link) override;
+  void receive(Link& link, wire::PsIndex from, const wire::Reply::Body& reply) override;
+
+  wire::Collective collective_;
+  std::span<std::byte> rest_;
+};
+
+class CountOperation final : public Operation {
+ public:
+  explicit CountOperation(wire::Count count)
+      : Operation(Ordering::exclusive), count_(std::move(count)) {}
+
+  [[nodiscard]] std::int64_t before() const { return before_; }
+
+ private:
+  void start(Link& link) override { link.send(0, ticket(), count_); }
+  void receive(Link& link, wire::PsIndex from, const wire::Reply::Body& reply) override;
+
+  wire::Count count_;
+  std::int64_t before_ = 0;
+};
+
+class ReportOperation final : public Operation {
+ public:
+  ReportOperation() : Operation(Ordering::exclusive) {}
+
+  [[nodiscard]] const std::vector<ShardStats>& shards() const { return shards_; }
+
+ private:
+  void start(Link& link) override;
+  void receive(Link& link, wire::PsIndex from, const wire::Reply::Body& reply) override;
+
+  std::vector<ShardStats> shards_;
+  wire::PsIndex answered_ = 0;
+};
+
+/// Stops taking part in steps: until the next commit (`wire::SitOut`), or for good (`wire::Leave`).
+class WithdrawOperation final : public Operation {
+ public:
+  explicit WithdrawOperation(wire::Request::Body how)
+      : Operation(Ordering::exclusive), how_(std::move(how)) {}
+
+ private:
+  void start(Link& link) override;
+
+  wire::Request::Body how_;
+};
+
+}  // namespace shardwell::client

@@ -1,0 +1,39 @@
+#include "client/declare.h"
+
+#include "client/staged.h"
+
+namespace shardwell::client {
+
+DenseVariable& DeclareOperation::variable() const {
+  if (variable_ == nullptr) throw Error(ErrorCategory::usage, refusal_);
+  return *variable_;
+}
+
+void DeclareOperation::receive(Link& link, wire::PsIndex from, const wire::Reply::Body& reply) {
+  if (const auto* fetch = std::get_if<wire::Fetch>(&reply)) {
+    return answer_fetch(link, from, ticket(), *fetch, values_);
+  }
+  if (const auto* refused = std::get_if<wire::Refused>(&reply)) {
+    refusal_ = refused->reason;
+  } else {
+    const auto& declared = expect<wire::Declared>(reply);
+    variable_ = &variables_.try_emplace(declared.variable, describe(declared)).first->second;
+  }
+  finish();
+}
+
+DenseVariable DeclareOperation::describe(const wire::Declared& declared) const {
+  DenseVariable variable;
+  variable.id = declared.variable;
+  variable.name = spec_.name;
+  variable.shape = spec_.shape;
+  variable.size = spec_.size();
+  variable.has_optimizer = !std::holds_alternative<NoOptimizer>(spec_.tuning.optimizer);
+  for (wire::PsIndex ps = 0; ps < declared.addresses.size(); ++ps) {
+    const store::ShardLayout layout(declared.placement, ps);
+    if (layout.pieces() > 0) variable.shards.push_back({ps, layout, declared.addresses[ps]});
+  }
+  return variable;
+}
+
+}  // namespace shardwell::client

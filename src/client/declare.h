@@ -1,0 +1,39 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <string>
+
+#include "client/operation.h"
+#include "client/variable.h"
+
+namespace shardwell::client {
+
+/// The variables that a worker has declared. They never move.
+using Variables = std::map<wire::VariableId, DenseVariable>;
+
+/// Asks ps 0 for a variable, and hands out its first values if they are wanted.
+class DeclareOperation final : public Operation {
+ public:
+  DeclareOperation(Variables& variables, store::VariableSpec spec, std::span<const float> values)
+      : Operation(Ordering::exclusive),
+        variables_(variables),
+        spec_(std::move(spec)),
+        values_(values) {}
+
+  /// Once done: the variable, or a usage error that says why it was refused.
+  [[nodiscard]] DenseVariable& variable() const;
+
+ private:
+  void start(Link& link) override { link.send(0, ticket(), wire::Declare{spec_}); }
+  void receive(Link& link, wire::PsIndex from, const wire::Reply::Body& reply) override;
+  [[nodiscard]] DenseVariable describe(const wire::Declared& declared) const;
+
+  Variables& variables_;
+  store::VariableSpec spec_;
+  std::span<const float> values_;
+  DenseVariable* variable_ = nullptr;
+  std::string refusal_;
+};
+
+}  // namespace shardwell::client

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "wire/port.h"
+
+namespace shardwell::client {
+
+/// The worker's connection to its job: the state that all its operations share.
+struct Link {
+  explicit Link(const wire::Context& job)
+      : context(job), worker(job.roster.worker_at(job.self)), bytes_read(job.roster.ps().size()) {}
+
+  [[nodiscard]] wire::PsIndex ps_count() const {
+    return static_cast<wire::PsIndex>(bytes_read.size());
+  }
+
+  void send(wire::PsIndex ps, wire::Ticket ticket, wire::Request::Body body) const {
+    context.port.send(context.roster.ps()[ps], wire::Request{ticket, std::move(body)});
+  }
+
+  /// Whether no update can start before this worker commits, given that its last one is applied.
+  [[nodiscard]] bool holds_steps() const { return context.settings.mode == Mode::sync && !sits_out; }
+
+  [[nodiscard]] std::string describe() const { return context.roster.describe_worker(worker); }
+
+  wire::Context context;
+  wire::WorkerIndex worker;
+  bool sits_out = false;
+  std::uint64_t bytes_awaited = 0;        ///< Asked for by pulls, and not here yet.
+  std::vector<std::uint64_t> bytes_read;  ///< By ps: one-sided reads that it has not been told of.
+};
+
+}  // namespace shardwell::client

@@ -1,0 +1,75 @@
+#include "client/pull.h"
+
+#include <algorithm>
+
+#include "store/seqlock.h"
+
+namespace shardwell::client {
+namespace {
+
+constexpr std::uint64_t kMostBytesAwaited = std::uint64_t{8} << 20U;
+constexpr int kTriesInPlace = 3;
+
+/// Reads a piece from a shard in this process's memory. False if the ps kept writing it.
+bool read_in_place(const std::byte* shard, const store::ShardLayout& layout, std::uint64_t piece,
+                   std::span<std::byte> into) {
+  const auto& version =
+      *reinterpret_cast<const store::Version*>(shard + store::ShardLayout::version_offset(piece));
+  const std::byte* values = shard + layout.value_offset(layout.piece(piece).begin);
+  for (int attempt = 0; attempt < kTriesInPlace; ++attempt) {
+    if (store::read_versioned(version, values, into)) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+bool PullOperation::advance(Link& link) {
+  if (elements_asked_ == values_.size() || link.bytes_awaited >= kMostBytesAwaited) return false;
+  for (;;) {
+    // Each worker starts at another shard, so that they do not all load one ps's link at once.
+    const std::size_t shards = variable_.shards.size();
+    const DenseVariable::Shard& shard = variable_.shards[(turn_ + link.worker) % shards];
+    const std::uint64_t piece = turn_++ / shards;
+    if (piece < shard.layout.pieces()) {
+      read(link, shard, piece);
+      return true;
+    }
+  }
+}
+
+void PullOperation::read(Link& link, const DenseVariable::Shard& shard, std::uint64_t piece) {
+  wire::Port& port = link.context.port;
+  const wire::Rank owner = link.context.roster.ps()[shard.ps];
+  const store::Range range = shard.layout.piece(piece);
+  const auto into = std::as_writable_bytes(values_.subspan(range.begin, range.size()));
+  elements_asked_ += range.size();
+  link.bytes_awaited += into.size();
+
+  const std::byte* mapped = port.map(owner, shard.address, shard.layout.bytes());
+  if (mapped != nullptr && read_in_place(mapped, shard.layout, piece, into)) {
+    link.bytes_read[shard.ps] += into.size();
+    arrived(link, into.size());
+  } else if (mapped == nullptr && port.can_get(owner, shard.address) && link.holds_steps()) {
+    link.bytes_read[shard.ps] += into.size();
+    port.get(owner, wire::advanced(shard.address, shard.layout.value_offset(range.begin)), into,
+             [this, &link, bytes = into.size()] { arrived(link, bytes); });
+  } else {
+    link.send(shard.ps, ticket(), wire::Read{variable_.id, piece});
+  }
+}
+
+void PullOperation::receive(Link& link, wire::PsIndex /*from*/, const wire::Reply::Body& reply) {
+  const auto& [begin, values] = expect<wire::Piece>(reply);
+  if (begin > values_.size() || values.size() > values_.size() - begin) wire::malformed();
+  std::ranges::copy(values, values_.subspan(begin).begin());
+  arrived(link, values.size_bytes());
+}
+
+void PullOperation::arrived(Link& link, std::uint64_t bytes) {
+  link.bytes_awaited -= bytes;
+  bytes_arrived_ += bytes;
+  if (bytes_arrived_ == values_.size_bytes()) finish();
+}
+
+}  // namespace shardwell::client

@@ -1,0 +1,68 @@
+#include "client/staged.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "kernels/cpu/kernels.h"
+#include "store/optimizers.h"
+
+namespace shardwell::client {
+
+Staged::Staged(wire::Port& port, DenseVariable& variable, wire::PushKind kind)
+    : variable_(variable), kind_(kind) {
+  if (variable.spare.empty()) variable.spare.push_back(port.allocate(variable.size * sizeof(float)));
+  region_ = variable.spare.back();
+  variable.spare.pop_back();
+}
+
+Staged::~Staged() { variable_.spare.push_back(region_); }
+
+std::span<float> Staged::values() const {
+  return {reinterpret_cast<float*>(region_.data), variable_.size};
+}
+
+void Staged::write(std::size_t offset, std::span<const float> source, bool add) {
+  const std::span<float> target = values().subspan(offset, source.size());
+  if (add) {
+    kernels::sum(std::array<kernels::Source, 2>{{{target.data()}, {source.data()}}}, target);
+  } else {
+    std::ranges::copy(source, target.begin());
+  }
+  const float peak = kernels::largest_magnitude(target);  // While the run is still in the cache.
+  if (offset == 0 || peak > peak_ || std::isnan(peak)) peak_ = peak;
+}
+
+std::optional<std::string> Staged::fault() const {
+  const float peak = lent_ ? kernels::largest_magnitude(values()) : peak_;
+  if (!std::isfinite(peak)) {
+    return fmt::format("pushed {} to \"{}\"", std::isnan(peak) ? "NaN" : "infinity", variable_.name);
+  }
+  if (kind_ == wire::PushKind::gradient && peak > store::kMaxGradient) {
+    return fmt::format("pushed a gradient of {:.3g} to \"{}\", enough to overflow an optimizer",
+                       peak, variable_.name);
+  }
+  return std::nullopt;
+}
+
+bool StageOperation::advance(Link& /*link*/) {
+  const std::size_t count = std::min<std::size_t>(store::kPieceElements, source_.size() - copied_);
+  staged_->write(copied_, source_.subspan(copied_, count), add_);
+  copied_ += count;
+  if (copied_ == source_.size()) {
+    staged_.reset();
+    finish();
+  }
+  return true;
+}
+
+void answer_fetch(Link& link, wire::PsIndex ps, wire::Ticket ticket, const wire::Fetch& fetch,
+                  std::span<const float> values) {
+  if (fetch.range.begin > fetch.range.end || fetch.range.end > values.size()) wire::malformed();
+  link.send(ps, ticket,
+            wire::Chunk{fetch.buffer, values.subspan(fetch.range.begin, fetch.range.size())});
+}
+
+}  // namespace shardwell::client

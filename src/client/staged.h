@@ -1,0 +1,65 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "client/operation.h"
+#include "client/variable.h"
+
+namespace shardwell::client {
+
+/// A step's values for one tensor, in memory that the ps ranks can read. The memory returns to the
+/// variable when the last of the step, its copies and its commit lets go.
+class Staged {
+ public:
+  Staged(wire::Port& port, DenseVariable& variable, wire::PushKind kind);
+  Staged(const Staged&) = delete;
+  Staged& operator=(const Staged&) = delete;
+  Staged(Staged&&) = delete;
+  Staged& operator=(Staged&&) = delete;
+  ~Staged();
+
+  [[nodiscard]] const DenseVariable& variable() const { return variable_; }
+  [[nodiscard]] wire::Push push() const { return {variable_.id, kind_, region_.address}; }
+  [[nodiscard]] std::span<float> values() const;
+
+  /// From now on the caller may write the values, so they are checked only at the commit.
+  void lend() { lent_ = true; }
+  [[nodiscard]] bool is_lent() const { return lent_; }
+
+  /// Writes, or adds, `source` at `offset`. A pass over the tensor starts at 0 and goes in order.
+  void write(std::size_t offset, std::span<const float> source, bool add);
+
+  /// Why these values must not be applied, in words that follow the worker's name.
+  [[nodiscard]] std::optional<std::string> fault() const;
+
+ private:
+  DenseVariable& variable_;
+  wire::PushKind kind_;
+  wire::Region region_;
+  bool lent_ = false;
+  float peak_ = 0;  // The largest magnitude that the last pass left, or NaN.
+};
+
+/// Copies the caller's buffer into a step.
+class StageOperation final : public Operation {
+ public:
+  StageOperation(std::shared_ptr<Staged> staged, std::span<const float> source, bool add)
+      : Operation(Ordering::local), staged_(std::move(staged)), source_(source), add_(add) {}
+
+ private:
+  bool advance(Link& link) override;
+
+  std::shared_ptr<Staged> staged_;
+  std::span<const float> source_;
+  bool add_;
+  std::size_t copied_ = 0;
+};
+
+/// Answers a ps that cannot read `values` where they lie.
+void answer_fetch(Link& link, wire::PsIndex ps, wire::Ticket ticket, const wire::Fetch& fetch,
+                  std::span<const float> values);
+
+}  // namespace shardwell::client

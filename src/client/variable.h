@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "shardwell/tensor.h"
+#include "store/blocks.h"
+#include "wire/port.h"
+
+namespace shardwell::client {
+
+/// What a worker knows of a tensor that it has declared.
+struct DenseVariable {
+  /// A shard that is not empty.
+  struct Shard {
+    wire::PsIndex ps = 0;
+    store::ShardLayout layout;
+    wire::Address address;
+  };
+
+  wire::VariableId id = 0;
+  std::string name;
+  Shape shape;
+  std::uint64_t size = 0;
+  bool has_optimizer = false;
+  std::vector<Shard> shards;
+  /// Room for a push that no step is using. There are two at most: a step is filled while the one
+  /// before it is applied.
+  std::vector<wire::Region> spare;
+};
+
+}  // namespace shardwell::client

@@ -1,0 +1,2 @@
+shardwell_room(cluster
+  SOURCES choices.cpp environment.cpp roles.cpp)

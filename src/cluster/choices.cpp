@@ -1,0 +1,59 @@
+// The words for the launch choices of <shardwell/options.h>.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <span>
+
+#include "shardwell/error.h"
+#include "shardwell/options.h"
+
+namespace shardwell {
+namespace {
+
+// In the order of each enumeration.
+constexpr auto kModes = std::to_array<std::string_view>({"sync", "async"});
+constexpr auto kRoles = std::to_array<std::string_view>({"ps", "worker", "colocated"});
+constexpr auto kTransports = std::to_array<std::string_view>({"auto", "one-sided", "two-sided"});
+
+template <class Enum>
+Enum parse(std::string_view what, std::span<const std::string_view> words, std::string_view text) {
+  const auto found = std::ranges::find(words, text);
+  if (found == words.end()) {
+    throw Error(ErrorCategory::usage, fmt::format("\"{}\" is not a {}. Choose from: {}", text, what,
+                                                  fmt::join(words, ", ")));
+  }
+  return static_cast<Enum>(found - words.begin());
+}
+
+}  // namespace
+
+std::string_view to_string(Mode mode) { return kModes.at(static_cast<std::size_t>(mode)); }
+std::string_view to_string(Role role) { return kRoles.at(static_cast<std::size_t>(role)); }
+std::string_view to_string(Transport transport) {
+  return kTransports.at(static_cast<std::size_t>(transport));
+}
+
+Mode parse_mode(std::string_view text) { return parse<Mode>("mode", kModes, text); }
+Role parse_role(std::string_view text) { return parse<Role>("role", kRoles, text); }
+Transport parse_transport(std::string_view text) {
+  return parse<Transport>("transport", kTransports, text);
+}
+
+Ps parse_ps(std::string_view text) {
+  if (text == "auto") return Ps::automatic();
+  if (text == "colocated") return Ps::colocated();
+  int count = 0;
+  const char* const end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, count);
+  if (error != std::errc() || stop != end || count < 1) {
+    throw Error(ErrorCategory::usage,
+                fmt::format("\"{}\" is not a number of ps ranks. Give 1 or more, auto or colocated",
+                            text));
+  }
+  return Ps::dedicated(count);
+}
+
+}  // namespace shardwell

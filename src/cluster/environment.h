@@ -1,0 +1,31 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "shardwell/options.h"
+
+namespace shardwell::cluster {
+
+/// Looks up a variable. One that is empty counts as unset.
+using Environment = std::function<std::optional<std::string>(const char* name)>;
+
+[[nodiscard]] Environment process_environment();
+
+/// Fills the choices that `options` leaves unset from the `SHARDWELL_*` variables.
+[[nodiscard]] Options with_environment(Options options, const Environment& environment);
+
+/// What the launcher says of this process.
+struct Launch {
+  int size = 1;          ///< How many it started, if it says.
+  std::string variable;  ///< The variable that says so.
+};
+
+/// Nothing if no launcher started this process.
+[[nodiscard]] std::optional<Launch> launch_of(const Environment& environment);
+
+/// Throws a usage error if the launcher started several ranks and MPI sees only this one.
+void check_world_size(const Launch& launch, int world_size);
+
+}  // namespace shardwell::cluster

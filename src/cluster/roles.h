@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "shardwell/options.h"
+
+namespace shardwell::cluster {
+
+/// What is known of a rank before it has a role.
+struct Seat {
+  std::uint32_t host = 0;    ///< Equal for the ranks of one host.
+  std::optional<Role> role;  ///< If it was given one.
+};
+
+/// Gives each rank its role. Throws a usage error for a layout that cannot work.
+[[nodiscard]] std::vector<Role> assign_roles(std::span<const Seat> seats, Ps ps);
+
+}  // namespace shardwell::cluster

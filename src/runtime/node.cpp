@@ -1,0 +1,170 @@
+#include "runtime/node.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <utility>
+
+namespace shardwell::runtime {
+namespace {
+
+using namespace std::chrono_literals;
+using Listener = transport::Doorbell::Listener;
+
+// A caller that waits spins at first, since an answer from a rank with a core of its own comes
+// sooner than a system call would return. Then it yields its core, and then it sleeps.
+constexpr auto kSpin = 3us;
+constexpr auto kYield = 200us;
+// MPI rings no bell, so a rank that uses it polls, ever less often while nothing happens.
+constexpr auto kShortestNap = 50us;
+constexpr auto kLongestNap = 5ms;
+// Even a rank with nothing to do looks this often whether the job has failed.
+constexpr auto kLongestSleep = 200ms;
+constexpr auto kGraceAfterFailure = 5s;
+
+Clock::duration nap(Clock::duration wanted) {
+  return std::clamp<Clock::duration>(wanted, kShortestNap, kLongestNap);
+}
+
+}  // namespace
+
+Node::Call::Call(Node& node) : node_(node), lock_(node.take_over()) {
+  node.throw_if_failed();
+  if (node.ended_) throw Error(ErrorCategory::usage, "the job has ended");
+}
+
+void Node::Call::wait(const client::Operation& operation) const {
+  node_.drive([&] { return operation.done(); });
+  node_.throw_if_failed();
+}
+
+void Node::Call::wait_for_commit() const {
+  node_.drive([this] { return !node_.engine_.client().is_committing(); });
+  node_.throw_if_failed();
+}
+
+bool Node::Call::test(const client::Operation& operation) const {
+  node_.engine_.poll();
+  node_.throw_if_failed();
+  return operation.done();
+}
+
+Node::Node(const Options& options, std::optional<Communicator> communicator, Conduct conduct)
+    : conduct_(std::move(conduct)),
+      assembly_(assemble(options, communicator, conduct_.report)),
+      engine_(assembly_.agreement, connect(assembly_, conduct_.report), conduct_.report) {
+  transport_ = engine_.endpoint().name();
+  if (!engine_.endpoint().calls_mpi() || assembly_.world->allows_background_calls()) {
+    background_ = std::thread([this] { run_background(); });
+  }
+}
+
+void Node::finish() {
+  stop_background();
+  if (!ended_) {
+    if (role() != Role::ps) engine_.client().leave();
+    end();
+  }
+  throw_if_failed();
+}
+
+Error Node::abort(const Error& error) noexcept {
+  stop_background();
+  try {
+    if (!ended_) {
+      engine_.fail(error);
+      end();
+    }
+  } catch (const Error& /*on_closing*/) {
+    return error;  // It says more than what went wrong after it.
+  }
+  return engine_.verdict().value_or(error);
+}
+
+void Node::end() {
+  drive([this] { return engine_.is_stopped(); });
+  ended_ = true;
+  if (!engine_.verdict()) return assembly_.world->close();
+  // MPI cannot cancel what is under way, and may yet read and write our buffers.
+  if (engine_.endpoint().calls_mpi()) immortal_ = shared_from_this();
+}
+
+void Node::throw_if_failed() const {
+  if (const auto& verdict = engine_.verdict()) throw Error(*verdict);
+}
+
+void Node::drive(const std::function<bool()>& done) {
+  transport::Doorbell& bell = engine_.endpoint().doorbell();
+  bell.stop_listening(Listener::background);
+  const Clock::time_point start = Clock::now();
+  while (!done() && !engine_.verdict()) {
+    if (engine_.poll()) continue;
+    const Clock::duration idle = std::min(engine_.idle_time(), Clock::now() - start);
+    if (idle < kSpin) continue;
+    if (idle < kYield) {
+      std::this_thread::yield();
+      continue;
+    }
+    engine_.mention_stall();
+    const std::uint32_t token = bell.listen(Listener::caller);
+    if (!engine_.poll()) {
+      bell.sleep(Listener::caller, token,
+                 engine_.endpoint().calls_mpi() ? nap(idle / 8) : kLongestSleep);
+    }
+    bell.stop_listening(Listener::caller);
+  }
+}
+
+std::unique_lock<std::mutex> Node::take_over() {
+  std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock) {
+    caller_wants_engine_ = true;
+    lock.lock();
+    caller_wants_engine_ = false;
+  }
+  return lock;
+}
+
+void Node::hand_over() noexcept {
+  if (!engine_.has_duties()) return;
+  transport::Doorbell& bell = engine_.endpoint().doorbell();
+  bell.listen(Listener::background);
+  // A little work costs less than waking a thread for it.
+  const bool more = engine_.poll() && engine_.poll();
+  const bool must_poll = engine_.endpoint().calls_mpi() && !engine_.client().is_idle();
+  if (background_.joinable() && (more || must_poll)) bell.wake(Listener::background);
+}
+
+void Node::run_background() {
+  transport::Doorbell& bell = engine_.endpoint().doorbell();
+  const auto works = [this] { return !caller_wants_engine_ && engine_.poll(); };
+  std::optional<Clock::time_point> failed_at;
+  for (std::unique_lock lock(mutex_); !background_stops_;) {
+    if (works()) continue;
+    const bool on_duty = engine_.has_duties();
+    const std::uint32_t token = on_duty ? bell.listen(Listener::background) : bell.token();
+    if (works()) continue;
+
+    engine_.mention_stall();
+    if (const auto& verdict = engine_.verdict(); verdict && conduct_.exits_if_ignored) {
+      if (!failed_at) failed_at = Clock::now();
+      if (Clock::now() - *failed_at >= kGraceAfterFailure) std::_Exit(verdict->exit_status());
+    }
+    const bool polls = on_duty && engine_.endpoint().calls_mpi();
+    const Clock::duration timeout = polls ? nap(engine_.idle_time() / 2) : kLongestSleep;
+    lock.unlock();
+    bell.sleep(Listener::background, token, timeout);
+    lock.lock();
+  }
+}
+
+void Node::stop_background() {
+  if (!background_.joinable()) return;
+  {
+    const auto lock = take_over();
+    background_stops_ = true;
+  }
+  engine_.endpoint().doorbell().wake(Listener::background);
+  background_.join();
+}
+
+}  // namespace shardwell::runtime

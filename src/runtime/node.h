@@ -1,0 +1,92 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <thread>
+
+#include "runtime/engine.h"
+#include "runtime/rendezvous.h"
+
+namespace shardwell::runtime {
+
+/// One rank of a running job: its engine, and the threads that take turns to drive it.
+///
+/// A caller that waits drives the engine itself, so a blocking call never changes threads. While
+/// the program runs its own code, a background thread serves and carries on with overlapped calls.
+class Node : public std::enable_shared_from_this<Node> {
+ public:
+  struct Conduct {
+    Reporter report = [](const Error& /*error*/) {};
+    /// Whether to end the process if the job has failed and the program does not come back.
+    bool exits_if_ignored = false;
+  };
+
+  /// The caller's exclusive use of the client, for as long as this object lives.
+  class Call {
+   public:
+    /// Throws if the job has ended.
+    explicit Call(Node& node);
+    Call(const Call&) = delete;
+    Call& operator=(const Call&) = delete;
+    Call(Call&&) = delete;
+    Call& operator=(Call&&) = delete;
+    ~Call() { node_.hand_over(); }
+
+    client::Client* operator->() const { return &node_.engine_.client(); }
+
+    /// These throw if the job fails first.
+    void wait(const client::Operation& operation) const;
+    void wait_for_commit() const;
+    /// Does what can be done at once, then looks.
+    [[nodiscard]] bool test(const client::Operation& operation) const;
+
+   private:
+    Node& node_;
+    std::unique_lock<std::mutex> lock_;
+  };
+
+  /// Collective: meets the other ranks and starts.
+  Node(const Options& options, std::optional<Communicator> communicator, Conduct conduct);
+  Node(const Node&) = delete;
+  Node& operator=(const Node&) = delete;
+  Node(Node&&) = delete;
+  Node& operator=(Node&&) = delete;
+  ~Node() { stop_background(); }
+
+  /// Leaves, drives the engine until the job ends, and closes the world. Throws if the job failed.
+  void finish();
+
+  /// Ends the job with `error` unless it has ended. Returns the error that all ranks were given.
+  Error abort(const Error& error) noexcept;
+
+  // These never change, and need no `Call`.
+  [[nodiscard]] const wire::Context& context() const { return engine_.context(); }
+  [[nodiscard]] Role role() const { return context().roster.role(context().self); }
+  [[nodiscard]] std::string describe() const { return context().roster.describe(context().self); }
+  [[nodiscard]] std::string_view transport() const { return transport_; }
+
+ private:
+  [[nodiscard]] std::unique_lock<std::mutex> take_over();
+  void hand_over() noexcept;
+  void drive(const std::function<bool()>& done);
+  void throw_if_failed() const;
+  void end();
+  void run_background();
+  void stop_background();
+
+  Conduct conduct_;
+  Assembly assembly_;
+  std::string_view transport_;
+  std::mutex mutex_;  // Guards the engine and the flags.
+  Engine engine_;
+  bool ended_ = false;
+  bool background_stops_ = false;
+  std::atomic<bool> caller_wants_engine_ = false;
+  std::thread background_;
+  std::shared_ptr<Node> immortal_;
+};
+
+}  // namespace shardwell::runtime

@@ -1,0 +1,190 @@
+#include "runtime/rendezvous.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "cluster/environment.h"
+#include "cluster/roles.h"
+#include "wire/archive.h"
+
+namespace shardwell::runtime {
+namespace {
+
+/// What each rank tells all the others, after its protocol version.
+struct Hello {
+  std::uint32_t host = 0;
+  std::string host_name;
+  std::optional<Role> role{};
+  Ps ps{};
+  wire::Settings settings{};
+  Transport transport = Transport::automatic;
+  std::optional<std::size_t> window_bytes{};
+  std::optional<wire::Abort> failure{};
+
+  static auto fields(auto& m) {
+    return std::tie(m.host, m.host_name, m.role, m.ps.kind, m.ps.count, m.settings, m.transport,
+                    m.window_bytes, m.failure);
+  }
+};
+
+void require(bool holds, const std::string& otherwise) {
+  if (!holds) throw Error(ErrorCategory::usage, otherwise);
+}
+
+wire::Settings settings_of(const Options& options) {
+  constexpr std::size_t kLeastBuffer = std::size_t{1} << 20U;
+  const Mode mode = options.mode.value_or(Mode::sync);
+  require(!options.staleness || mode == Mode::async,
+          "a staleness bound needs async mode: in sync mode no worker is ever ahead");
+  require(options.staleness.value_or(0) >= 0, "the staleness bound must be at least 0");
+  require(std::isfinite(options.clip_norm) && options.clip_norm >= 0,
+          fmt::format("clip_norm must be finite and at least 0, not {}", options.clip_norm));
+  require(options.max_rejections >= 1, "max_rejections must be at least 1");
+  require(options.buffer_bytes >= kLeastBuffer,
+          fmt::format("buffer_bytes must be at least 1 MiB, not {}", options.buffer_bytes));
+  return {mode,
+          options.staleness,
+          options.seed,
+          options.clip_norm,
+          static_cast<std::uint32_t>(options.max_rejections),
+          options.buffer_bytes};
+}
+
+Hello introduce(const transport::World& world, const Options& given,
+                const std::optional<Error>& grievance) {
+  Hello hello{world.host(), world.host_name()};
+  if (grievance) {
+    hello.failure = {grievance->category(), grievance->what()};
+    return hello;
+  }
+  try {
+    const auto environment = cluster::process_environment();
+    const Options options = cluster::with_environment(given, environment);
+    hello.role = options.role;
+    hello.ps = options.ps.value_or(Ps::automatic());
+    hello.settings = settings_of(options);
+    hello.transport = options.transport;
+    hello.window_bytes = options.window_bytes;
+  } catch (const Error& error) {
+    hello.failure = {error.category(), error.what()};
+  }
+  return hello;
+}
+
+std::vector<Hello> exchange(transport::World& world, const Hello& own) {
+  wire::Bytes bytes;
+  wire::Writer writer(bytes);
+  writer.write(wire::kProtocolVersion);
+  writer.write(own);
+
+  std::vector<Hello> hellos;
+  for (const wire::Bytes& theirs : world.all_gather(bytes)) {
+    wire::Reader reader(theirs);
+    require(reader.next<std::uint32_t>() == wire::kProtocolVersion,
+            fmt::format("rank {} and rank {} run different versions of shardwell", world.rank(),
+                        hellos.size()));
+    reader.read(hellos.emplace_back());
+  }
+  return hellos;
+}
+
+/// The name of the first option on which two workers differ, or null.
+const char* difference(const Hello& a, const Hello& b) {
+  if (a.settings.mode != b.settings.mode) return "mode";
+  if (a.settings.staleness != b.settings.staleness) return "staleness";
+  if (a.settings.seed != b.settings.seed) return "seed";
+  if (a.settings.clip_norm != b.settings.clip_norm) return "clip_norm";
+  if (a.settings.max_rejections != b.settings.max_rejections) return "max_rejections";
+  if (a.settings.buffer_bytes != b.settings.buffer_bytes) return "buffer_bytes";
+  if (a.transport != b.transport) return "transport";
+  if (a.window_bytes != b.window_bytes) return "window_bytes";
+  return nullptr;
+}
+
+wire::Roster roster_of(const std::vector<Hello>& hellos) {
+  std::vector<cluster::Seat> seats;
+  Ps ps = Ps::automatic();
+  for (const Hello& hello : hellos) {
+    require(ps == Ps::automatic() || hello.ps == Ps::automatic() || hello.ps == ps,
+            fmt::format("rank {} asks for another number of ps ranks than an earlier rank does",
+                        seats.size()));
+    if (hello.ps != Ps::automatic()) ps = hello.ps;
+    seats.push_back({hello.host, hello.role});
+  }
+  std::vector<wire::Roster::Member> members;
+  for (const Role role : cluster::assign_roles(seats, ps)) {
+    members.push_back({role, hellos[members.size()].host_name});
+  }
+  return wire::Roster(std::move(members));
+}
+
+Agreement agree(const std::vector<Hello>& hellos) {
+  for (const Hello& hello : hellos) {
+    if (hello.failure) throw Error(hello.failure->category, hello.failure->message);
+  }
+  wire::Roster roster = roster_of(hellos);
+  const Hello& chief = hellos[roster.workers().front()];
+  for (const wire::Rank rank : roster.workers()) {
+    if (const char* option = difference(chief, hellos[rank])) {
+      throw Error(ErrorCategory::usage,
+                  fmt::format("{} and {} differ in the option {}. Give all workers the same",
+                              roster.describe_worker(0), roster.describe(rank), option));
+    }
+  }
+  return {std::move(roster), chief.settings, chief.transport, chief.window_bytes};
+}
+
+std::unique_ptr<transport::World> open_world(std::optional<Communicator> communicator,
+                                             Transport transport, const Reporter& report) {
+  try {
+    const auto launch = cluster::launch_of(cluster::process_environment());
+    if (!launch && !transport::mpi_is_started()) return transport::lone_world();
+    auto world = transport::mpi_world(communicator, transport);
+    if (launch && !communicator) cluster::check_world_size(*launch, world->size());
+    return world;
+  } catch (const Error& error) {
+    report(error);
+    throw;
+  }
+}
+
+/// Runs a collective stage of the start. Bad usage or input stops all ranks at the same point, so
+/// they can part in good order. Any other error may be this rank's alone.
+template <class Stage>
+auto together(transport::World& world, const Reporter& report, Stage stage) {
+  try {
+    return stage();
+  } catch (const Error& error) {
+    const bool everywhere =
+        error.category() == ErrorCategory::usage || error.category() == ErrorCategory::input;
+    if (!everywhere || world.rank() == 0) report(error);
+    if (everywhere) world.close();
+    throw;
+  }
+}
+
+}  // namespace
+
+void print_error(const Error& error) { transport::print_line(error.what()); }
+
+Assembly assemble(const Options& options, std::optional<Communicator> communicator,
+                  const Reporter& report, const std::optional<Error>& grievance) {
+  auto world = open_world(communicator, options.transport, report);
+  Agreement agreement = together(*world, report, [&] {
+    return agree(exchange(*world, introduce(*world, options, grievance)));
+  });
+  return {std::move(world), std::move(agreement)};
+}
+
+transport::Wiring connect(Assembly& assembly, const Reporter& report) {
+  const Agreement& agreed = assembly.agreement;
+  return together(*assembly.world, report, [&] {
+    return assembly.world->connect(agreed.roster, agreed.transport, agreed.window_bytes);
+  });
+}
+
+}  // namespace shardwell::runtime

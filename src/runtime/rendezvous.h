@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "shardwell/job.h"
+#include "transport/world.h"
+#include "wire/roster.h"
+#include "wire/settings.h"
+
+// How the ranks of a job find each other and agree on what the job is.
+
+namespace shardwell::runtime {
+
+/// Is told of the error that ends a job, on one rank, before any other rank can exit because of it.
+using Reporter = std::function<void(const Error&)>;
+
+/// The reporter of `run` and of the command line.
+void print_error(const Error& error);
+
+/// What every rank knows once they have met.
+struct Agreement {
+  wire::Roster roster;
+  wire::Settings settings;
+  Transport transport = Transport::automatic;
+  std::optional<std::size_t> window_bytes;
+};
+
+/// Ranks that have met.
+struct Assembly {
+  std::unique_ptr<transport::World> world;
+  Agreement agreement;
+};
+
+/// Collective. If any rank's options are wrong, or any brings a `grievance`, all throw one error.
+[[nodiscard]] Assembly assemble(const Options& options, std::optional<Communicator> communicator,
+                                const Reporter& report, const std::optional<Error>& grievance = {});
+
+/// Collective. If a named transport cannot be had, all throw one error.
+[[nodiscard]] transport::Wiring connect(Assembly& assembly, const Reporter& report);
+
+}  // namespace shardwell::runtime

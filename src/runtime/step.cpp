@@ -1,0 +1,104 @@
+#include "shardwell/step.h"
+
+#include <utility>
+
+#include "runtime/access.h"
+#include "runtime/node.h"
+
+namespace shardwell {
+namespace {
+
+using runtime::Access;
+using runtime::Node;
+
+Node& open(const std::shared_ptr<Node>& node) {
+  if (!node) throw Error(ErrorCategory::usage, "this step has been committed. Open another");
+  return *node;
+}
+
+void copy_in(Node& node, const Tensor& tensor, wire::PushKind kind, Buffer<const float> values) {
+  const Node::Call call(node);
+  call.wait(*call->push(Access::variable(tensor, node), kind, values.span()));
+}
+
+}  // namespace
+
+Step::Step(std::shared_ptr<Node> node) : node_(std::move(node)) {}
+
+Step& Step::operator=(Step&& other) noexcept {
+  if (this != &other) {
+    drop();
+    node_ = std::move(other.node_);
+  }
+  return *this;
+}
+
+Step::~Step() { drop(); }
+
+void Step::drop() noexcept {
+  if (!node_) return;
+  try {
+    Node::Call(*node_)->drop_step();
+  } catch (const Error& /*job_ended*/) {  // NOLINT(bugprone-empty-catch): the next call throws it.
+  }
+}
+
+void Step::push(const Tensor& tensor, Buffer<const float> gradient) {
+  copy_in(open(node_), tensor, wire::PushKind::gradient, gradient);
+}
+
+Handle Step::push_async(const Tensor& tensor, Buffer<const float> gradient) {
+  const Node::Call call(open(node_));
+  return Access::make<Handle>(node_, call->push(Access::variable(tensor, *node_),
+                                                wire::PushKind::gradient, gradient.span()));
+}
+
+std::span<float> Step::gradient(const Tensor& tensor) {
+  const Node::Call call(open(node_));
+  return call->lend_gradient(Access::variable(tensor, *node_));
+}
+
+void Step::assign(const Tensor& tensor, Buffer<const float> values) {
+  copy_in(open(node_), tensor, wire::PushKind::assign, values);
+}
+
+void Step::add(const Tensor& tensor, Buffer<const float> values) {
+  copy_in(open(node_), tensor, wire::PushKind::add, values);
+}
+
+void Step::set_learning_rate(const Tensor& tensor, double lr) {
+  const Node::Call call(open(node_));
+  call->set_learning_rate(&Access::variable(tensor, *node_), lr);
+}
+
+void Step::set_learning_rate(double lr) {
+  const Node::Call call(open(node_));
+  call->set_learning_rate(nullptr, lr);
+}
+
+StepResult Step::commit() {
+  const std::shared_ptr<Node> node = std::move(node_);
+  const Node::Call call(open(node));
+  const auto commit = call->commit();
+  call.wait(*commit);
+  return commit->result();
+}
+
+StepHandle Step::commit_async() {
+  const std::shared_ptr<Node> node = std::move(node_);
+  const Node::Call call(open(node));
+  call.wait_for_commit();  // Bounds the buffers that a worker holds.
+  return Access::make<StepHandle>(node, call->commit());
+}
+
+StepHandle::StepHandle(std::shared_ptr<Node> node, std::shared_ptr<client::CommitOperation> commit)
+    : node_(std::move(node)), commit_(std::move(commit)) {}
+
+StepResult StepHandle::wait() {
+  Node::Call(*node_).wait(*commit_);
+  return commit_->result();
+}
+
+bool StepHandle::done() { return Node::Call(*node_).test(*commit_); }
+
+}  // namespace shardwell

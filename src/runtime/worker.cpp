@@ -1,0 +1,104 @@
+#include "shardwell/worker.h"
+
+#include <string>
+#include <utility>
+
+#include "runtime/access.h"
+#include "runtime/node.h"
+
+namespace shardwell {
+namespace {
+
+using runtime::Access;
+using runtime::Node;
+
+void meet(Node& node, const wire::Collective& collective, std::span<std::byte> data) {
+  const Node::Call call(node);
+  call.wait(*call->collective(collective, data));
+}
+
+template <class T>
+void reduce(Node& node, Buffer<T> values, wire::Element element, Reduction reduction) {
+  meet(node, {wire::CollectiveKind::all_reduce, element, reduction},
+       std::as_writable_bytes(values.span()));
+}
+
+}  // namespace
+
+Worker::Worker(std::shared_ptr<Node> node) : node_(std::move(node)) {}
+
+int Worker::index() const noexcept {
+  return static_cast<int>(node_->context().roster.worker_at(node_->context().self));
+}
+int Worker::count() const noexcept {
+  return static_cast<int>(node_->context().roster.workers().size());
+}
+int Worker::ps_count() const noexcept {
+  return static_cast<int>(node_->context().roster.ps().size());
+}
+bool Worker::is_colocated() const noexcept { return node_->role() == Role::colocated; }
+Mode Worker::mode() const noexcept { return node_->context().settings.mode; }
+std::string_view Worker::transport() const noexcept { return node_->transport(); }
+
+Tensor Worker::tensor(std::string_view name, const Shape& shape, const TensorOptions& options) {
+  store::VariableSpec spec = store::tensor_spec(name, shape, options);
+  const auto* supplied = std::get_if<Values>(&options.init);
+  const Node::Call call(*node_);
+  const auto declaration = call->declare(
+      std::move(spec), supplied != nullptr ? supplied->values.span() : std::span<const float>());
+  call.wait(*declaration);
+  return Access::make<Tensor>(node_, &declaration->variable());
+}
+
+Step Worker::step(std::size_t samples) {
+  const Node::Call call(*node_);
+  call->open_step(samples);
+  return Access::make<Step>(node_);
+}
+
+void Worker::sit_out() {
+  const Node::Call call(*node_);
+  call.wait(*call->sit_out());
+}
+
+Counter Worker::counter(std::string_view name) {
+  store::check_name(name);
+  return Access::make<Counter>(node_, std::string(name));
+}
+
+void Worker::barrier() { meet(*node_, {wire::CollectiveKind::barrier}, {}); }
+
+void Worker::all_reduce(Buffer<float> values, Reduction reduction) {
+  reduce(*node_, values, wire::Element::float32, reduction);
+}
+void Worker::all_reduce(Buffer<double> values, Reduction reduction) {
+  reduce(*node_, values, wire::Element::float64, reduction);
+}
+void Worker::all_reduce(Buffer<std::int64_t> values, Reduction reduction) {
+  reduce(*node_, values, wire::Element::int64, reduction);
+}
+
+void Worker::broadcast(Buffer<std::byte> bytes, int root) {
+  meet(*node_,
+       {.kind = wire::CollectiveKind::broadcast, .root = static_cast<wire::WorkerIndex>(root)},
+       bytes.span());
+}
+
+std::vector<ShardStats> Worker::shards() {
+  const Node::Call call(*node_);
+  const auto report = call->report();
+  call.wait(*report);
+  return report->shards();
+}
+
+Counter::Counter(std::shared_ptr<Node> node, std::string name)
+    : node_(std::move(node)), name_(std::move(name)) {}
+
+std::int64_t Counter::fetch_add(std::int64_t amount) const {
+  const Node::Call call(*node_);
+  const auto count = call->count(name_, amount);
+  call.wait(*count);
+  return count->before();
+}
+
+}  // namespace shardwell

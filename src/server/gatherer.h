@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <list>
+#include <span>
+#include <vector>
+
+#include "kernels/cpu/kernels.h"
+#include "store/pages.h"
+#include "wire/port.h"
+
+namespace shardwell::server {
+
+/// One worker's values for a whole tensor, which it keeps until the ps has taken its part.
+struct Part {
+  wire::WorkerIndex worker = 0;
+  wire::Ticket ticket = 0;
+  wire::Address address;
+  float weight = 1;
+};
+
+/// Brings the workers' values for one piece within reach of a kernel, in a fixed amount of memory.
+///
+/// What lies in a mapped window is read in place. The rest is fetched into buffers. When those run
+/// out, the parts that have arrived are summed into one buffer and the others reused. That sum
+/// follows worker order as the kernels' does, so it changes no bit.
+class Gatherer {
+ public:
+  using Use = std::function<void(std::span<const kernels::Source>)>;
+
+  explicit Gatherer(const wire::Context& context);
+
+  /// Whether `gather` may be called. Only the newest piece can be short of buffers, so the older
+  /// ones always finish and free some.
+  [[nodiscard]] bool accepting() const { return hungry_ == nullptr; }
+
+  /// Calls `use`, now or from a later `advance`. `parts` must live until then.
+  void gather(wire::VariableId variable, store::Range range, std::span<const Part> parts, Use use);
+
+  void receive(const wire::Chunk& chunk);
+
+  /// Uses a piece whose parts have all arrived, or asks for more. False if it could do neither.
+  bool advance();
+
+ private:
+  struct Piece {
+    wire::VariableId variable = 0;
+    store::Range range;
+    std::span<const Part> unasked;
+    Use use;
+    std::vector<kernels::Source> sources;
+    std::vector<std::uint32_t> buffers;
+    std::size_t awaited = 0;
+  };
+
+  struct Buffer {
+    store::Pages memory;
+    Piece* awaiting = nullptr;
+  };
+
+  bool ask(Piece& piece);
+  void fetch(Piece& piece, const Part& part, wire::Address address);
+  void fold(Piece& piece);
+  void arrived(std::uint32_t buffer);
+  void finish(std::list<Piece>::iterator piece);
+  [[nodiscard]] std::span<float> space(std::uint32_t buffer, const Piece& piece);
+
+  wire::Context context_;
+  std::vector<Buffer> buffers_;
+  std::vector<std::uint32_t> free_;
+  std::list<Piece> pieces_;
+  std::list<Piece> spare_;  // Finished pieces, kept for the capacity of their vectors.
+  Piece* hungry_ = nullptr;
+};
+
+}  // namespace shardwell::server

@@ -1,0 +1,97 @@
+#include "server/meeting.h"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <string>
+#include <utility>
+
+namespace shardwell::server {
+namespace {
+
+std::string describe(const wire::Collective& call) {
+  if (call.kind == wire::CollectiveKind::barrier) return "a barrier";
+  if (call.kind == wire::CollectiveKind::broadcast) {
+    return fmt::format("a broadcast of {} bytes from worker {}", call.bytes, call.root);
+  }
+  constexpr std::array kReductions{"sum", "min", "max"};
+  constexpr std::array kElements{"byte", "float", "double", "int64"};
+  const std::size_t width = call.element == wire::Element::float32 ? 4 : 8;
+  return fmt::format("an all_reduce ({}) of {} {} values",
+                     kReductions.at(static_cast<std::size_t>(call.reduction)), call.bytes / width,
+                     kElements.at(static_cast<std::size_t>(call.element)));
+}
+
+template <class T>
+T combine(Reduction reduction, T a, T b) {
+  if (reduction == Reduction::sum) {
+    if constexpr (std::is_integral_v<T>) {
+      return static_cast<T>(static_cast<std::uint64_t>(a) + static_cast<std::uint64_t>(b));
+    }
+    return a + b;
+  }
+  const bool better = reduction == Reduction::min ? b < a : b > a;
+  return better || std::isnan(b) ? b : a;
+}
+
+template <class T>
+void reduce_into(wire::Bytes& total, const wire::Bytes& next, Reduction reduction) {
+  if (next.size() != total.size() || total.size() % sizeof(T) != 0) wire::malformed();
+  for (std::size_t at = 0; at < total.size(); at += sizeof(T)) {
+    T a{};
+    T b{};
+    std::memcpy(&a, &total[at], sizeof a);
+    std::memcpy(&b, &next[at], sizeof b);
+    a = combine(reduction, a, b);
+    std::memcpy(&total[at], &a, sizeof a);
+  }
+}
+
+}  // namespace
+
+void Meeting::arrive(wire::WorkerIndex worker, wire::Ticket ticket,
+                     const wire::Contribute& contribution) {
+  if (arrivals_.empty()) collective_ = contribution.collective;
+  if (contribution.collective != collective_) {
+    throw Error(ErrorCategory::usage,
+                fmt::format("{} waits in {}, but {} entered {}. All workers must make the same "
+                            "collective calls in the same order",
+                            context_.roster.describe_worker(arrivals_.begin()->first),
+                            describe(collective_), context_.roster.describe_worker(worker),
+                            describe(contribution.collective)));
+  }
+  arrivals_[worker] = {ticket, {contribution.data.begin(), contribution.data.end()}};
+}
+
+void Meeting::conclude() {
+  const wire::Bytes data = outcome();
+  for (const auto& [worker, arrival] : arrivals_) {
+    context_.reply(worker, arrival.ticket, wire::Combined{data});
+  }
+  arrivals_.clear();
+}
+
+wire::Bytes Meeting::outcome() {
+  if (collective_.kind == wire::CollectiveKind::broadcast) {
+    const auto root = arrivals_.find(collective_.root);
+    if (root == arrivals_.end()) {
+      throw Error(ErrorCategory::usage,
+                  fmt::format("the workers wait in {}, but {} has left", describe(collective_),
+                              context_.roster.describe_worker(collective_.root)));
+    }
+    return std::move(root->second.data);
+  }
+
+  const auto reduce = collective_.element == wire::Element::float32   ? reduce_into<float>
+                      : collective_.element == wire::Element::float64 ? reduce_into<double>
+                                                                      : reduce_into<std::int64_t>;
+  wire::Bytes total = std::move(arrivals_.begin()->second.data);
+  for (auto next = std::next(arrivals_.begin()); next != arrivals_.end(); ++next) {
+    reduce(total, next->second.data, collective_.reduction);
+  }
+  return total;
+}
+
+}  // namespace shardwell::server

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+
+#include "wire/archive.h"
+#include "wire/port.h"
+
+namespace shardwell::server {
+
+/// One round of a barrier, all-reduce or broadcast. Lives on ps 0.
+class Meeting {
+ public:
+  explicit Meeting(const wire::Context& context) : context_(context) {}
+
+  /// Throws a usage error, which ends the job, if those already here came for something else.
+  void arrive(wire::WorkerIndex worker, wire::Ticket ticket, const wire::Contribute& contribution);
+
+  [[nodiscard]] std::size_t size() const { return arrivals_.size(); }
+
+  /// Answers everyone who has arrived, and starts the next round.
+  void conclude();
+
+ private:
+  struct Arrival {
+    wire::Ticket ticket = 0;
+    wire::Bytes data;
+  };
+
+  [[nodiscard]] wire::Bytes outcome();
+
+  wire::Context context_;
+  wire::Collective collective_;
+  std::map<wire::WorkerIndex, Arrival> arrivals_;
+};
+
+}  // namespace shardwell::server

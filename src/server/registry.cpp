@@ -1,0 +1,109 @@
+#include "server/registry.h"
+
+#include <fmt/format.h>
+
+#include "store/optimizers.h"
+
+namespace shardwell::server {
+namespace {
+
+bool is_supplied(const store::VariableSpec& spec) {
+  return std::holds_alternative<store::Supplied>(spec.init);
+}
+
+}  // namespace
+
+Registry::Registry(const wire::Context& context)
+    : context_(context), load_(context.roster.ps().size()) {}
+
+void Registry::declare(wire::WorkerIndex worker, wire::Ticket ticket, store::VariableSpec spec) {
+  Declaration declaration{worker, ticket, std::move(spec)};
+  // In async mode nobody else needs worker 0 to have started, so only its values are worth a wait.
+  if (context_.settings.mode == Mode::async && !is_supplied(declaration.spec)) {
+    declaration.passed = worker;
+  }
+  parked_.emplace(worker, std::move(declaration));
+}
+
+void Registry::unpark(const std::function<bool(wire::WorkerIndex)>& is_running) {
+  for (auto parked = parked_.begin(); parked != parked_.end();) {
+    Declaration& declaration = parked->second;
+    if (const auto known = ids_.find(declaration.spec.name); known != ids_.end()) {
+      attach(declaration, entries_[known->second]);
+      parked = parked_.erase(parked);
+      continue;
+    }
+    wire::WorkerIndex& passed = declaration.passed;
+    while (passed < declaration.worker && (!is_running(passed) || parked_.contains(passed))) {
+      ++passed;
+    }
+    if (passed < declaration.worker) {
+      ++parked;
+      continue;
+    }
+    create(declaration);
+    parked_.erase(parked);
+    parked = parked_.begin();  // A lower worker may be parked on the same name.
+  }
+}
+
+std::optional<std::pair<std::string, wire::WorkerIndex>> Registry::awaited() const {
+  if (parked_.empty()) return std::nullopt;
+  const Declaration& lowest = parked_.begin()->second;
+  return std::pair(lowest.spec.name, lowest.passed);
+}
+
+void Registry::create(const Declaration& declaration) {
+  const auto& [worker, ticket, spec, passed] = declaration;
+  const auto id = static_cast<wire::VariableId>(entries_.size());
+  const auto floats_per_element = static_cast<std::uint64_t>(1 + store::slot_count(spec.tuning));
+  const store::Placement placement = store::place(spec.size(), floats_per_element, load_);
+
+  ids_.emplace(spec.name, id);
+  entries_.push_back({.spec = spec,
+                      .creator = worker,
+                      .tuner = worker,
+                      .declared = {id, placement, std::vector<wire::Address>(load_.size())},
+                      .shards_missing = load_.size(),
+                      .waiting = {{worker, ticket}}});
+  context_.tell_every_ps(wire::Create{id, spec, placement, worker, ticket});
+}
+
+void Registry::attach(const Declaration& declaration, Entry& entry) {
+  const auto& [worker, ticket, spec, passed] = declaration;
+  if (const auto conflict = store::conflict(spec, entry.spec)) {
+    const std::string who = context_.roster.describe_worker(worker);
+    return context_.reply(
+        worker, ticket,
+        wire::Refused{fmt::format("{} declared \"{}\" {}", who, spec.name, *conflict)});
+  }
+  if (worker < entry.tuner && is_supplied(spec) && !is_supplied(entry.spec)) {
+    context_.port.notice(fmt::format(
+        "worker {}'s values for \"{}\" came after worker {} had created it from a rule, and were "
+        "not used. Give every worker Values, or declare it before a barrier",
+        worker, spec.name, entry.creator));
+  }
+  if (worker <= entry.tuner) {
+    entry.tuner = worker;
+    if (spec.tuning != entry.spec.tuning) {
+      entry.spec.tuning = spec.tuning;
+      context_.tell_every_ps(wire::Retune{entry.declared.variable, spec.tuning});
+    }
+  }
+  if (entry.shards_missing > 0) {
+    entry.waiting.emplace_back(worker, ticket);
+  } else {
+    context_.reply(worker, ticket, entry.declared);
+  }
+}
+
+void Registry::receive(wire::PsIndex ps, const wire::Created& created) {
+  Entry& entry = entries_.at(created.variable);
+  entry.declared.addresses.at(ps) = created.address;
+  if (--entry.shards_missing > 0) return;
+  for (const auto& [worker, ticket] : std::exchange(entry.waiting, {})) {
+    context_.reply(worker, ticket, entry.declared);
+  }
+}
+
+}  // namespace shardwell::server

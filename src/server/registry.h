@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <map>
+#include <string>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "wire/port.h"
+
+namespace shardwell::server {
+
+/// Keeps one variable per name: creates it once, places it, and checks later declarations against
+/// it. Lives on ps 0.
+class Registry {
+ public:
+  explicit Registry(const wire::Context& context);
+
+  void declare(wire::WorkerIndex worker, wire::Ticket ticket, store::VariableSpec spec);
+  void receive(wire::PsIndex ps, const wire::Created& created);
+
+  /// A new variable is created as the lowest worker declares it, so a higher worker's declaration
+  /// is parked while a lower one may yet come. This lets go of those for which none will.
+  /// `is_running` tells whether a worker is in its own code and taking part in steps.
+  void unpark(const std::function<bool(wire::WorkerIndex)>& is_running);
+
+  /// The lowest parked declaration's name and the worker that it waits for, if there is one.
+  [[nodiscard]] std::optional<std::pair<std::string, wire::WorkerIndex>> awaited() const;
+
+  [[nodiscard]] const std::string& name(wire::VariableId id) const {
+    return entries_.at(id).spec.name;
+  }
+
+ private:
+  struct Declaration {
+    wire::WorkerIndex worker = 0;
+    wire::Ticket ticket = 0;
+    store::VariableSpec spec;
+    wire::WorkerIndex passed = 0;  // Workers below this have shown that they will not come first.
+  };
+
+  struct Entry {
+    store::VariableSpec spec;
+    wire::WorkerIndex creator = 0;
+    wire::WorkerIndex tuner = 0;  // The lowest worker that has declared it.
+    wire::Declared declared;
+    std::size_t shards_missing = 0;
+    std::vector<std::pair<wire::WorkerIndex, wire::Ticket>> waiting;
+  };
+
+  void create(const Declaration& declaration);
+  void attach(const Declaration& declaration, Entry& entry);
+
+  wire::Context context_;
+  std::deque<Entry> entries_;  // By id.
+  std::unordered_map<std::string, wire::VariableId> ids_;
+  std::map<wire::WorkerIndex, Declaration> parked_;
+  std::vector<std::uint64_t> load_;  // Floats held by each ps.
+};
+
+}  // namespace shardwell::server

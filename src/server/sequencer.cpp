@@ -1,0 +1,86 @@
+#include "server/sequencer.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+namespace shardwell::server {
+
+Sequencer::Sequencer(const wire::Context& context)
+    : context_(context),
+      staleness_(context.settings.staleness),
+      workers_(context.roster.workers().size()) {
+  if (context.settings.mode == Mode::sync) staleness_ = 0;
+  for (wire::WorkerIndex worker = 0; worker < workers_.size(); ++worker) activate(worker);
+}
+
+void Sequencer::activate(wire::WorkerIndex worker) {
+  if (!workers_[worker].clock) set_clock(worker, slowest());
+}
+
+void Sequencer::deactivate(wire::WorkerIndex worker) { set_clock(worker, std::nullopt); }
+
+void Sequencer::commit(wire::WorkerIndex worker, const std::string& fault) {
+  const std::uint64_t clock = workers_[worker].clock.value_or(slowest()) + 1;
+  set_clock(worker, clock);
+  workers_[worker].fault = fault;
+  held_.emplace(clock, worker);
+}
+
+std::vector<wire::WorkerIndex> Sequencer::release() {
+  const auto end = staleness_ ? held_.upper_bound(slowest() + *staleness_) : held_.end();
+  std::vector<wire::WorkerIndex> released;
+  for (auto held = held_.begin(); held != end; ++held) released.push_back(held->second);
+  held_.erase(held_.begin(), end);
+
+  if (context_.settings.mode == Mode::async) {
+    for (const wire::WorkerIndex worker : released) order({worker});
+  } else if (!released.empty()) {
+    std::ranges::sort(released);
+    order(released);
+  }
+  return released;
+}
+
+std::vector<wire::WorkerIndex> Sequencer::awaited() const {
+  std::vector<wire::WorkerIndex> awaited;
+  for (wire::WorkerIndex worker = 0; !held_.empty() && worker < workers_.size(); ++worker) {
+    if (workers_[worker].clock == slowest()) awaited.push_back(worker);
+  }
+  return awaited;
+}
+
+void Sequencer::set_clock(wire::WorkerIndex worker, std::optional<std::uint64_t> clock) {
+  const auto before = std::exchange(workers_[worker].clock, clock);
+  if (before && --census_[*before] == 0) census_.erase(*before);
+  if (clock) ++census_[*clock];
+}
+
+std::uint64_t Sequencer::slowest() const { return census_.empty() ? 0 : census_.begin()->first; }
+
+void Sequencer::order(std::vector<wire::WorkerIndex> workers) {
+  wire::Order order{++steps_, std::move(workers), {}};
+  for (const wire::WorkerIndex worker : order.workers) {
+    if (order.fault.empty()) order.fault = workers_[worker].fault;
+  }
+
+  for (const wire::WorkerIndex worker : order.workers) {
+    std::uint32_t& rejections = workers_[worker].rejections;
+    rejections = order.fault.empty() ? 0 : rejections + 1;
+    if (rejections >= context_.settings.max_rejections) {
+      throw Error(ErrorCategory::diverged,
+                  fmt::format("{} steps in a row were rejected, the last because {}. Lower the "
+                              "learning rate, or look for bad values in the data",
+                              rejections, order.fault));
+    }
+  }
+  if (!order.fault.empty() && std::has_single_bit(++rejected_)) {  // Ever more rarely.
+    context_.port.notice(
+        fmt::format("step {} was rejected ({} so far): {}", order.step, rejected_, order.fault));
+  }
+  context_.tell_every_ps(std::move(order));
+}
+
+}  // namespace shardwell::server

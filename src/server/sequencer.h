@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "wire/port.h"
+
+namespace shardwell::server {
+
+/// Decides which commits make a step, and when. Lives on ps 0.
+///
+/// Each active worker has a clock that counts its commits. A commit at clock c is held until every
+/// active clock has reached c - K. Sync mode is K = 0, with the commits that come free together
+/// making one step; async mode makes a step of each, and K is the staleness, if there is one.
+class Sequencer {
+ public:
+  /// Every worker starts active.
+  explicit Sequencer(const wire::Context& context);
+
+  /// Makes the worker active, level with the slowest, if it is not.
+  void activate(wire::WorkerIndex worker);
+
+  /// Nobody waits for the worker any more.
+  void deactivate(wire::WorkerIndex worker);
+
+  /// Holds a commit. `fault` says why its step must be rejected, if it must.
+  void commit(wire::WorkerIndex worker, const std::string& fault);
+
+  /// Orders the steps that are free to go, and returns their workers. Throws a `diverged` error
+  /// when a worker has had too many rejected in a row.
+  std::vector<wire::WorkerIndex> release();
+
+  /// The workers whom a held commit waits for.
+  [[nodiscard]] std::vector<wire::WorkerIndex> awaited() const;
+
+  [[nodiscard]] std::uint64_t steps() const { return steps_; }
+
+ private:
+  struct Worker {
+    std::optional<std::uint64_t> clock;  // Unset while inactive.
+    std::string fault;
+    std::uint32_t rejections = 0;  // In a row.
+  };
+
+  void set_clock(wire::WorkerIndex worker, std::optional<std::uint64_t> clock);
+  [[nodiscard]] std::uint64_t slowest() const;
+  void order(std::vector<wire::WorkerIndex> workers);
+
+  wire::Context context_;
+  std::optional<std::uint64_t> staleness_;
+  std::vector<Worker> workers_;
+  std::map<std::uint64_t, std::size_t> census_;  // How many active workers stand at each clock.
+  std::multimap<std::uint64_t, wire::WorkerIndex> held_;  // By clock.
+  std::uint64_t steps_ = 0;
+  std::uint64_t rejected_ = 0;
+};
+
+}  // namespace shardwell::server

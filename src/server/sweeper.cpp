@@ -1,0 +1,49 @@
+#include "server/sweeper.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace shardwell::server {
+
+bool Sweeper::advance() {
+  bool progressed = gatherer_.advance();
+  for (std::uint64_t started = 0; started < store::kPieceElements && gatherer_.accepting();) {
+    const auto next = std::ranges::find(running_, false, &Running::all_started);
+    if (next == running_.end()) break;
+    started += start_next_piece(*next);
+    running_.splice(running_.end(), running_, next);
+    progressed = true;
+  }
+  return finish_one() || progressed;
+}
+
+std::uint64_t Sweeper::start_next_piece(Running& running) {
+  const std::uint32_t index = running.input;
+  const std::uint32_t piece = running.piece;
+  const Input& input = running.sweep.inputs[index];
+  if (++running.piece == input.layout.pieces()) {
+    ++running.input;
+    running.piece = 0;
+  }
+
+  const store::Range range = input.layout.piece(piece);
+  bytes_in_ += range.size() * sizeof(float) * input.parts.size();
+  ++running.open;
+  gatherer_.gather(input.variable, range, input.parts, [&running, index, piece](auto sources) {
+    running.sweep.use(index, piece, sources);
+    --running.open;
+  });
+  return range.size();
+}
+
+bool Sweeper::finish_one() {
+  const auto finished = std::ranges::find_if(
+      running_, [](const Running& running) { return running.all_started() && running.open == 0; });
+  if (finished == running_.end()) return false;
+  Sweep sweep = std::move(finished->sweep);
+  running_.erase(finished);
+  sweep.done(std::move(sweep.inputs));
+  return true;
+}
+
+}  // namespace shardwell::server

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <list>
+#include <span>
+#include <vector>
+
+#include "server/gatherer.h"
+#include "store/blocks.h"
+
+namespace shardwell::server {
+
+/// The workers' values for one shard.
+struct Input {
+  wire::VariableId variable = 0;
+  store::ShardLayout layout;
+  std::vector<Part> parts;
+};
+
+/// One visit to every piece of some shards, in no fixed order.
+struct Sweep {
+  std::vector<Input> inputs;
+  std::function<void(std::size_t input, std::uint64_t piece, std::span<const kernels::Source>)> use;
+  /// Called after the last `use`. It gets the inputs back, and may start another sweep with them.
+  std::function<void(std::vector<Input>)> done;
+};
+
+/// Runs sweeps, a piece of each in turn, so that one worker's link never holds up the others'.
+class Sweeper {
+ public:
+  explicit Sweeper(const wire::Context& context) : gatherer_(context) {}
+
+  void start(Sweep sweep) { running_.push_back({std::move(sweep)}); }
+  void receive(const wire::Chunk& chunk) { gatherer_.receive(chunk); }
+
+  /// Does about one piece's worth of work. False if there was none to do.
+  bool advance();
+
+  /// The bytes of values that sweeps have taken from workers.
+  [[nodiscard]] std::uint64_t bytes_in() const { return bytes_in_; }
+
+ private:
+  struct Running {
+    Sweep sweep;
+    std::uint32_t input = 0;  // The next piece to start.
+    std::uint32_t piece = 0;
+    std::size_t open = 0;  // Pieces started and not yet used.
+
+    [[nodiscard]] bool all_started() const { return input == sweep.inputs.size(); }
+  };
+
+  std::uint64_t start_next_piece(Running& running);
+  bool finish_one();
+
+  Gatherer gatherer_;
+  std::list<Running> running_;
+  std::uint64_t bytes_in_ = 0;
+};
+
+}  // namespace shardwell::server

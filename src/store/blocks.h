@@ -1,0 +1,80 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+// A tensor is cut into blocks by its size alone. Each ps holds one run of adjacent blocks, its
+// shard. A shard is moved and updated in pieces: as many whole blocks as fit in kPieceElements.
+
+namespace shardwell::store {
+
+/// 256 KiB: large enough to fill a network link, small enough to stay in the L2 cache.
+inline constexpr std::uint64_t kPieceElements = std::uint64_t{1} << 16U;
+
+/// The elements [begin, end) of a tensor.
+struct Range {
+  std::uint64_t begin = 0;
+  std::uint64_t end = 0;
+
+  [[nodiscard]] std::uint64_t size() const { return end - begin; }
+};
+
+[[nodiscard]] constexpr std::uint64_t divide_up(std::uint64_t value, std::uint64_t by) {
+  return (value + by - 1) / by;
+}
+
+[[nodiscard]] constexpr std::uint64_t round_up(std::uint64_t value, std::uint64_t to) {
+  return divide_up(value, to) * to;
+}
+
+/// The number of elements in each block of a tensor of `size` elements, but for the last.
+[[nodiscard]] std::uint64_t block_elements(std::uint64_t size);
+
+/// Which ps holds which elements: ps p has [bounds[p], bounds[p + 1]), which may be empty.
+struct Placement {
+  std::vector<std::uint64_t> bounds;
+
+  [[nodiscard]] Range shard(std::size_t ps) const { return {bounds.at(ps), bounds.at(ps + 1)}; }
+};
+
+/// Deals a tensor's blocks out evenly, the odd ones to the ps ranks with the least `load`, and
+/// adds `cost` per element to that.
+[[nodiscard]] Placement place(std::uint64_t size, std::uint64_t cost,
+                              std::span<std::uint64_t> load);
+
+/// The pieces of one shard, and how it lies in memory: a version word per piece, then the values.
+class ShardLayout {
+ public:
+  ShardLayout(const Placement& placement, std::size_t ps)
+      : range_(placement.shard(ps)),
+        block_(block_elements(placement.bounds.back())),
+        piece_(kPieceElements / block_ * block_) {}
+
+  [[nodiscard]] Range range() const { return range_; }
+  [[nodiscard]] std::uint64_t block() const { return block_; }
+  [[nodiscard]] std::uint64_t blocks() const { return divide_up(range_.size(), block_); }
+  [[nodiscard]] std::uint64_t pieces() const { return divide_up(range_.size(), piece_); }
+
+  [[nodiscard]] Range piece(std::uint64_t index) const {
+    const std::uint64_t begin = range_.begin + index * piece_;
+    return {begin, std::min(range_.end, begin + piece_)};
+  }
+
+  /// Byte offsets from the start of the shard's memory.
+  [[nodiscard]] static std::uint64_t version_offset(std::uint64_t piece) {
+    return piece * sizeof(std::uint64_t);
+  }
+  [[nodiscard]] std::uint64_t value_offset(std::uint64_t element) const {
+    return round_up(version_offset(pieces()), 64) + (element - range_.begin) * sizeof(float);
+  }
+  [[nodiscard]] std::uint64_t bytes() const { return value_offset(range_.end); }
+
+ private:
+  Range range_;
+  std::uint64_t block_;
+  std::uint64_t piece_;
+};
+
+}  // namespace shardwell::store

@@ -1,0 +1,51 @@
+#include "store/dense_shard.h"
+
+#include <algorithm>
+
+#include "store/initial_values.h"
+#include "store/optimizers.h"
+#include "store/seqlock.h"
+
+namespace shardwell::store {
+
+DenseShard::DenseShard(const VariableSpec& spec, const ShardLayout& layout, std::byte* memory,
+                       std::uint64_t seed)
+    : layout_(layout), memory_(memory) {
+  reserve_state(spec.tuning);
+  std::ranges::fill(slots_[0].as<float>(), first_slot_value(spec.tuning.optimizer));
+  initialize(spec.init, stream_of(seed, spec.name), layout.range().begin,
+             values_in(layout.range()));
+}
+
+void DenseShard::reserve_state(const Tuning& tuning) {
+  for (Pages& slot : std::span(slots_).first(static_cast<std::size_t>(slot_count(tuning)))) {
+    if (slot.size() == 0) slot = Pages(layout_.range().size() * sizeof(float));
+  }
+}
+
+void DenseShard::update(std::uint64_t piece, const kernels::Rule& rule,
+                        const kernels::Gradient& gradient) {
+  const Range range = layout_.piece(piece);
+  kernels::Parameters parameters{.weights = values_in(range).data()};
+  for (std::size_t k = 0; k < slots_.size() && slots_.at(k).size() != 0; ++k) {
+    parameters.slots.at(k) = &slots_.at(k).as<float>()[range.begin - layout_.range().begin];
+  }
+  auto& version = *reinterpret_cast<Version*>(memory_ + ShardLayout::version_offset(piece));
+  write_versioned(version, [&] { kernels::apply(rule, gradient, parameters, range.size()); });
+}
+
+std::span<const float> DenseShard::values(std::uint64_t piece) const {
+  return values_in(layout_.piece(piece));
+}
+
+std::uint64_t DenseShard::bytes() const {
+  std::uint64_t total = layout_.range().size() * sizeof(float);
+  for (const Pages& slot : slots_) total += slot.size();
+  return total;
+}
+
+std::span<float> DenseShard::values_in(Range range) const {
+  return {reinterpret_cast<float*>(memory_ + layout_.value_offset(range.begin)), range.size()};
+}
+
+}  // namespace shardwell::store

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "kernels/cpu/kernels.h"
+#include "store/blocks.h"
+#include "store/pages.h"
+#include "store/spec.h"
+
+namespace shardwell::store {
+
+/// One ps's part of a tensor, and the optimizer's state for it.
+class DenseShard {
+ public:
+  /// Gives the shard its first values. `memory` has `layout.bytes()` zeroed bytes, outlives the
+  /// shard, and may be read by other processes.
+  DenseShard(const VariableSpec& spec, const ShardLayout& layout, std::byte* memory,
+             std::uint64_t seed);
+
+  [[nodiscard]] const ShardLayout& layout() const { return layout_; }
+
+  /// Makes room for the state that `tuning` needs, and keeps what there is.
+  void reserve_state(const Tuning& tuning);
+
+  /// Updates one piece. The gradient's sources point at that piece's first element.
+  void update(std::uint64_t piece, const kernels::Rule& rule, const kernels::Gradient& gradient);
+
+  [[nodiscard]] std::span<const float> values(std::uint64_t piece) const;
+
+  /// Values and optimizer state.
+  [[nodiscard]] std::uint64_t bytes() const;
+
+ private:
+  [[nodiscard]] std::span<float> values_in(Range range) const;
+
+  ShardLayout layout_;
+  std::byte* memory_;
+  std::array<Pages, kernels::kMaxSlots> slots_;
+};
+
+}  // namespace shardwell::store

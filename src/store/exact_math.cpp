@@ -1,0 +1,41 @@
+#include "store/exact_math.h"
+
+#include <cmath>
+#include <numbers>
+
+namespace shardwell::store {
+
+double power(double base, std::uint64_t exponent) {
+  double result = 1;
+  for (; exponent != 0; exponent >>= 1U) {
+    if ((exponent & 1U) != 0) result *= base;
+    base *= base;
+  }
+  return result;
+}
+
+// The Taylor series of sin(pi/2 - pi x), by Horner's rule.
+double cos_pi(double x) {
+  const double angle = std::numbers::pi * (0.5 - x);
+  double series = 1;
+#pragma GCC unroll 16
+  for (int n = 20; n >= 2; n -= 2) series = 1 - series * (angle * angle) * (1.0 / (n * (n + 1)));
+  return angle * series;
+}
+
+// log(m * 2^e) = e log 2 + 2 atanh((m - 1) / (m + 1)), with m near 1.
+double logarithm(double x) {
+  int exponent = 0;
+  double mantissa = std::frexp(x, &exponent);
+  if (mantissa < std::numbers::sqrt2 / 2) {
+    mantissa *= 2;
+    --exponent;
+  }
+  const double ratio = (mantissa - 1) / (mantissa + 1);
+  double series = 0;
+#pragma GCC unroll 16
+  for (int n = 19; n >= 1; n -= 2) series = series * (ratio * ratio) + 1.0 / n;
+  return exponent * std::numbers::ln2 + 2 * ratio * series;
+}
+
+}  // namespace shardwell::store

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "store/spec.h"
+
+namespace shardwell::store {
+
+/// Names the random sequence from which a variable's first values are drawn.
+[[nodiscard]] std::uint64_t stream_of(std::uint64_t seed, std::string_view name);
+
+/// Writes elements [first, first + values.size()) of the sequence. `Supplied` gives zeros.
+void initialize(const InitRule& rule, std::uint64_t stream, std::uint64_t first,
+                std::span<float> values);
+
+}  // namespace shardwell::store

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "kernels/rules.h"
+#include "store/spec.h"
+
+namespace shardwell::store {
+
+/// The largest gradient that a step may carry. Its square, and any sum of such squares, is finite.
+inline constexpr float kMaxGradient = 0x1p50F;
+
+/// "Adam", or "no optimizer".
+[[nodiscard]] std::string_view name_of(const Optimizer& optimizer);
+
+/// Throws a usage error that names the first hyperparameter out of its range.
+void check(const Tuning& tuning);
+void check_learning_rate(double lr);
+
+void set_learning_rate(Optimizer& optimizer, double lr);
+
+/// The factor on the learning rate at the job's step `step`, which counts from 1.
+[[nodiscard]] double rate_factor(const Schedule& schedule, std::uint64_t step);
+
+/// The constants for a variable's update number `update`, made at the job's step `step`. Both
+/// count from 1; they differ once the variable has been left out of a step.
+[[nodiscard]] kernels::Rule rule_for(const Tuning& tuning, std::uint64_t update,
+                                     std::uint64_t step);
+
+/// How many floats of state the optimizer keeps per parameter.
+[[nodiscard]] int slot_count(const Tuning& tuning);
+
+/// What the first slot of state starts from. The others start from zero.
+[[nodiscard]] float first_slot_value(const Optimizer& optimizer);
+
+}  // namespace shardwell::store

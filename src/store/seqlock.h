@@ -1,0 +1,37 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+
+// Lets other processes read a piece while its ps may be writing it, and tell afterwards whether
+// it did. The version is odd during a write. A reader holds nothing, so a dead one blocks nobody.
+
+namespace shardwell::store {
+
+using Version = std::atomic<std::uint64_t>;
+static_assert(Version::is_always_lock_free, "a lock would be private to one process");
+
+/// Runs `write` as the only writer of what `version` guards.
+template <class Write>
+void write_versioned(Version& version, Write write) {
+  const std::uint64_t before = version.load(std::memory_order_relaxed);
+  version.store(before + 1, std::memory_order_relaxed);
+  std::atomic_thread_fence(std::memory_order_release);
+  write();
+  version.store(before + 2, std::memory_order_release);
+}
+
+/// Copies what `version` guards. False if a write overlapped, and `to` then holds a mixture.
+[[nodiscard]] inline bool read_versioned(const Version& version, const std::byte* from,
+                                         std::span<std::byte> to) {
+  const std::uint64_t before = version.load(std::memory_order_acquire);
+  if (before % 2 != 0) return false;
+  std::memcpy(to.data(), from, to.size());
+  std::atomic_thread_fence(std::memory_order_acquire);
+  return version.load(std::memory_order_relaxed) == before;
+}
+
+}  // namespace shardwell::store

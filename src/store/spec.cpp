@@ -1,0 +1,134 @@
+#include "store/spec.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "kernels/cpu/kernels.h"
+#include "shardwell/error.h"
+#include "store/optimizers.h"
+#include "store/overloaded.h"
+
+namespace shardwell::store {
+namespace {
+
+[[noreturn]] void refuse(const std::string& why) { throw Error(ErrorCategory::usage, why); }
+
+void check_shape(const std::vector<std::int64_t>& shape) {
+  if (shape.size() > kMaxDimensions) {
+    refuse(fmt::format("{} dimensions are more than the {} allowed", shape.size(), kMaxDimensions));
+  }
+  std::uint64_t size = 1;
+  for (const std::int64_t extent : shape) {
+    if (extent <= 0) refuse(fmt::format("the shape {} has an extent below 1", describe(shape)));
+    if (static_cast<std::uint64_t>(extent) > kMaxElements / size) {
+      refuse(fmt::format("the shape {} has more than 2^40 elements", describe(shape)));
+    }
+    size *= static_cast<std::uint64_t>(extent);
+  }
+}
+
+struct Fans {
+  double in = 1;
+  double out = 1;
+};
+
+/// Leading dimensions are a convolution's receptive field, which feeds both fans.
+Fans fans_of(const VariableSpec& spec) {
+  const auto size = static_cast<double>(spec.size());
+  if (spec.shape.size() < 2) return {size, size};
+  return {size / static_cast<double>(spec.shape.back()),
+          size / static_cast<double>(spec.shape[spec.shape.size() - 2])};
+}
+
+void check_finite(double magnitude) {
+  if (!(std::abs(magnitude) <= static_cast<double>(std::numeric_limits<float>::max()))) {
+    refuse("its initial values would not be finite");
+  }
+}
+
+InitRule checked(const Uniform& uniform) {
+  check_finite(uniform.low);
+  check_finite(uniform.high);
+  if (uniform.low > uniform.high) refuse("the initial range has its low end above its high end");
+  return uniform;
+}
+
+InitRule resolve(const Initializer& init, const VariableSpec& spec) {
+  const Fans fans = fans_of(spec);
+  const auto symmetric = [](double bound) { return checked({-bound, bound}); };
+  return std::visit(
+      Overloaded{
+          [](const Constant& constant) -> InitRule {
+            check_finite(constant.value);
+            return constant;
+          },
+          [](const Uniform& uniform) { return checked(uniform); },
+          [](const Normal& normal) -> InitRule {
+            check_finite(std::abs(normal.mean) + 10 * normal.stddev);
+            if (normal.stddev < 0) refuse("the initial stddev is negative");
+            return normal;
+          },
+          [&](const Glorot& rule) {
+            return symmetric(rule.gain * std::sqrt(6 / (fans.in + fans.out)));
+          },
+          [&](const He& rule) { return symmetric(rule.gain * std::sqrt(6 / fans.in)); },
+          [&](const Values& supplied) -> InitRule {
+            if (supplied.values.size() != spec.size()) {
+              refuse(fmt::format("{} initial values do not fit the shape {}",
+                                 supplied.values.size(), describe(spec.shape)));
+            }
+            check_finite(static_cast<double>(kernels::largest_magnitude(supplied.values.span())));
+            return Supplied{};
+          },
+      },
+      init);
+}
+
+}  // namespace
+
+std::uint64_t VariableSpec::size() const {
+  std::uint64_t size = 1;
+  for (const std::int64_t extent : shape) size *= static_cast<std::uint64_t>(extent);
+  return size;
+}
+
+void check_name(std::string_view name) {
+  if (name.empty() || name.size() > kMaxNameBytes) {
+    refuse(fmt::format("a name must have 1 to {} bytes, not {}", kMaxNameBytes, name.size()));
+  }
+}
+
+VariableSpec tensor_spec(std::string_view name, const Shape& shape, const TensorOptions& options) {
+  check_name(name);
+  VariableSpec spec{std::string(name), shape.extents(), Constant{},
+                    Tuning{options.optimizer, options.schedule, options.clip_value}};
+  try {
+    check_shape(spec.shape);
+    spec.init = resolve(options.init, spec);
+    check(spec.tuning);
+  } catch (const Error& error) {
+    refuse(fmt::format("cannot declare \"{}\": {}", name, error.what()));
+  }
+  return spec;
+}
+
+std::optional<std::string> conflict(const VariableSpec& declared, const VariableSpec& existing) {
+  if (declared.shape != existing.shape) {
+    return fmt::format("as {}, but it exists as {}", describe(declared.shape),
+                       describe(existing.shape));
+  }
+  if (declared.tuning.optimizer.index() != existing.tuning.optimizer.index()) {
+    return fmt::format("with {}, but it exists with {}", name_of(declared.tuning.optimizer),
+                       name_of(existing.tuning.optimizer));
+  }
+  return std::nullopt;
+}
+
+std::string describe(const std::vector<std::int64_t>& shape) {
+  return fmt::format("[{}]", fmt::join(shape, ", "));
+}
+
+}  // namespace shardwell::store

@@ -1,0 +1,46 @@
+#include "transport/arena.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <utility>
+
+#include "store/blocks.h"
+
+namespace shardwell::transport {
+
+// When the kernel itself writes to a page that it cannot back, the call fails and no signal comes.
+bool reserve_pages(std::span<std::byte> memory) {
+  const int zeros = open("/dev/zero", O_RDONLY | O_CLOEXEC);  // NOLINT(*-vararg)
+  if (zeros < 0) return false;
+  while (!memory.empty()) {
+    const ssize_t count = read(zeros, memory.data(), memory.size());
+    if (count < 0 && errno == EINTR) continue;
+    if (count <= 0) break;
+    memory = memory.subspan(static_cast<std::size_t>(count));
+  }
+  close(zeros);
+  return memory.empty();
+}
+
+wire::Region Arena::allocate(std::size_t bytes) {
+  bytes = store::round_up(std::max<std::size_t>(bytes, 1), 64);
+  if (bytes <= window_.size() - used_ && reserve_pages(window_.subspan(used_, bytes))) {
+    const std::size_t offset = std::exchange(used_, used_ + bytes);
+    return {&window_[offset], offset};
+  }
+  const auto& [address, pages] = *private_.emplace(next_private_, store::Pages(bytes)).first;
+  next_private_ += bytes;
+  return {pages.data(), address};
+}
+
+const std::byte* Arena::find(std::uint64_t address, std::size_t bytes) const {
+  if (address < kPrivate) return address + bytes <= used_ ? window_.data() + address : nullptr;
+  if (private_.empty()) return nullptr;
+  const auto& [start, pages] = *std::prev(private_.upper_bound(address));
+  return address - start + bytes <= pages.size() ? pages.data() + (address - start) : nullptr;
+}
+
+}  // namespace shardwell::transport

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+
+#include "wire/messages.h"
+
+namespace shardwell::transport {
+
+/// Takes a message whose spans are valid only during the call. It may send, and must not throw.
+using Deliver = std::function<void(wire::Rank from, wire::Message&& message)>;
+
+/// Carries messages, in order, to and from some of the job's ranks. No call blocks.
+class Channel {
+ public:
+  Channel() = default;
+  Channel(const Channel&) = delete;
+  Channel& operator=(const Channel&) = delete;
+  Channel(Channel&&) = delete;
+  Channel& operator=(Channel&&) = delete;
+  virtual ~Channel() = default;
+
+  /// Queues a copy. What is queued for one rank between two flushes travels together.
+  virtual void send(wire::Rank to, const wire::Message& message) = 0;
+
+  /// Moves queued bytes on. False if none could move.
+  virtual bool flush() = 0;
+
+  /// Delivers what has arrived. False if nothing has.
+  virtual bool receive(const Deliver& deliver) = 0;
+
+  /// The bytes that are queued or leaving.
+  [[nodiscard]] virtual std::size_t backlog() const = 0;
+};
+
+}  // namespace shardwell::transport

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+
+namespace shardwell::transport {
+
+/// Lets a rank sleep until another process on its host has news for it. Zeroed shared memory is a
+/// valid doorbell. Ringing costs no system call unless somebody is listening.
+///
+/// To sleep without missing news: `listen`, look for news once more, and only then `sleep`.
+class alignas(64) Doorbell {
+ public:
+  /// The two threads that may sleep on a rank's bell.
+  enum class Listener : std::uint32_t { caller = 1, background = 2 };
+
+  /// Asks the next `ring` to wake the listener. Returns the token for `sleep`.
+  std::uint32_t listen(Listener listener);
+  void stop_listening(Listener listener);
+
+  /// A token for a sleep that only `wake` and the timeout end.
+  [[nodiscard]] std::uint32_t token() const { return wakes_.load(); }
+
+  /// Returns at once if anyone has been woken since the token was taken. May return early.
+  void sleep(Listener listener, std::uint32_t token, std::chrono::nanoseconds timeout);
+
+  /// Wakes whoever listens. Call it after the news is in place.
+  void ring();
+  /// Wakes a listener whether or not it listens.
+  void wake(Listener listener) { wake(static_cast<std::uint32_t>(listener)); }
+
+ private:
+  void wake(std::uint32_t listeners);
+
+  std::atomic<std::uint32_t> wakes_{0};  // The futex word.
+  std::atomic<std::uint32_t> listening_{0};
+};
+
+}  // namespace shardwell::transport

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "transport/arena.h"
+#include "transport/channel.h"
+#include "transport/doorbell.h"
+#include "transport/getter.h"
+#include "wire/port.h"
+
+namespace shardwell::transport {
+
+/// Writes "shardwell: <text>" to standard error, as one line in one write.
+void print_line(std::string_view text);
+
+/// How one rank reaches the others. The memory that it points to outlives the endpoint.
+struct Wiring {
+  struct Peer {
+    Channel* channel = nullptr;
+    std::span<const std::byte> window;  ///< Empty unless it is mapped here.
+  };
+
+  std::string_view name;
+  wire::Rank self = 0;
+  std::vector<Peer> peers{};  ///< By rank.
+  std::vector<std::unique_ptr<Channel>> channels{};
+  std::span<std::byte> window{};
+  Doorbell* doorbell = nullptr;  ///< Null if no other process can ring.
+  Getter* getter = nullptr;
+  bool calls_mpi = false;  ///< Then news does not ring the bell, and the rank must poll.
+};
+
+/// The real port: sends each message through the channel that reaches its rank.
+class Endpoint final : public wire::Port {
+ public:
+  explicit Endpoint(Wiring wiring);
+
+  void send(wire::Rank to, const wire::Message& message) override;
+  [[nodiscard]] std::size_t backlog() const override;
+  [[nodiscard]] wire::Region allocate(std::size_t bytes) override { return arena_.allocate(bytes); }
+  [[nodiscard]] const std::byte* map(wire::Rank owner, wire::Address address,
+                                     std::size_t bytes) const override;
+  [[nodiscard]] bool can_get(wire::Rank owner, wire::Address address) const override;
+  void get(wire::Rank owner, wire::Address address, std::span<std::byte> into,
+           std::function<void()> done) override;
+  void notice(std::string_view text) override { print_line(text); }
+
+  /// Delivers messages and ends gets. False if there were none.
+  bool receive(const Deliver& deliver);
+  /// Moves queued messages on. False if none could move.
+  bool flush();
+
+  [[nodiscard]] wire::Rank rank() const { return wiring_.self; }
+  [[nodiscard]] std::string_view name() const { return wiring_.name; }
+  [[nodiscard]] bool calls_mpi() const { return wiring_.calls_mpi; }
+  [[nodiscard]] Doorbell& doorbell() const { return *wiring_.doorbell; }
+
+ private:
+  Doorbell private_doorbell_;
+  Wiring wiring_;
+  Arena arena_;
+};
+
+}  // namespace shardwell::transport

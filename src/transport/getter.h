@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+
+#include "wire/roster.h"
+
+namespace shardwell::transport {
+
+/// Reads the windows of ranks on other hosts. No call blocks.
+class Getter {
+ public:
+  Getter() = default;
+  Getter(const Getter&) = delete;
+  Getter& operator=(const Getter&) = delete;
+  Getter(Getter&&) = delete;
+  Getter& operator=(Getter&&) = delete;
+  virtual ~Getter() = default;
+
+  /// Starts a read. A later `poll` calls `done`.
+  virtual void get(wire::Rank owner, std::uint64_t offset, std::span<std::byte> into,
+                   std::function<void()> done) = 0;
+
+  /// False if no read has ended.
+  virtual bool poll() = 0;
+
+  /// Makes this rank's stores to its own window visible to reads that other ranks start later.
+  virtual void publish() = 0;
+};
+
+}  // namespace shardwell::transport

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+
+#include "transport/channel.h"
+#include "transport/doorbell.h"
+#include "transport/ring.h"
+
+namespace shardwell::transport {
+
+/// Carries messages between ranks of one host through rings in their shared window, with no call
+/// to MPI. A message may be larger than a ring.
+class MailboxChannel final : public Channel {
+ public:
+  /// The memory of both rings and the peer's bell outlive the channel.
+  void connect(wire::Rank peer, Ring to, Ring from, Doorbell& bell);
+
+  void send(wire::Rank to, const wire::Message& message) override;
+  bool flush() override;
+  bool receive(const Deliver& deliver) override;
+  [[nodiscard]] std::size_t backlog() const override { return backlog_; }
+
+ private:
+  struct Peer {
+    Ring to;
+    Ring from;
+    Doorbell* bell;
+    wire::Bytes outbox{};
+    std::size_t sent = 0;  // Of the outbox.
+    wire::Bytes inbox{};   // The start of a message.
+  };
+
+  std::map<wire::Rank, Peer> peers_;
+  std::size_t backlog_ = 0;
+};
+
+}  // namespace shardwell::transport

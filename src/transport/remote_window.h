@@ -1,0 +1,40 @@
+#pragma once
+
+#include <mpi.h>
+
+#include <list>
+#include <memory>
+
+#include "transport/getter.h"
+
+namespace shardwell::transport {
+
+/// An MPI window over every rank's arena. One passive epoch spans the job: it is the protocol, not
+/// a lock, that keeps readers and writers apart.
+class RemoteWindow final : public Getter {
+ public:
+  /// Collective. Null on every rank if MPI cannot make the window on one of them.
+  [[nodiscard]] static std::unique_ptr<RemoteWindow> create(MPI_Comm comm,
+                                                            std::span<std::byte> arena);
+
+  explicit RemoteWindow(MPI_Win window);
+
+  /// Collective. A window that is destroyed without this stays with MPI.
+  void close();
+
+  void get(wire::Rank owner, std::uint64_t offset, std::span<std::byte> into,
+           std::function<void()> done) override;
+  bool poll() override;
+  void publish() override;
+
+ private:
+  struct Read {
+    MPI_Request request = MPI_REQUEST_NULL;
+    std::function<void()> done;
+  };
+
+  MPI_Win window_;
+  std::list<Read> reads_;
+};
+
+}  // namespace shardwell::transport

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <mpi.h>
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "transport/doorbell.h"
+#include "transport/ring.h"
+
+namespace shardwell::transport {
+
+/// The memory that the ranks of one host share. Each has a segment: its doorbell, a ring from each
+/// rank of the host, and its arena.
+class SharedWindow {
+ public:
+  /// Collective over `comm`, of which `host` is this rank's part. Each arena gets `arena_bytes`, or
+  /// less if shared memory is short. Null on every rank if one host cannot have the window.
+  [[nodiscard]] static std::unique_ptr<SharedWindow> create(MPI_Comm comm, MPI_Comm host,
+                                                            std::size_t arena_bytes);
+
+  SharedWindow(MPI_Win window, MPI_Comm host, std::size_t arena_bytes);
+
+  /// Collective. A window that is destroyed without this stays with MPI.
+  void close();
+
+  // These take ranks within the host.
+  [[nodiscard]] Doorbell& doorbell(std::size_t rank) const;
+  [[nodiscard]] Ring ring(std::size_t from, std::size_t to) const;
+  [[nodiscard]] std::span<std::byte> arena(std::size_t rank) const;
+
+ private:
+  MPI_Win window_;
+  std::vector<std::span<std::byte>> segments_;
+};
+
+}  // namespace shardwell::transport

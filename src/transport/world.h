@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "shardwell/job.h"
+#include "transport/endpoint.h"
+#include "wire/archive.h"
+#include "wire/roster.h"
+
+namespace shardwell::transport {
+
+/// The processes of a job, before and after the protocol runs. Collective calls block until every
+/// rank has made them.
+class World {
+ public:
+  World() = default;
+  World(const World&) = delete;
+  World& operator=(const World&) = delete;
+  World(World&&) = delete;
+  World& operator=(World&&) = delete;
+  /// Waits for nobody. Unless `close` was called, what is shared with other ranks is abandoned.
+  virtual ~World() = default;
+
+  [[nodiscard]] virtual wire::Rank rank() const = 0;
+  [[nodiscard]] virtual int size() const = 0;
+  /// Equal for ranks that can share memory.
+  [[nodiscard]] virtual std::uint32_t host() const = 0;
+  [[nodiscard]] virtual std::string host_name() const = 0;
+  /// Whether a thread of ours may call MPI while the program runs its own code.
+  [[nodiscard]] virtual bool allows_background_calls() const = 0;
+
+  /// Collective: everyone's bytes, by rank.
+  [[nodiscard]] virtual std::vector<wire::Bytes> all_gather(const wire::Bytes& own) = 0;
+
+  /// Collective, once. Throws a usage error on every rank if a named transport cannot be had.
+  [[nodiscard]] virtual Wiring connect(const wire::Roster& roster, Transport transport,
+                                       std::optional<std::size_t> window_bytes) = 0;
+
+  /// Collective, once, when no message or get is under way.
+  virtual void close() = 0;
+};
+
+/// A process on its own, which never touches MPI.
+[[nodiscard]] std::unique_ptr<World> lone_world();
+
+/// The ranks of `communicator`, or all of them. Starts MPI if need be, with `transport` in mind.
+[[nodiscard]] std::unique_ptr<World> mpi_world(std::optional<Communicator> communicator,
+                                               Transport transport);
+
+[[nodiscard]] bool mpi_is_started();
+
+}  // namespace shardwell::transport

@@ -1,0 +1,3 @@
+shardwell_room(wire
+  SOURCES frame.cpp roster.cpp
+  USES store)

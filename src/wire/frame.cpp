@@ -1,0 +1,51 @@
+#include "wire/frame.h"
+
+#include <fmt/format.h>
+
+#include <cstdint>
+#include <cstring>
+
+#include "wire/spec_fields.h"
+
+namespace shardwell::wire {
+namespace {
+
+using FrameSize = std::uint32_t;
+constexpr std::size_t kFrameAlignment = 8;
+
+}  // namespace
+
+void encode(const Message& message, Bytes& out) {
+  const std::size_t start = out.size();
+  Writer writer(out);
+  writer.write(FrameSize{0});
+  writer.write(message);
+  writer.align(kFrameAlignment);
+
+  const std::size_t size = out.size() - start;
+  if (size > kMaxFrameBytes) {
+    out.resize(start);
+    throw Error(ErrorCategory::usage,
+                fmt::format("a message of {} bytes is over the limit of {}. Use fewer variables",
+                            size, kMaxFrameBytes));
+  }
+  const auto header = static_cast<FrameSize>(size);
+  std::memcpy(&out[start], &header, sizeof header);
+}
+
+std::size_t whole_frame_size(std::span<const std::byte> bytes) {
+  if (bytes.size() < sizeof(FrameSize)) return 0;
+  const std::size_t size = Reader(bytes).next<FrameSize>();
+  if (size == 0 || size % kFrameAlignment != 0 || size > kMaxFrameBytes) malformed();
+  return size <= bytes.size() ? size : 0;
+}
+
+Message decode(std::span<const std::byte> frame) {
+  Reader reader(frame);
+  if (reader.next<FrameSize>() != frame.size()) malformed();
+  auto message = reader.next<Message>();
+  if (reader.remaining() >= kFrameAlignment) malformed();
+  return message;
+}
+
+}  // namespace shardwell::wire

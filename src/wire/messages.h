@@ -1,0 +1,256 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <tuple>
+#include <variant>
+#include <vector>
+
+#include "shardwell/error.h"
+#include "shardwell/worker.h"
+#include "store/blocks.h"
+#include "store/spec.h"
+#include "wire/roster.h"
+
+// Everything that ranks say to each other; docs/architecture.md tells when. `fields` lists what a
+// message carries, in wire order. A span points into the sender's memory while the message is
+// sent, and into the frame while it is received.
+
+namespace shardwell::wire {
+
+/// Ranks refuse each other unless this matches. Raise it with every change to this file.
+inline constexpr std::uint32_t kProtocolVersion = 1;
+
+/// Numbers a worker's operations, so that a reply finds the one that asked.
+using Ticket = std::uint64_t;
+using VariableId = std::uint32_t;
+/// Where bytes lie in their owner's memory, in terms that only a `Port` understands. Without an
+/// address they travel in messages.
+using Address = std::optional<std::uint64_t>;
+
+// ---- From a worker to a ps ----
+
+struct Declare {
+  store::VariableSpec spec;
+  static auto fields(auto& m) { return std::tie(m.spec); }
+};
+
+enum class PushKind : std::uint8_t { gradient, add, assign };
+
+/// Announces a tensor's worth of values, which the worker keeps until the step is applied.
+struct Push {
+  VariableId variable = 0;
+  PushKind kind = PushKind::gradient;
+  Address address;
+  static auto fields(auto& m) { return std::tie(m.variable, m.kind, m.address); }
+};
+
+struct RateChange {
+  VariableId variable = 0;
+  double lr = 0;
+  static auto fields(auto& m) { return std::tie(m.variable, m.lr); }
+};
+
+/// Goes to every ps, with the pushes that concern it.
+struct Commit {
+  std::uint64_t samples = 0;
+  std::string fault{};  ///< Why the step must be rejected, if it must.
+  std::vector<Push> pushes{};
+  std::vector<RateChange> rates{};
+  std::uint64_t bytes_read = 0;  ///< One-sided reads, which the ps cannot count itself.
+  static auto fields(auto& m) {
+    return std::tie(m.samples, m.fault, m.pushes, m.rates, m.bytes_read);
+  }
+};
+
+/// Answers a `Fetch`.
+struct Chunk {
+  std::uint32_t buffer = 0;
+  std::span<const float> values;
+  static auto fields(auto& m) { return std::tie(m.buffer, m.values); }
+};
+
+/// Asks for a copy of one piece of a shard.
+struct Read {
+  VariableId variable = 0;
+  std::uint64_t piece = 0;
+  static auto fields(auto& m) { return std::tie(m.variable, m.piece); }
+};
+
+enum class CollectiveKind : std::uint8_t { barrier, all_reduce, broadcast };
+enum class Element : std::uint8_t { byte, float32, float64, int64 };
+
+/// A collective call, which all workers must make alike.
+struct Collective {
+  CollectiveKind kind = CollectiveKind::barrier;
+  Element element = Element::byte;
+  Reduction reduction = Reduction::sum;
+  WorkerIndex root = 0;
+  std::uint64_t bytes = 0;
+  static auto fields(auto& m) { return std::tie(m.kind, m.element, m.reduction, m.root, m.bytes); }
+  friend bool operator==(const Collective&, const Collective&) = default;
+};
+
+/// One round of a collective. A large one takes several.
+struct Contribute {
+  Collective collective;
+  std::span<const std::byte> data;
+  static auto fields(auto& m) { return std::tie(m.collective, m.data); }
+};
+
+struct Count {
+  std::string name;
+  std::int64_t amount = 0;
+  static auto fields(auto& m) { return std::tie(m.name, m.amount); }
+};
+
+struct Report {
+  std::uint64_t bytes_read = 0;
+  static auto fields(auto& m) { return std::tie(m.bytes_read); }
+};
+
+struct SitOut {};
+struct Leave {};
+
+struct Request {
+  using Body = std::variant<Declare, Commit, Chunk, Read, Contribute, Count, Report, SitOut, Leave>;
+  Ticket ticket = 0;
+  Body body;
+  static auto fields(auto& m) { return std::tie(m.ticket, m.body); }
+};
+
+// ---- From a ps to a worker ----
+
+struct Declared {
+  VariableId variable = 0;
+  store::Placement placement;
+  std::vector<Address> addresses;  ///< Of each ps's shard.
+  static auto fields(auto& m) { return std::tie(m.variable, m.placement.bounds, m.addresses); }
+};
+
+/// The request was wrong, and the job goes on.
+struct Refused {
+  std::string reason;
+  static auto fields(auto& m) { return std::tie(m.reason); }
+};
+
+/// Asks for part of a push, or of a declaration's values, to fill one of the ps's buffers.
+struct Fetch {
+  std::uint32_t buffer = 0;
+  VariableId variable = 0;
+  store::Range range;
+  static auto fields(auto& m) { return std::tie(m.buffer, m.variable, m.range.begin, m.range.end); }
+};
+
+/// This ps is done with the step, and with the worker's buffers.
+struct Applied {
+  StepResult result;
+  static auto fields(auto& m) {
+    auto& r = m.result;
+    return std::tie(r.number, r.accepted, r.reason, r.samples, r.gradient_norm);
+  }
+};
+
+/// Answers a `Read`.
+struct Piece {
+  std::uint64_t begin = 0;
+  std::span<const float> values;
+  static auto fields(auto& m) { return std::tie(m.begin, m.values); }
+};
+
+struct Combined {
+  std::span<const std::byte> data;
+  static auto fields(auto& m) { return std::tie(m.data); }
+};
+
+struct Counted {
+  std::int64_t before = 0;
+  static auto fields(auto& m) { return std::tie(m.before); }
+};
+
+struct Reported {
+  ShardStats stats;
+  static auto fields(auto& m) {
+    return std::tie(m.stats.bytes, m.stats.rows, m.stats.bytes_in, m.stats.bytes_out);
+  }
+};
+
+struct Reply {
+  using Body = std::variant<Declared, Refused, Fetch, Applied, Piece, Combined, Counted, Reported>;
+  Ticket ticket = 0;
+  Body body;
+  static auto fields(auto& m) { return std::tie(m.ticket, m.body); }
+};
+
+// ---- Between ps 0 and each ps, itself included ----
+
+struct Create {
+  VariableId variable = 0;
+  store::VariableSpec spec;
+  store::Placement placement;
+  WorkerIndex creator = 0;  ///< Holds the first values, if they are supplied.
+  Ticket ticket = 0;
+  static auto fields(auto& m) {
+    return std::tie(m.variable, m.spec, m.placement.bounds, m.creator, m.ticket);
+  }
+};
+
+struct Created {
+  VariableId variable = 0;
+  Address address;
+  static auto fields(auto& m) { return std::tie(m.variable, m.address); }
+};
+
+struct Retune {
+  VariableId variable = 0;
+  store::Tuning tuning;
+  static auto fields(auto& m) { return std::tie(m.variable, m.tuning); }
+};
+
+/// Makes a step of these workers' commits.
+struct Order {
+  std::uint64_t step = 0;
+  std::vector<WorkerIndex> workers;  ///< Ascending.
+  std::string fault;                 ///< Why the step is rejected, if it is.
+  static auto fields(auto& m) { return std::tie(m.step, m.workers, m.fault); }
+};
+
+/// The squared norm of the gradient in each of one shard's blocks.
+struct BlockNorms {
+  VariableId variable = 0;
+  std::vector<double> squares;
+  static auto fields(auto& m) { return std::tie(m.variable, m.squares); }
+};
+
+struct Measured {
+  std::uint64_t step = 0;
+  std::vector<BlockNorms> shards;
+  static auto fields(auto& m) { return std::tie(m.step, m.shards); }
+};
+
+struct Norm {
+  std::uint64_t step = 0;
+  double value = 0;
+  static auto fields(auto& m) { return std::tie(m.step, m.value); }
+};
+
+using Directive = std::variant<Create, Created, Retune, Order, Measured, Norm>;
+
+// ---- The end of a job, from ps 0 to every rank ----
+
+/// Every worker has left.
+struct Stop {};
+
+/// The job has failed. A rank that fails sends this to ps 0, which passes on the first it gets.
+struct Abort {
+  ErrorCategory category = ErrorCategory::internal;
+  std::string message;
+  static auto fields(auto& m) { return std::tie(m.category, m.message); }
+};
+
+using Message = std::variant<Request, Reply, Directive, Stop, Abort>;
+
+}  // namespace shardwell::wire

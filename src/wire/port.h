@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string_view>
+
+#include "wire/messages.h"
+#include "wire/roster.h"
+#include "wire/settings.h"
+
+namespace shardwell::wire {
+
+/// Zeroed memory, aligned to a cache line, that lives as long as the port that gave it.
+struct Region {
+  std::byte* data = nullptr;
+  Address address;
+};
+
+/// Every action that a client or a server can take. No call blocks, and none calls back at once.
+/// The transport implements it for real, and the simulator on a virtual clock.
+class Port {
+ public:
+  Port() = default;
+  Port(const Port&) = delete;
+  Port& operator=(const Port&) = delete;
+  Port(Port&&) = delete;
+  Port& operator=(Port&&) = delete;
+  virtual ~Port() = default;
+
+  /// Queues a copy of `message`. Messages from one rank to another, or to itself, arrive in order.
+  virtual void send(Rank to, const Message& message) = 0;
+
+  /// The bytes that have been queued and have not left yet.
+  [[nodiscard]] virtual std::size_t backlog() const = 0;
+
+  /// Memory in this rank's window or, once that is full, memory that only this rank can map.
+  [[nodiscard]] virtual Region allocate(std::size_t bytes) = 0;
+
+  /// Where `bytes` at `address` of the owner's memory appear in this process, or null.
+  [[nodiscard]] virtual const std::byte* map(Rank owner, Address address,
+                                             std::size_t bytes) const = 0;
+
+  /// Whether `get` can read an address that does not map.
+  [[nodiscard]] virtual bool can_get(Rank owner, Address address) const = 0;
+
+  /// Starts copying from a window. Nobody may write either side until `done` has been called.
+  virtual void get(Rank owner, Address address, std::span<std::byte> into,
+                   std::function<void()> done) = 0;
+
+  /// Tells the user something that is not an error.
+  virtual void notice(std::string_view text) = 0;
+};
+
+/// What a client or a server knows of its job. All of it outlives them.
+struct Context {
+  Port& port;
+  const Roster& roster;
+  const Settings& settings;
+  Rank self;
+
+  void reply(WorkerIndex worker, Ticket ticket, Reply::Body body) const {
+    port.send(roster.workers().at(worker), Reply{ticket, std::move(body)});
+  }
+
+  void tell_every_ps(Directive directive) const {
+    const Message message(std::move(directive));
+    for (const Rank rank : roster.ps()) port.send(rank, message);
+  }
+};
+
+/// The address `bytes` further on.
+[[nodiscard]] inline Address advanced(Address address, std::uint64_t bytes) {
+  return address ? Address(*address + bytes) : std::nullopt;
+}
+
+}  // namespace shardwell::wire

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "shardwell/options.h"
+
+namespace shardwell::wire {
+
+/// A process's address in the job.
+using Rank = std::uint32_t;
+/// A place among the workers, or among the ps ranks.
+using WorkerIndex = std::uint32_t;
+using PsIndex = std::uint32_t;
+
+/// Who is what. Workers and ps ranks are each numbered in rank order.
+class Roster {
+ public:
+  struct Member {
+    Role role = Role::worker;
+    std::string host;
+  };
+
+  /// `members` is in rank order.
+  explicit Roster(std::vector<Member> members);
+
+  [[nodiscard]] std::size_t size() const { return members_.size(); }
+  [[nodiscard]] Role role(Rank rank) const { return members_.at(rank).role; }
+  [[nodiscard]] const std::vector<Rank>& ps() const { return ps_; }
+  [[nodiscard]] const std::vector<Rank>& workers() const { return workers_; }
+  /// The rank of ps 0, which decides for the job.
+  [[nodiscard]] Rank coordinator() const { return ps_.front(); }
+
+  /// Throw an internal error for a rank that does not play the role.
+  [[nodiscard]] WorkerIndex worker_at(Rank rank) const;
+  [[nodiscard]] PsIndex ps_at(Rank rank) const;
+
+  /// Whether the protocol has the two ranks exchange messages. Workers know only the ps.
+  [[nodiscard]] bool talk(Rank a, Rank b) const { return role(a) != Role::worker || role(b) != Role::worker; }
+
+  /// "worker 3 (rank 5 on n07)"
+  [[nodiscard]] std::string describe_worker(WorkerIndex worker) const;
+  [[nodiscard]] std::string describe_ps(PsIndex ps) const;
+  /// As a worker if it is one, else as a ps.
+  [[nodiscard]] std::string describe(Rank rank) const;
+
+ private:
+  std::vector<Member> members_;
+  std::vector<Rank> ps_;
+  std::vector<Rank> workers_;
+};
+
+}  // namespace shardwell::wire

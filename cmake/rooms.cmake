@@ -4,7 +4,8 @@ target_include_directories(shardwell_flags INTERFACE
   ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR})
 target_compile_options(shardwell_flags INTERFACE
   # A fused multiply-add rounds once where a CPU without one rounds twice.
-  -ffp-contract=off -fno-math-errno -fno-semantic-interposition
+  -ffp-contract=off
+  -fno-math-errno -fno-trapping-math -fno-semantic-interposition
   -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wnon-virtual-dtor
   $<$<BOOL:${SHARDWELL_WERROR}>:-Werror>)
 

@@ -54,9 +54,10 @@ std::span<float> Client::lend_gradient(DenseVariable& variable) {
 
 std::shared_ptr<Staged> Client::stage(DenseVariable& variable, wire::PushKind kind) {
   if (kind == wire::PushKind::gradient && !variable.has_optimizer) {
-    refuse(fmt::format("pushed a gradient to \"{}\", which has no optimizer. Declare it with one, "
-                       "or use assign or add",
-                       variable.name));
+    refuse(
+        fmt::format("pushed a gradient to \"{}\", which has no optimizer. Declare it with one, "
+                    "or use assign or add",
+                    variable.name));
   }
   if (kind == wire::PushKind::add && variable.has_optimizer) {
     refuse(fmt::format("added to \"{}\", which has an optimizer. Push a gradient, or use assign",
@@ -126,7 +127,8 @@ bool Client::advance() {
   for (auto entry = queue_.begin(); entry != queue_.end(); ++entry) {
     Operation& operation = *entry->second;
     const bool exclusive = operation.ordering_ == Ordering::exclusive;
-    const bool held = exclusive ? any_ahead : operation.ordering_ == Ordering::shared && exclusive_ahead;
+    const bool held =
+        exclusive ? any_ahead : operation.ordering_ == Ordering::shared && exclusive_ahead;
     any_ahead = true;
     exclusive_ahead = exclusive_ahead || exclusive;
     if (held) continue;

@@ -23,7 +23,9 @@ struct Link {
   }
 
   /// Whether no update can start before this worker commits, given that its last one is applied.
-  [[nodiscard]] bool holds_steps() const { return context.settings.mode == Mode::sync && !sits_out; }
+  [[nodiscard]] bool holds_steps() const {
+    return context.settings.mode == Mode::sync && !sits_out;
+  }
 
   [[nodiscard]] std::string describe() const { return context.roster.describe_worker(worker); }
 

@@ -13,7 +13,8 @@ namespace shardwell::client {
 
 Staged::Staged(wire::Port& port, DenseVariable& variable, wire::PushKind kind)
     : variable_(variable), kind_(kind) {
-  if (variable.spare.empty()) variable.spare.push_back(port.allocate(variable.size * sizeof(float)));
+  if (variable.spare.empty())
+    variable.spare.push_back(port.allocate(variable.size * sizeof(float)));
   region_ = variable.spare.back();
   variable.spare.pop_back();
 }
@@ -38,7 +39,8 @@ void Staged::write(std::size_t offset, std::span<const float> source, bool add) 
 std::optional<std::string> Staged::fault() const {
   const float peak = lent_ ? kernels::largest_magnitude(values()) : peak_;
   if (!std::isfinite(peak)) {
-    return fmt::format("pushed {} to \"{}\"", std::isnan(peak) ? "NaN" : "infinity", variable_.name);
+    return fmt::format("pushed {} to \"{}\"", std::isnan(peak) ? "NaN" : "infinity",
+                       variable_.name);
   }
   if (kind_ == wire::PushKind::gradient && peak > store::kMaxGradient) {
     return fmt::format("pushed a gradient of {:.3g} to \"{}\", enough to overflow an optimizer",

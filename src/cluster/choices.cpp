@@ -49,9 +49,9 @@ Ps parse_ps(std::string_view text) {
   const char* const end = text.data() + text.size();
   const auto [stop, error] = std::from_chars(text.data(), end, count);
   if (error != std::errc() || stop != end || count < 1) {
-    throw Error(ErrorCategory::usage,
-                fmt::format("\"{}\" is not a number of ps ranks. Give 1 or more, auto or colocated",
-                            text));
+    throw Error(
+        ErrorCategory::usage,
+        fmt::format("\"{}\" is not a number of ps ranks. Give 1 or more, auto or colocated", text));
   }
   return Ps::dedicated(count);
 }

@@ -51,7 +51,9 @@ class Engine {
   void receive(const wire::Abort& abort);
   void fail_with_current_exception() noexcept;
   void conclude_failure() noexcept;
-  [[nodiscard]] bool is_coordinator() const { return context_.self == context_.roster.coordinator(); }
+  [[nodiscard]] bool is_coordinator() const {
+    return context_.self == context_.roster.coordinator();
+  }
 
   transport::Endpoint endpoint_;
   wire::Context context_;

@@ -42,7 +42,8 @@ Role Job::role() const noexcept { return state_->node->role(); }
 
 Worker& Job::worker() {
   if (!is_worker()) {
-    throw Error(ErrorCategory::usage, state_->node->describe() + " is not a worker. Ask is_worker() first");
+    throw Error(ErrorCategory::usage,
+                state_->node->describe() + " is not a worker. Ask is_worker() first");
   }
   return state_->worker;
 }
@@ -66,7 +67,8 @@ int run(const Options& options, const std::function<void(Worker&)>& body) {
     node->finish();
     return 0;
   } catch (...) {
-    return node->abort(runtime::current_error(node->describe(), ErrorCategory::program)).exit_status();
+    return node->abort(runtime::current_error(node->describe(), ErrorCategory::program))
+        .exit_status();
   }
 }
 

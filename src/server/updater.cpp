@@ -134,7 +134,8 @@ void Updater::measure(Update& update) {
     const store::Range range = layout.piece(piece);
     for (std::uint64_t at = range.begin; at < range.end; at += layout.block()) {
       update.measured.shards[input].squares[(at - layout.range().begin) / layout.block()] =
-          kernels::squared_norm(sources, at - range.begin, std::min(layout.block(), range.end - at));
+          kernels::squared_norm(sources, at - range.begin,
+                                std::min(layout.block(), range.end - at));
     }
   };
   sweeper_.start({std::move(update.inputs), measure_piece, [this, &update](auto inputs) {

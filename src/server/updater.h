@@ -48,7 +48,8 @@ class Updater {
 
   void begin(wire::Order order);
   void plan(Update& update);
-  void add_change(Update& update, wire::VariableId id, wire::PushKind kind, std::vector<Part> parts);
+  void add_change(Update& update, wire::VariableId id, wire::PushKind kind,
+                  std::vector<Part> parts);
   void measure(Update& update);
   void apply(Update& update, float scale);
   void finish(Update& update);

@@ -36,20 +36,20 @@ void initialize(const InitRule& rule, std::uint64_t stream, std::uint64_t first,
       values[i] = static_cast<float>(value_of(draw(stream, first + i)));
     }
   };
-  std::visit(
-      Overloaded{
-          [&](const Constant& c) { std::ranges::fill(values, static_cast<float>(c.value)); },
-          [&](const Supplied& /*later*/) { std::ranges::fill(values, 0.0F); },
-          [&](const Uniform& range) {
-            generate([&](Draw d) { return range.low + (range.high - range.low) * d.u; });
-          },
-          [&](const Normal& normal) {  // Box and Muller's transform.
-            generate([&](Draw d) {
-              return normal.mean + normal.stddev * std::sqrt(-2 * logarithm(d.u)) * cos_pi(d.v);
-            });
-          },
-      },
-      rule);
+  std::visit(Overloaded{
+                 [&](const Constant& c) { std::ranges::fill(values, static_cast<float>(c.value)); },
+                 [&](const Supplied& /*later*/) { std::ranges::fill(values, 0.0F); },
+                 [&](const Uniform& range) {
+                   generate([&](Draw d) { return range.low + (range.high - range.low) * d.u; });
+                 },
+                 [&](const Normal& normal) {  // Box and Muller's transform.
+                   generate([&](Draw d) {
+                     return normal.mean +
+                            normal.stddev * std::sqrt(-2 * logarithm(d.u)) * cos_pi(d.v);
+                   });
+                 },
+             },
+             rule);
 }
 
 }  // namespace shardwell::store

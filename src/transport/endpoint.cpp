@@ -35,7 +35,8 @@ const std::byte* Endpoint::map(wire::Rank owner, wire::Address address, std::siz
   if (!address) return nullptr;
   if (owner == wiring_.self) return arena_.find(*address, bytes);
   const std::span<const std::byte> window = wiring_.peers.at(owner).window;
-  return *address < window.size() && bytes <= window.size() - *address ? &window[*address] : nullptr;
+  return *address < window.size() && bytes <= window.size() - *address ? &window[*address]
+                                                                       : nullptr;
 }
 
 bool Endpoint::can_get(wire::Rank /*owner*/, wire::Address address) const {

@@ -102,9 +102,8 @@ class MpiWorld final : public World {
 
   [[nodiscard]] Wiring connect(const wire::Roster& roster, Transport transport,
                                std::optional<std::size_t> window_bytes) override {
-    Wiring wiring{.name = "in-process",
-                  .self = rank_,
-                  .peers = std::vector<Wiring::Peer>(roster.size())};
+    Wiring wiring{
+        .name = "in-process", .self = rank_, .peers = std::vector<Wiring::Peer>(roster.size())};
     if (size_ == 1) return wiring;
 
     if (transport != Transport::two_sided) open_windows(transport, window_bytes);
@@ -145,8 +144,10 @@ class MpiWorld final : public World {
       if (rank_ == 0) print_line(fmt::format("{}; using send and receive there", what));
     };
     shared_ = SharedWindow::create(
-        comm_, host_, window_bytes.value_or(is_one_host() ? kLocalWindowBytes : kRemoteWindowBytes));
-    if (!shared_) return go_without("MPI cannot make shared windows on the job's hosts", "Enlarge /dev/shm");
+        comm_, host_,
+        window_bytes.value_or(is_one_host() ? kLocalWindowBytes : kRemoteWindowBytes));
+    if (!shared_)
+      return go_without("MPI cannot make shared windows on the job's hosts", "Enlarge /dev/shm");
     if (is_one_host()) return;
     remote_ = RemoteWindow::create(comm_, shared_->arena(local_rank()));
     if (!remote_) {

@@ -29,6 +29,7 @@ class Roster {
 
   [[nodiscard]] std::size_t size() const { return members_.size(); }
   [[nodiscard]] Role role(Rank rank) const { return members_.at(rank).role; }
+  [[nodiscard]] const std::string& host(Rank rank) const { return members_.at(rank).host; }
   [[nodiscard]] const std::vector<Rank>& ps() const { return ps_; }
   [[nodiscard]] const std::vector<Rank>& workers() const { return workers_; }
   /// The rank of ps 0, which decides for the job.
@@ -39,7 +40,9 @@ class Roster {
   [[nodiscard]] PsIndex ps_at(Rank rank) const;
 
   /// Whether the protocol has the two ranks exchange messages. Workers know only the ps.
-  [[nodiscard]] bool talk(Rank a, Rank b) const { return role(a) != Role::worker || role(b) != Role::worker; }
+  [[nodiscard]] bool talk(Rank a, Rank b) const {
+    return role(a) != Role::worker || role(b) != Role::worker;
+  }
 
   /// "worker 3 (rank 5 on n07)"
   [[nodiscard]] std::string describe_worker(WorkerIndex worker) const;

@@ -1,0 +1,10 @@
+shardwell_room(cli
+  SOURCES flags.cpp layout_flags.cpp main.cpp plan.cpp train.cpp
+  USES train runtime
+  LIBRARIES cxxopts::cxxopts nlohmann_json::nlohmann_json)
+target_compile_definitions(shardwell_cli PRIVATE CXXOPTS_NO_REGEX)
+
+add_executable(shardwell_command)
+shardwell_link_rooms(shardwell_command cli)
+set_target_properties(shardwell_command PROPERTIES
+  OUTPUT_NAME shardwell INSTALL_RPATH_USE_LINK_PATH ON)

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "cli/flags.h"
+#include "shardwell/options.h"
+
+namespace shardwell::cli {
+
+struct Command {
+  std::string_view name;
+  std::string_view summary;
+  std::vector<FlagGroup> flags;
+  /// Returns the exit status. It throws only before it has joined other ranks.
+  int (*run)(const Flags& flags);
+};
+
+[[nodiscard]] Command train_command();
+[[nodiscard]] Command plan_command();
+
+/// The flags that decide who is what, and the options that they give.
+[[nodiscard]] FlagGroup layout_flags();
+[[nodiscard]] Options layout_options(const Flags& flags);
+
+}  // namespace shardwell::cli

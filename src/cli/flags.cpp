@@ -1,0 +1,167 @@
+#include "cli/flags.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <cxxopts.hpp>
+#include <numeric>
+#include <optional>
+
+namespace shardwell::cli {
+namespace {
+
+template <class T>
+std::optional<T> number_in(std::string_view text) {
+  T value{};
+  const char* const end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, value);
+  return error == std::errc() && stop == end ? std::optional(value) : std::nullopt;
+}
+
+std::uint64_t whole_in(std::string_view name, std::string_view text, std::uint64_t low,
+                       std::uint64_t high) {
+  const auto value = number_in<std::uint64_t>(text);
+  if (!value || *value < low || *value > high) {
+    Flags::refuse(name, fmt::format("\"{}\" is not a whole number from {} to {}", text, low, high));
+  }
+  return *value;
+}
+
+std::size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<std::size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t j = 1; j < row.size(); ++j) {
+      const std::size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
+      diagonal = std::exchange(row[j], std::min({replaced, row[j] + 1, row[j - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+[[noreturn]] void refuse_unknown(std::string_view command, const std::vector<FlagGroup>& groups,
+                                 std::string_view word) {
+  std::string advice = fmt::format("See shardwell {} --help", command);
+  if (!word.starts_with('-')) {
+    throw Error(ErrorCategory::usage, fmt::format("\"{}\" belongs to no flag. {}", word, advice));
+  }
+  word = word.substr(0, word.find('='));
+  const std::string_view name = word.substr(std::min(word.size(), word.find_first_not_of('-')));
+  std::size_t best = 3;
+  for (const FlagGroup& group : groups) {
+    for (const Flag& flag : group.flags) {
+      const bool extends = name.size() > 2 && flag.name.starts_with(name);
+      const std::size_t distance = extends ? 1 : edit_distance(name, flag.name);
+      if (distance >= best || distance >= name.size()) continue;
+      best = distance;
+      advice = fmt::format("Did you mean --{}?", flag.name);
+    }
+  }
+  throw Error(ErrorCategory::usage, fmt::format("unknown flag {}. {}", word, advice));
+}
+
+}  // namespace
+
+Flags::Flags(std::string_view command, std::string_view summary,
+             const std::vector<FlagGroup>& groups, Arguments arguments) {
+  cxxopts::Options parser(fmt::format("shardwell {}", command), fmt::format("{}\n", summary));
+  parser.custom_help("[flags]").set_width(100).allow_unrecognised_options();
+  parser.add_options()("h,help", "Show this help");
+  std::vector<std::string> titles{""};
+  for (const FlagGroup& group : groups) {
+    titles.emplace_back(group.title);
+    for (const Flag& flag : group.flags) {
+      std::string help(flag.help);
+      if (!flag.fallback.empty()) {
+        fallbacks_[flag.name] = flag.fallback;
+        help += fmt::format(" (default {})", flag.fallback);
+      }
+      parser.add_options(titles.back())(
+          std::string(flag.name), help,
+          flag.value.empty() ? cxxopts::value<bool>() : cxxopts::value<std::string>(),
+          std::string(flag.value));
+    }
+  }
+  help_ = parser.help(titles);
+
+  std::vector<const char*> words{"shardwell"};
+  words.insert(words.end(), arguments.begin(), arguments.end());
+  try {
+    const auto result = parser.parse(static_cast<int>(words.size()), words.data());
+    for (const cxxopts::KeyValue& flag : result.arguments()) {
+      if (flag.value().starts_with("--")) refuse(flag.key(), "its value is missing");
+      const bool is_switch = std::ranges::any_of(groups, [&](const FlagGroup& group) {
+        return std::ranges::any_of(group.flags, [&](const Flag& known) {
+          return known.name == flag.key() && known.value.empty();
+        });
+      });
+      if (!is_switch || flag.as<bool>()) given_[flag.key()].push_back(flag.value());
+    }
+    if (!result.unmatched().empty()) refuse_unknown(command, groups, result.unmatched().front());
+  } catch (const cxxopts::exceptions::missing_argument& /*last*/) {
+    throw Error(ErrorCategory::usage, fmt::format("{}: its value is missing", words.back()));
+  } catch (const cxxopts::exceptions::exception& error) {
+    throw Error(ErrorCategory::usage, error.what());
+  }
+}
+
+std::string Flags::text(std::string_view name) const {
+  if (const auto given = given_.find(name); given != given_.end()) return given->second.back();
+  const auto fallback = fallbacks_.find(name);
+  if (fallback == fallbacks_.end()) refuse(name, "this flag is required");
+  return std::string(fallback->second);
+}
+
+std::vector<std::string> Flags::all(std::string_view name) const {
+  const auto given = given_.find(name);
+  return given == given_.end() ? std::vector<std::string>() : given->second;
+}
+
+std::uint64_t Flags::whole(std::string_view name, std::uint64_t low, std::uint64_t high) const {
+  return whole_in(name, text(name), low, high);
+}
+
+std::vector<std::uint64_t> Flags::wholes(std::string_view name, std::uint64_t low,
+                                         std::uint64_t high) const {
+  const std::string list = text(name);
+  std::vector<std::uint64_t> values;
+  for (std::size_t begin = 0; begin <= list.size();) {
+    const std::size_t end = std::min(list.size(), list.find(',', begin));
+    begin = std::min(end, list.find_first_not_of(' ', begin));
+    values.push_back(whole_in(name, std::string_view(list).substr(begin, end - begin), low, high));
+    begin = end + 1;
+  }
+  return values;
+}
+
+double Flags::amount(std::string_view name) const {
+  const auto value = number_in<double>(text(name));
+  if (!value || !std::isfinite(*value) || *value < 0) {
+    refuse(name, fmt::format("\"{}\" is not a number of 0 or more", text(name)));
+  }
+  return *value;
+}
+
+double Flags::fraction(std::string_view name) const {
+  const double value = amount(name);
+  if (value >= 1) refuse(name, fmt::format("{} is not below 1", text(name)));
+  return value;
+}
+
+std::size_t Flags::choice(std::string_view name,
+                          const std::vector<std::string_view>& choices) const {
+  const auto found = std::ranges::find(choices, text(name));
+  if (found == choices.end()) {
+    refuse(name, fmt::format("\"{}\" is not one of: {}", text(name), fmt::join(choices, ", ")));
+  }
+  return static_cast<std::size_t>(found - choices.begin());
+}
+
+void Flags::refuse(std::string_view name, std::string_view why) {
+  throw Error(ErrorCategory::usage, fmt::format("--{}: {}", name, why));
+}
+
+}  // namespace shardwell::cli

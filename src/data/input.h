@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string_view>
+
+struct gzFile_s;
+
+namespace shardwell::data {
+
+/// Throws an input error: "<path>: <what>".
+[[noreturn]] void bad_input(const std::filesystem::path& path, std::string_view what);
+
+/// A file that is read from start to end. It is unpacked on the way if its content is gzip,
+/// whatever its name says.
+class Input {
+ public:
+  /// Throws an input error if the file cannot be opened.
+  explicit Input(std::filesystem::path path);
+
+  /// Fills `into`, or as much of it as the file has left, and returns how much. Throws an input
+  /// error if the file cannot be read, or is gzip that is damaged or cut off.
+  std::size_t read(std::span<std::byte> into);
+
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+
+ private:
+  struct Close {
+    void operator()(gzFile_s* file) const noexcept;
+  };
+
+  std::filesystem::path path_;
+  std::unique_ptr<gzFile_s, Close> file_;
+};
+
+}  // namespace shardwell::data

@@ -1,0 +1,46 @@
+#include "train/matrix.h"
+
+#include <dnnl.h>
+#include <omp.h>
+
+#include <string>
+
+#include "shardwell/error.h"
+
+namespace shardwell::train {
+namespace {
+
+void product(char transpose_a, const ConstMatrixView& a, char transpose_b, const ConstMatrixView& b,
+             Eigen::Ref<Matrix>& out) {
+  const Eigen::Index inner = transpose_a == 'T' ? a.rows() : a.cols();
+  if (out.size() == 0 || inner == 0) {
+    out.setZero();
+    return;
+  }
+  // Threads would split sums differently on different hosts. Workers are what fills the cores.
+  omp_set_num_threads(1);
+  const dnnl_status_t status =
+      dnnl_sgemm(transpose_a, transpose_b, out.rows(), out.cols(), inner, 1, a.data(),
+                 a.outerStride(), b.data(), b.outerStride(), 0, out.data(), out.outerStride());
+  if (status != dnnl_success) {
+    throw Error(ErrorCategory::internal, "oneDNN's sgemm failed with " + std::to_string(status));
+  }
+}
+
+}  // namespace
+
+void multiply(const ConstMatrixView& a, const ConstMatrixView& b, Eigen::Ref<Matrix> out) {
+  product('N', a, 'N', b, out);
+}
+
+void multiply_transposed_left(const ConstMatrixView& a, const ConstMatrixView& b,
+                              Eigen::Ref<Matrix> out) {
+  product('T', a, 'N', b, out);
+}
+
+void multiply_transposed_right(const ConstMatrixView& a, const ConstMatrixView& b,
+                               Eigen::Ref<Matrix> out) {
+  product('N', a, 'T', b, out);
+}
+
+}  // namespace shardwell::train

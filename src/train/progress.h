@@ -1,0 +1,35 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace shardwell::train {
+
+/// What the user sees on standard error: lines and, on a terminal, a bar below them.
+class Progress {
+ public:
+  /// Only one worker should speak. The others get a `Progress` that says nothing.
+  explicit Progress(bool speaks);
+  Progress(const Progress&) = delete;
+  Progress& operator=(const Progress&) = delete;
+  Progress(Progress&&) = delete;
+  Progress& operator=(Progress&&) = delete;
+  ~Progress();
+
+  void line(std::string_view text);
+
+  /// Cheap enough for every step: it draws a few times a second.
+  void bar(std::string_view title, std::uint64_t done, std::uint64_t total, double loss);
+
+ private:
+  void write(std::string_view text);
+
+  bool speaks_;
+  bool draws_;
+  bool bar_is_shown_ = false;
+  std::chrono::steady_clock::time_point next_draw_{};
+};
+
+}  // namespace shardwell::train

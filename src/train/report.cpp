@@ -1,0 +1,71 @@
+#include "train/report.h"
+
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+
+#include "shardwell/cpu.h"
+#include "train/output_file.h"
+
+namespace shardwell::train {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+void write_json(const std::filesystem::path& path, const Json& json) {
+  OutputFile file(path);
+  file.write(json.dump(2) + "\n");
+  file.commit();
+}
+
+}  // namespace
+
+std::string describe(const Metrics& metrics) {
+  std::vector<std::string> parts;
+  for (const auto& [name, value] : metrics) parts.push_back(fmt::format("{} {:.4f}", name, value));
+  return fmt::to_string(fmt::join(parts, "  "));
+}
+
+std::string describe(const Worker& worker) {
+  const std::string layout =
+      worker.count() == 1 && worker.ps_count() == 1 && worker.is_colocated()
+          ? "one process as both worker and ps"
+          : fmt::format("{} worker{}, {} {}ps", worker.count(), worker.count() == 1 ? "" : "s",
+                        worker.ps_count(), worker.is_colocated() ? "colocated " : "");
+  return fmt::format("{}, {}, {}, cpu ({})", layout, to_string(worker.mode()), worker.transport(),
+                     simd());
+}
+
+void write_history(const std::filesystem::path& path, const std::vector<Metrics>& epochs) {
+  Json history = Json::object();
+  for (const Metrics& metrics : epochs) {
+    for (const auto& [name, value] : metrics) history[name].push_back(value);
+  }
+  write_json(path, history);
+}
+
+void write_summary(const std::filesystem::path& path, const Worker& worker,
+                   const Summary& summary) {
+  Json shards = Json::array();
+  for (const ShardStats& shard : summary.shards) {
+    shards.push_back({{"bytes", shard.bytes},
+                      {"rows", shard.rows},
+                      {"bytes_in", shard.bytes_in},
+                      {"bytes_out", shard.bytes_out}});
+  }
+  write_json(path, {{"workers", worker.count()},
+                    {"ps", worker.ps_count()},
+                    {"mode", to_string(worker.mode())},
+                    {"transport", worker.transport()},
+                    {"device", "cpu"},
+                    {"simd", simd()},
+                    {"steps", summary.steps},
+                    {"samples", summary.samples},
+                    {"train_rows", summary.train_rows},
+                    {"validation_rows", summary.validation_rows},
+                    {"resumed_from_step", 0},
+                    {"samples_per_second", summary.samples_per_second},
+                    {"shards", shards}});
+}
+
+}  // namespace shardwell::train

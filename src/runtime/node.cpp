@@ -13,7 +13,7 @@ using Listener = transport::Doorbell::Listener;
 // A caller that waits spins at first, since an answer from a rank with a core of its own comes
 // sooner than a system call would return. Then it yields its core, and then it sleeps.
 constexpr auto kSpin = 3us;
-constexpr auto kYield = 200us;
+constexpr auto kYield = 5ms;
 // MPI rings no bell, so a rank that uses it polls, ever less often while nothing happens.
 constexpr auto kShortestNap = 50us;
 constexpr auto kLongestNap = 5ms;
@@ -95,12 +95,15 @@ void Node::throw_if_failed() const {
 void Node::drive(const std::function<bool()>& done) {
   transport::Doorbell& bell = engine_.endpoint().doorbell();
   bell.stop_listening(Listener::background);
+  // A ps that shares its core sleeps at once. The kernel runs a sleeper as soon as it is woken,
+  // but one that yields waits for the end of a worker's time slice.
+  const bool yields = role() != Role::ps || !engine_.endpoint().is_crowded();
   const Clock::time_point start = Clock::now();
   while (!done() && !engine_.verdict()) {
     if (engine_.poll()) continue;
     const Clock::duration idle = std::min(engine_.idle_time(), Clock::now() - start);
     if (idle < kSpin) continue;
-    if (idle < kYield) {
+    if (yields && idle < kYield) {
       std::this_thread::yield();
       continue;
     }

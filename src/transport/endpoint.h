@@ -32,6 +32,7 @@ struct Wiring {
   Doorbell* doorbell = nullptr;  ///< Null if no other process can ring.
   Getter* getter = nullptr;
   bool calls_mpi = false;  ///< Then news does not ring the bell, and the rank must poll.
+  bool crowded = false;    ///< Whether the ranks of this host outnumber their cores.
 };
 
 /// The real port: sends each message through the channel that reaches its rank.
@@ -57,6 +58,7 @@ class Endpoint final : public wire::Port {
   [[nodiscard]] wire::Rank rank() const { return wiring_.self; }
   [[nodiscard]] std::string_view name() const { return wiring_.name; }
   [[nodiscard]] bool calls_mpi() const { return wiring_.calls_mpi; }
+  [[nodiscard]] bool is_crowded() const { return wiring_.crowded; }
   [[nodiscard]] Doorbell& doorbell() const { return *wiring_.doorbell; }
 
  private:

@@ -1,0 +1,49 @@
+# shellcheck shell=bash
+# What the scripts need from the system, by Debian 12's names, and how they get it.
+
+# shellcheck disable=SC2034  # Each script that sources this file picks its lists.
+{
+  build_packages=(g++ cmake ninja-build libopenmpi-dev openmpi-bin libfmt-dev libhwy-dev
+    libxxhash-dev libeigen3-dev libcxxopts-dev nlohmann-json3-dev zlib1g-dev libdnnl-dev)
+  demo_packages=(dataset-fashion-mnist)
+  test_packages=(libgtest-dev libgmock-dev libbenchmark-dev qemu-user python3-venv)
+  lint_packages=(git clang-format clang-tidy libomp-dev shellcheck)
+}
+
+is_debian_12() {
+  grep -qx 'ID=debian' /etc/os-release 2>/dev/null && grep -qx 'VERSION_ID="12"' /etc/os-release
+}
+
+# Installs those of the packages that are missing. Where it cannot, it lists them and goes on:
+# they may have come from modules or conda.
+need_packages() {
+  if ! is_debian_12; then
+    echo "This is not Debian 12, so nothing is installed. You need the equivalents of: $*" >&2
+    return
+  fi
+  local package missing=() as_root=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+
+  ((EUID == 0)) || as_root=(sudo)
+  echo "Installing ${missing[*]}" >&2
+  if ! { "${as_root[@]}" apt-get update -qq &&
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+      apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null; }; then
+    echo "That failed. If the build fails too, have root run: apt-get install ${missing[*]}" >&2
+  fi
+}
+
+# Puts the Python packages of tests/requirements.txt on the PATH, in build/venv.
+need_python_tools() {
+  local venv=$PWD/build/venv
+  if ! cmp -s tests/requirements.txt "$venv/requirements.txt"; then
+    python3 -m venv --clear "$venv"
+    "$venv/bin/pip" install --quiet --disable-pip-version-check -r tests/requirements.txt
+    cp tests/requirements.txt "$venv"
+  fi
+  PATH=$venv/bin:$PATH
+}

@@ -1,0 +1,60 @@
+find_package(GTest REQUIRED)
+
+# Tests spend their time in the product, so optimizing them would only slow the build.
+add_library(shardwell_test_flags INTERFACE)
+target_link_libraries(shardwell_test_flags INTERFACE shardwell_flags GTest::gmock)
+target_compile_options(shardwell_test_flags INTERFACE $<$<CONFIG:Release>:-O1>)
+
+# shardwell_test_program(<name> SOURCES <file>... ROOMS <room>... [LIBRARIES <target>...])
+function(shardwell_test_program name)
+  cmake_parse_arguments(PARSE_ARGV 1 program "" "" "SOURCES;ROOMS;LIBRARIES")
+  add_executable(${name} ${program_SOURCES})
+  shardwell_link_rooms(${name} ${program_ROOMS})
+  target_link_libraries(${name} PRIVATE shardwell_test_flags ${program_LIBRARIES})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+endfunction()
+
+function(shardwell_test name)
+  add_test(NAME ${name} COMMAND ${ARGN})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600)
+endfunction()
+
+add_library(shardwell_sequential OBJECT support/sequential.cpp)
+target_link_libraries(shardwell_sequential PRIVATE shardwell_flags)
+
+file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
+shardwell_test_program(unit_tests SOURCES ${unit_sources} ROOMS train runtime
+  LIBRARIES GTest::gtest_main Eigen3::Eigen shardwell_highway shardwell_xxhash)
+shardwell_test(unit unit_tests --gtest_brief=1)
+
+file(GLOB sim_sources CONFIGURE_DEPENDS sim/*.cpp)
+shardwell_test_program(simulator SOURCES ${sim_sources} ROOMS client server
+  LIBRARIES GTest::gtest_main shardwell_sequential)
+shardwell_test(simulator simulator)
+
+set(mpirun ${PROJECT_SOURCE_DIR}/scripts/mpirun-here)
+set(mpirun_two_hosts ${CMAKE_CURRENT_SOURCE_DIR}/support/mpirun-two-hosts.sh)
+
+file(GLOB job_sources CONFIGURE_DEPENDS job/*.cpp)
+shardwell_test_program(job_tests SOURCES ${job_sources} ROOMS runtime
+  LIBRARIES shardwell_sequential shardwell_mpi)
+foreach(ranks IN ITEMS 1 2 3 4 6)
+  shardwell_test(job.ranks_${ranks} ${mpirun} -n ${ranks} $<TARGET_FILE:job_tests>)
+endforeach()
+shardwell_test(job.two_hosts_without_get
+  ${mpirun_two_hosts} --mca osc sm $<TARGET_FILE:job_tests> --gtest_filter=*_windows)
+shardwell_test(job.two_hosts_with_get
+  ${mpirun_two_hosts} --mca osc sm,pt2pt $<TARGET_FILE:job_tests> --serialized
+  --gtest_filter=*_windows)
+
+# Links the shared library and sees only the public headers, as a user's program does.
+add_executable(scenarios programs/scenarios.cpp)
+target_link_libraries(scenarios PRIVATE shardwell::shardwell)
+set_target_properties(scenarios PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+file(GLOB command_tests CONFIGURE_DEPENDS cli/test_*.py)
+foreach(file IN LISTS command_tests)
+  string(REGEX REPLACE ".*/test_(.*)\\.py" "cli.\\1" name ${file})
+  shardwell_test(${name} ${CMAKE_COMMAND} -E env SHARDWELL_BUILD=${PROJECT_BINARY_DIR}
+    ${PROJECT_SOURCE_DIR}/build/venv/bin/pytest -q -rs ${file})
+endforeach()

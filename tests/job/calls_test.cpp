@@ -1,0 +1,114 @@
+// The contract of each call on tensors and steps.
+
+#include "tests/job/layouts.h"
+#include "tests/support/errors.h"
+
+namespace shardwell::test {
+namespace {
+
+using ::testing::Each;
+using ::testing::FloatNear;
+
+SHARDWELL_LAYOUT_SUITE(Calls);
+
+auto all_near(float value) { return Each(FloatNear(value, 1e-5F)); }
+
+TEST_P(Calls, OverlappedCallsKeepProgramOrder) {
+  job([](Worker& worker) {
+    const Tensor w = worker.tensor("w", {70'000}, {.optimizer = Sgd{.lr = 1}});
+    const std::vector gradient(w.size(), -1.0F);
+    std::vector<float> before(w.size());
+    std::vector<float> after(w.size());
+    for (std::uint64_t done = 0; done < 3; ++done) {
+      Handle early = w.pull_async(before);
+      Step step = worker.step(1);
+      Handle push = step.push_async(w, gradient);
+      StepHandle commit = step.commit_async();
+      Handle late = w.pull_async(after);
+      while (!late.done()) {
+      }
+      EXPECT_TRUE(early.done() && push.done() && commit.done());
+      EXPECT_EQ(commit.wait().number, done + 1);
+      EXPECT_THAT(before, all_near(static_cast<float>(done)));
+      EXPECT_THAT(after, all_near(static_cast<float>(done + 1)));
+    }
+  });
+}
+
+TEST_P(Calls, PushesAddUpAndADroppedStepHasNoEffect) {
+  job([](Worker& worker) {
+    const Tensor w = worker.tensor("w", {500}, {.optimizer = Sgd{.lr = 1}});
+    const std::vector ones(w.size(), 1.0F);
+    worker.step(1).push(w, ones);
+    Step step = worker.step(1);
+    step.push(w, ones);
+    step.push(w, ones);
+    EXPECT_EQ(step.commit().number, 1);
+    EXPECT_THAT(pulled(w), all_near(-2));
+  });
+}
+
+TEST_P(Calls, AddsAreSummedAndTheLowestWorkersAssignmentWins) {
+  job([](Worker& worker) {
+    const Tensor total = worker.tensor("total", {600}, {.init = Constant{10}});
+    const Tensor latest = worker.tensor("latest", {600});
+    Step step = worker.step(1);
+    step.add(total, std::vector(600, 2.0F));
+    step.assign(latest, std::vector(600, static_cast<float>(7 + worker.index())));
+    step.commit();
+    EXPECT_THAT(pulled(total), Each(10 + 2 * worker.count()));
+    EXPECT_THAT(pulled(latest), Each(7));
+  });
+}
+
+TEST_P(Calls, ANewRateTravelsWithItsStepAndTheScheduleMultipliesIt) {
+  job([](Worker& worker) {
+    const Tensor w = worker.tensor(
+        "w", {600}, {.optimizer = Sgd{.lr = 1}, .schedule = {.decay = StepDecay{2, 0.5}}});
+    commit_all(worker, w, -1);
+    Step step = worker.step(1);
+    if (worker.is_chief()) step.set_learning_rate(4);
+    step.push(w, std::vector(w.size(), -1.0F));
+    step.commit();
+    commit_all(worker, w, -1);
+    EXPECT_THAT(pulled(w), all_near(1 + 4 + 2));
+  });
+}
+
+TEST_P(Calls, AWrongCallSaysWhyAndLeavesTheJobRunning) {
+  job([](Worker& worker) {
+    const auto usage = ErrorCategory::usage;
+    const Tensor w = worker.tensor("w", {2, 3}, {.optimizer = Sgd{.lr = 1}});
+    const Tensor plain = worker.tensor("plain", {6});
+    std::vector<float> five(5);
+    const std::vector<float> six(6, 1);
+    const auto declare = [&](const Shape& shape, const Optimizer& optimizer) {
+      return [=, &worker] { return worker.tensor("w", shape, {.optimizer = optimizer}); };
+    };
+    EXPECT_THAT(declare({3, 2}, Sgd{}), Fails(usage, "\"w\"", "[3, 2]", "[2, 3]"));
+    EXPECT_THAT(declare({2, 3}, Adam{}), Fails(usage, "\"w\"", "Adam", "Sgd"));
+    EXPECT_THAT([&] { w.pull(five); }, Fails(usage, "5 floats", "\"w\""));
+
+    Step step = worker.step(1);
+    EXPECT_THAT([&] { return worker.step(1); }, Fails(usage, "another is open"));
+    EXPECT_THAT([&] { step.push(w, five); }, Fails(usage, "5 floats"));
+    EXPECT_THAT([&] { step.push(plain, six); }, Fails(usage, "no optimizer"));
+    EXPECT_THAT([&] { step.add(w, six); }, Fails(usage, "has an optimizer"));
+    EXPECT_THAT([&] { step.set_learning_rate(-1); }, Fails(usage, "learning rate"));
+    step.push(w, six);
+    step.commit();
+    EXPECT_THAT([&] { step.commit(); }, Fails(usage, "committed"));
+    EXPECT_THAT(pulled(w), all_near(-1));
+  });
+}
+
+TEST_P(Calls, ATensorThatOutlivesItsJobSaysSo) {
+  std::optional<Tensor> kept;
+  job([&](Worker& worker) { kept = worker.tensor("w", {1}); });
+  if (kept) {
+    EXPECT_THAT([&] { return pulled(*kept); }, Fails(ErrorCategory::usage, "ended"));
+  }
+}
+
+}  // namespace
+}  // namespace shardwell::test

@@ -1,0 +1,75 @@
+// Collectives and counters.
+
+#include <array>
+#include <numeric>
+
+#include "tests/job/layouts.h"
+#include "tests/support/random.h"
+
+namespace shardwell::test {
+namespace {
+
+using ::testing::ElementsAre;
+
+SHARDWELL_LAYOUT_SUITE(Coordination);
+
+TEST_P(Coordination, NobodyPassesABarrierBeforeAllHaveReachedIt) {
+  job([](Worker& worker) {
+    const Counter arrived = worker.counter("arrived");
+    for (int round = 1; round <= 5; ++round) {
+      arrived.fetch_add();
+      worker.barrier();
+      EXPECT_GE(arrived.value(), round * worker.count());
+    }
+  });
+}
+
+TEST_P(Coordination, AllReduceCombinesEachType) {
+  job([](Worker& worker) {
+    const int count = worker.count();
+    std::array<std::int64_t, 2> sums{1, worker.index()};
+    std::array<double, 1> lowest{10.0 - worker.index()};
+    std::array<float, 1> highest{static_cast<float>(worker.index())};
+    worker.all_reduce(sums);
+    worker.all_reduce(lowest, Reduction::min);
+    worker.all_reduce(highest, Reduction::max);
+    EXPECT_THAT(sums, ElementsAre(count, count * (count - 1) / 2));
+    EXPECT_THAT(lowest, ElementsAre(11 - count));
+    EXPECT_THAT(highest, ElementsAre(count - 1));
+  });
+}
+
+TEST_P(Coordination, LargeCollectivesFitSmallBuffersAndSumInWorkerOrder) {
+  job({.buffer_bytes = 1U << 20U}, [](Worker& worker) {
+    const auto values_of = [](int index) {
+      return Random(static_cast<std::uint64_t>(index)).floats(300'001);
+    };
+    std::vector<float> expected = values_of(0);
+    for (int other = 1; other < worker.count(); ++other) {
+      std::ranges::transform(expected, values_of(other), expected.begin(), std::plus());
+    }
+    std::vector<float> values = values_of(worker.index());
+    worker.all_reduce(values);
+    EXPECT_TRUE(values == expected);
+
+    values = values_of(worker.index());
+    worker.broadcast(values, worker.count() - 1);
+    EXPECT_TRUE(values == values_of(worker.count() - 1));
+  });
+}
+
+TEST_P(Coordination, ACounterHandsOutEachNumberOnce) {
+  job([](Worker& worker) {
+    const Counter next = worker.counter("next");
+    std::vector<std::int64_t> taken(200);
+    for (auto number = next.fetch_add(); number < 200; number = next.fetch_add()) {
+      ++taken[static_cast<std::size_t>(number)];
+    }
+    worker.all_reduce(taken);
+    EXPECT_THAT(taken, ::testing::Each(1));
+    EXPECT_EQ(worker.counter("another").value(), 0);
+  });
+}
+
+}  // namespace
+}  // namespace shardwell::test

@@ -1,0 +1,146 @@
+#include "tests/sim/actor.h"
+
+#include <cmath>
+
+namespace shardwell::test {
+
+Actor::Actor(const Scenario& scenario, std::size_t worker, client::Client& client, Referee& referee)
+    : scenario_(scenario), worker_(worker), client_(client), referee_(referee) {
+  const Scenario::Program& program = scenario.programs[worker];
+  for (std::size_t v = 0; v < scenario.variables.size(); ++v) {
+    declare(scenario.variables[v], scenario.supplied(worker, v));
+  }
+  declare(scenario.ledger, {});
+  if (program.only_reads) then([this] { return client_.sit_out(); });
+
+  for (std::size_t phase = 0; phase < program.phases.size(); ++phase) {
+    for (std::size_t turn = 0; turn < program.phases[phase].size(); ++turn) {
+      if (program.only_reads) {
+        start_pulls({worker, phase, 0})();
+      } else {
+        step({worker, phase, turn}, program.phases[phase][turn]);
+      }
+    }
+    all_reduce(phase);
+  }
+  start_pulls({worker, program.phases.size(), 0})();
+  then([this] { return client_.leave(); });
+}
+
+bool Actor::advance() {
+  if (script_.empty() || (awaited_ && !awaited_->done())) return false;
+  awaited_ = script_.front()();
+  script_.pop_front();
+  return true;
+}
+
+void Actor::declare(const store::VariableSpec& spec, std::vector<float> values) {
+  const auto& kept = borrowed_.emplace_back(std::move(values));
+  then([this, &spec, &kept] { return client_.declare(spec, kept); });
+  then([this] {
+    variables_.push_back(&dynamic_cast<client::DeclareOperation&>(*awaited_).variable());
+    return nullptr;
+  });
+}
+
+std::function<void()> Actor::start_pulls(Referee::Place place) {
+  struct Pull {
+    std::vector<float> values;
+    Awaited operation;
+  };
+  const auto pulls = std::make_shared<std::vector<Pull>>(scenario_.variables.size() + 1);
+  for (std::size_t v = 0; v < pulls->size(); ++v) {
+    then([this, pulls, v] {
+      Pull& pull = (*pulls)[v];
+      pull.values.assign(variables_[v]->size, std::nanf(""));
+      pull.operation = client_.pull(*variables_[v], pull.values);
+      return nullptr;
+    });
+  }
+  return [this, pulls, place] {
+    for (std::size_t v = 0; v < pulls->size(); ++v)
+      then([pulls, v] { return (*pulls)[v].operation; });
+    then([this, pulls, place] {
+      for (std::size_t v = 0; v + 1 < pulls->size(); ++v)
+        referee_.pulled(place, v, (*pulls)[v].values);
+      std::vector<store::Range> pieces;
+      for (const auto& shard : variables_.back()->shards) {
+        for (std::uint64_t i = 0; i < shard.layout.pieces(); ++i)
+          pieces.push_back(shard.layout.piece(i));
+      }
+      referee_.pulled_ledger(place, pulls->back().values, pieces);
+      return nullptr;
+    });
+  };
+}
+
+void Actor::step(Referee::Place place, const Scenario::Commit& commit) {
+  const std::size_t ledger = scenario_.variables.size();
+  const std::vector<float> entry(scenario_.ledger.size(),
+                                 std::ldexp(1.0F, 4 * static_cast<int>(worker_)));
+  const auto open = [&] {
+    then([this, &commit] {
+      client_.open_step(commit.samples);
+      return nullptr;
+    });
+    push(ledger, wire::PushKind::add, entry, !commit.overlapped);
+  };
+
+  const auto check_before = start_pulls(place);
+  if (!commit.overlapped) check_before();
+  if (commit.after_a_drop) {
+    open();
+    then([this] {
+      client_.drop_step();
+      return nullptr;
+    });
+  }
+  open();
+  for (const std::size_t v : commit.pushes) {
+    push(v, wire::PushKind::gradient, scenario_.gradient(commit, v), !commit.overlapped);
+  }
+
+  const auto committed = std::make_shared<std::shared_ptr<client::CommitOperation>>();
+  then([this, committed, place] {
+    referee_.committing(place);
+    *committed = client_.commit();
+    return nullptr;
+  });
+  std::function<void()> check_after;
+  if (commit.overlapped) check_after = start_pulls({place.worker, place.phase, place.commits + 1});
+  then([committed] { return *committed; });
+  then([this, committed, place] {
+    referee_.committed(place, (*committed)->result());
+    return nullptr;
+  });
+  if (commit.overlapped) {
+    check_before();
+    check_after();
+  }
+}
+
+void Actor::push(std::size_t variable, wire::PushKind kind, std::vector<float> values, bool waits) {
+  const auto& kept = borrowed_.emplace_back(std::move(values));
+  then([this, variable, kind, &kept, waits] {
+    const Awaited copy = client_.push(*variables_[variable], kind, kept);
+    return waits ? copy : nullptr;
+  });
+}
+
+void Actor::all_reduce(std::size_t phase) {
+  // Long enough to take several rounds under the smallest budget.
+  const auto values = std::make_shared<std::vector<std::int64_t>>(
+      scenario_.settings.seed % 8 == 0 ? 20'000 : 1, static_cast<std::int64_t>(worker_) + 1);
+  then([this, values] {
+    return client_.collective({wire::CollectiveKind::all_reduce, wire::Element::int64},
+                              std::as_writable_bytes(std::span(*values)));
+  });
+  then([this, values, phase] {
+    if (std::ranges::count(*values, referee_.reduction(phase)) != std::ssize(*values)) {
+      throw Violation("an all-reduce gave the wrong sum");
+    }
+    return nullptr;
+  });
+}
+
+}  // namespace shardwell::test

@@ -1,0 +1,165 @@
+#include "tests/sim/network.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "wire/frame.h"
+
+namespace shardwell::test {
+namespace {
+
+constexpr unsigned kRegionShift = 40;  // An address is a region's number and an offset in it.
+
+struct Gauge {
+  std::size_t level = 0;
+  std::size_t peak = 0;
+
+  void raise(std::size_t by) { peak = std::max(peak, level += by); }
+};
+
+/// The body of a message, if it is a `T` inside an `Envelope`.
+template <class Envelope, class T>
+const T* body_of(const wire::Message& message) {
+  const auto* envelope = std::get_if<Envelope>(&message);
+  return envelope != nullptr ? std::get_if<T>(&envelope->body) : nullptr;
+}
+
+}  // namespace
+
+class Network::RankPort final : public wire::Port {
+ public:
+  RankPort(Network& network, wire::Rank self)
+      : pace(std::uint64_t{1} << network.random_.below(8)), network_(network), self_(self) {}
+
+  void send(wire::Rank to, const wire::Message& message) override {
+    wire::Bytes frame;
+    wire::encode(message, frame);
+    outgoing.raise(frame.size());
+    if (const auto* fetch = body_of<wire::Reply, wire::Fetch>(message)) {
+      intake.raise(fetch->range.size() * sizeof(float));
+    }
+    Link& link =
+        links_.try_emplace(to, Link{std::uint64_t{1} << network_.random_.below(10)}).first->second;
+    link.free_at = std::max(link.free_at, network_.now_ + network_.delay(link.latency));
+    network_.events_.emplace(link.free_at, [this, to, frame = std::move(frame)] {
+      outgoing.level -= frame.size();
+      network_.trace_ = (network_.trace_ * 31 + network_.now_) * 31 + frame.size() + to;
+      wire::Message arrived = wire::decode(frame);
+      if (const auto* chunk = body_of<wire::Request, wire::Chunk>(arrived)) {
+        network_.ports_[to]->intake.level -= chunk->values.size_bytes();
+      }
+      network_.deliver_(self_, to, std::move(arrived));
+      network_.wake_(self_);
+    });
+  }
+
+  [[nodiscard]] std::size_t backlog() const override { return outgoing.level; }
+
+  [[nodiscard]] wire::Region allocate(std::size_t bytes) override {
+    const bool exposed = !network_.topology_.tight_windows || network_.random_.one_in(2);
+    regions_.push_back({store::Pages(bytes), exposed});
+    return {regions_.back().memory.data(), (regions_.size() - 1) << kRegionShift};
+  }
+
+  [[nodiscard]] const std::byte* map(wire::Rank owner, wire::Address address,
+                                     std::size_t bytes) const override {
+    const auto& hosts = network_.topology_.hosts;
+    const bool visible =
+        owner == self_ || (hosts[owner] == hosts[self_] && is_exposed(owner, address));
+    return address && visible ? resolve(owner, *address, bytes) : nullptr;
+  }
+
+  [[nodiscard]] bool can_get(wire::Rank owner, wire::Address address) const override {
+    return network_.topology_.gets && is_exposed(owner, address);
+  }
+
+  // The two halves are read at different times, so a write in between tears the copy.
+  void get(wire::Rank owner, wire::Address address, std::span<std::byte> into,
+           std::function<void()> done) override {
+    const std::byte* from = resolve(owner, address.value(), into.size());
+    const std::size_t half = into.size() / 8 * 4;
+    const std::uint64_t first = network_.now_ + network_.delay(100);
+    intake.raise(into.size());
+    network_.events_.emplace(first, [=] { std::memcpy(into.data(), from, half); });
+    network_.events_.emplace(first + network_.delay(100), [=, this, done = std::move(done)] {
+      std::memcpy(&into[half], from + half, into.size() - half);
+      intake.level -= into.size();
+      done();
+      network_.wake_(self_);
+    });
+  }
+
+  void notice(std::string_view /*text*/) override {}
+
+  std::uint64_t pace;
+  Gauge outgoing;
+  Gauge intake;
+
+ private:
+  struct Link {
+    std::uint64_t latency = 0;
+    std::uint64_t free_at = 0;
+  };
+
+  struct Region {
+    store::Pages memory;
+    bool exposed = false;
+  };
+
+  [[nodiscard]] bool is_exposed(wire::Rank owner, wire::Address address) const {
+    return address && network_.ports_[owner]->regions_.at(*address >> kRegionShift).exposed;
+  }
+
+  [[nodiscard]] const std::byte* resolve(wire::Rank owner, std::uint64_t address,
+                                         std::size_t bytes) const {
+    const store::Pages& memory =
+        network_.ports_[owner]->regions_.at(address >> kRegionShift).memory;
+    const std::uint64_t offset = address % (std::uint64_t{1} << kRegionShift);
+    if (offset + bytes > memory.size()) throw Violation("a read runs past the end of a region");
+    return memory.data() + offset;
+  }
+
+  Network& network_;
+  wire::Rank self_;
+  std::map<wire::Rank, Link> links_;
+  std::deque<Region> regions_;
+};
+
+Network::Network(Topology topology, std::uint64_t seed, Deliver deliver,
+                 std::function<void(wire::Rank)> wake)
+    : topology_(std::move(topology)),
+      random_(seed),
+      deliver_(std::move(deliver)),
+      wake_(std::move(wake)) {
+  for (wire::Rank rank = 0; rank < topology_.hosts.size(); ++rank) {
+    ports_.push_back(std::make_unique<RankPort>(*this, rank));
+  }
+}
+
+Network::~Network() = default;
+
+wire::Port& Network::port(wire::Rank rank) { return *ports_[rank]; }
+
+void Network::later(wire::Rank rank, std::function<void()> event) {
+  events_.emplace(now_ + delay(ports_[rank]->pace), std::move(event));
+}
+
+void Network::run() {
+  constexpr std::uint64_t kMostEvents = 50'000'000;
+  for (std::uint64_t count = 0; !events_.empty(); ++count) {
+    if (count == kMostEvents) throw Violation("the job goes round in circles");
+    const auto event = events_.extract(events_.begin());
+    now_ = event.key();
+    event.mapped()();
+  }
+}
+
+std::size_t Network::peak_backlog(wire::Rank rank) const { return ports_[rank]->outgoing.peak; }
+
+std::size_t Network::peak_intake(wire::Rank rank) const { return ports_[rank]->intake.peak; }
+
+std::uint64_t Network::delay(std::uint64_t typical) {
+  return 1 + random_.below(random_.one_in(30) ? 100 * typical : typical);
+}
+
+}  // namespace shardwell::test

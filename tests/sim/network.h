@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "store/pages.h"
+#include "tests/support/random.h"
+#include "wire/port.h"
+
+namespace shardwell::test {
+
+/// A promise of the design did not hold.
+struct Violation : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+/// Ranks joined by links on a virtual clock. Each link keeps its order and has a speed of its own,
+/// so messages overtake each other across links. All chance comes from the seed.
+class Network {
+ public:
+  struct Topology {
+    std::vector<std::uint32_t> hosts;  ///< By rank. Ranks of one host map each other's windows.
+    bool gets = false;                 ///< Whether windows can be read between hosts.
+    bool tight_windows = false;        ///< Whether some allocations miss the window.
+  };
+
+  using Deliver = std::function<void(wire::Rank from, wire::Rank to, wire::Message)>;
+
+  /// `wake` is called when a rank's get has ended or its backlog has shrunk.
+  Network(Topology topology, std::uint64_t seed, Deliver deliver,
+          std::function<void(wire::Rank)> wake);
+  Network(const Network&) = delete;
+  Network& operator=(const Network&) = delete;
+  Network(Network&&) = delete;
+  Network& operator=(Network&&) = delete;
+  ~Network();
+
+  [[nodiscard]] wire::Port& port(wire::Rank rank);
+
+  /// Schedules something that a rank does, after a delay that reflects the rank's speed.
+  void later(wire::Rank rank, std::function<void()> event);
+
+  /// Runs until nothing more can happen.
+  void run();
+
+  /// The most bytes that the rank ever had on their way out, and on their way in at its request.
+  [[nodiscard]] std::size_t peak_backlog(wire::Rank rank) const;
+  [[nodiscard]] std::size_t peak_intake(wire::Rank rank) const;
+
+  /// A digest of every message and its time.
+  [[nodiscard]] std::uint64_t trace() const { return trace_; }
+
+ private:
+  class RankPort;
+
+  [[nodiscard]] std::uint64_t delay(std::uint64_t typical);
+
+  Topology topology_;
+  Random random_;
+  Deliver deliver_;
+  std::function<void(wire::Rank)> wake_;
+  std::vector<std::unique_ptr<RankPort>> ports_;
+  std::multimap<std::uint64_t, std::function<void()>> events_;  // Equal times keep their order.
+  std::uint64_t now_ = 0;
+  std::uint64_t trace_ = 0;
+};
+
+}  // namespace shardwell::test

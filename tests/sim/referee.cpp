@@ -1,0 +1,143 @@
+#include "tests/sim/referee.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "tests/support/sequential.h"
+
+namespace shardwell::test {
+namespace {
+
+void require(bool holds, Referee::Place place, std::string_view what) {
+  if (holds) return;
+  throw Violation(fmt::format("worker {}, phase {}, after {} commits: {}", place.worker,
+                              place.phase, place.commits, what));
+}
+
+}  // namespace
+
+Referee::Referee(const Scenario& scenario)
+    : scenario_(scenario), sync_(scenario.settings.mode == Mode::sync), phase_starts_{0} {
+  std::size_t phases = 0;
+  for (const auto& program : scenario.programs) phases = std::max(phases, program.phases.size());
+  submitted_.assign(scenario.programs.size(), std::vector<std::size_t>(phases + 1));
+  for (std::size_t phase = 0; phase < phases; ++phase) {
+    std::size_t longest = 0;
+    for (std::size_t worker = 0; worker < scenario.programs.size(); ++worker) {
+      longest = std::max(longest, commits(worker, phase).size());
+    }
+    phase_starts_.push_back(phase_starts_.back() + longest);
+  }
+  if (sync_) play_sync();
+}
+
+std::span<const Scenario::Commit> Referee::commits(std::size_t worker, std::size_t phase) const {
+  const Scenario::Program& program = scenario_.programs[worker];
+  if (program.only_reads || phase >= program.phases.size()) return {};
+  return program.phases[phase];
+}
+
+void Referee::play_sync() {
+  Sequential model(scenario_.settings.seed, scenario_.settings.clip_norm);
+  const auto record = [&](SyncStep step) {
+    for (const auto& spec : scenario_.variables) step.values.push_back(model.values(spec.name));
+    steps_.push_back(std::move(step));
+  };
+  for (std::size_t v = 0; v < scenario_.variables.size(); ++v) {
+    model.declare(scenario_.variables[v], scenario_.supplied(0, v));
+  }
+  record({});
+
+  for (std::size_t phase = 0; phase + 1 < phase_starts_.size(); ++phase) {
+    for (std::size_t turn = 0; turn < phase_starts_[phase + 1] - phase_starts_[phase]; ++turn) {
+      SyncStep step;
+      std::vector<Sequential::Share> shares;
+      for (std::size_t worker = 0; worker < scenario_.programs.size(); ++worker) {
+        if (turn >= commits(worker, phase).size()) continue;
+        const Scenario::Commit& commit = commits(worker, phase)[turn];
+        step.samples += commit.samples;
+        step.accepted = step.accepted && !commit.poisoned;
+        shares.push_back({commit.samples, {}});
+        for (const std::size_t v : commit.pushes) {
+          shares.back().gradients[scenario_.variables[v].name] = scenario_.gradient(commit, v);
+        }
+      }
+      step.accepted ? model.step(shares) : model.reject_step();
+      record(std::move(step));
+    }
+  }
+}
+
+std::uint64_t Referee::accepted_before(Place place) const {
+  std::uint64_t accepted = 0;
+  for (std::size_t phase = 0; phase <= place.phase; ++phase) {
+    const auto own = commits(place.worker, phase);
+    const std::size_t made = phase < place.phase ? own.size() : std::min(own.size(), place.commits);
+    for (std::size_t turn = 0; turn < made; ++turn) {
+      if (sync_ ? steps_[phase_starts_[phase] + turn + 1].accepted : !own[turn].poisoned)
+        ++accepted;
+    }
+  }
+  return accepted;
+}
+
+void Referee::committed(Place place, const StepResult& result) {
+  const Scenario::Commit& commit = commits(place.worker, place.phase)[place.commits];
+  if (sync_) {
+    const std::size_t number = sync_steps_before(place) + 1;
+    require(result.number == number, place, "the step has the wrong number");
+    require(result.samples == steps_[number].samples, place, "the wrong workers took part");
+    require(result.accepted == steps_[number].accepted, place, "the step has the wrong verdict");
+    return;
+  }
+  require(async_numbers_.insert(result.number).second, place, "two commits share a number");
+  require(result.accepted == !commit.poisoned, place, "the commit has the wrong verdict");
+  if (!scenario_.settings.staleness) return;
+  for (std::size_t other = 0; other < submitted_.size(); ++other) {
+    const std::size_t made = submitted_[other][place.phase];
+    const bool is_active = made < commits(other, place.phase).size();
+    require(!is_active || place.commits + 1 <= made + *scenario_.settings.staleness, place,
+            fmt::format("too far ahead of worker {}", other));
+  }
+}
+
+void Referee::pulled(Place place, std::size_t variable, const std::vector<float>& values) const {
+  require(std::ranges::all_of(values, [](float value) { return std::isfinite(value); }), place,
+          "a parameter is not finite");
+  if (sync_ && !scenario_.programs[place.worker].only_reads) {
+    require(values == steps_[sync_steps_before(place)].values[variable], place,
+            fmt::format("variable {} differs from the sequential result", variable));
+  }
+}
+
+void Referee::pulled_ledger(Place place, const std::vector<float>& values,
+                            std::span<const store::Range> pieces) const {
+  const bool holds_steps = sync_ && !scenario_.programs[place.worker].only_reads;
+  for (const store::Range piece : pieces) {
+    const auto part = std::span(values).subspan(piece.begin, piece.size());
+    require(std::ranges::count(part, part.front()) == std::ssize(part), place, "a piece is torn");
+    for (std::size_t worker = 0; worker < submitted_.size(); ++worker) {
+      const std::uint64_t seen = static_cast<std::uint64_t>(part.front()) >> (4 * worker) & 15U;
+      const bool exact = holds_steps || worker == place.worker;
+      // Past phases are whole. Of this one, another worker's part may be anywhere.
+      const std::uint64_t least = accepted_before({worker, place.phase, exact ? place.commits : 0});
+      const std::uint64_t most =
+          exact ? least : accepted_before({worker, place.phase, submitted_[worker][place.phase]});
+      require(least <= seen && seen <= most, place,
+              fmt::format("saw {} commits of worker {}, not {} to {}", seen, worker, least, most));
+    }
+  }
+}
+
+std::int64_t Referee::reduction(std::size_t phase) const {
+  std::int64_t sum = 0;
+  for (std::size_t worker = 0; worker < scenario_.programs.size(); ++worker) {
+    if (phase < scenario_.programs[worker].phases.size())
+      sum += static_cast<std::int64_t>(worker) + 1;
+  }
+  return sum;
+}
+
+}  // namespace shardwell::test

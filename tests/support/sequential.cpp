@@ -1,0 +1,56 @@
+#include "tests/support/sequential.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/cpu/kernels.h"
+#include "store/blocks.h"
+#include "store/initial_values.h"
+#include "store/optimizers.h"
+
+namespace shardwell::test {
+
+void Sequential::declare(const store::VariableSpec& spec, const std::vector<float>& values) {
+  Variable variable{spec.tuning, values, {kernels::kMaxSlots, std::vector<float>(spec.size())}};
+  if (!std::holds_alternative<store::Supplied>(spec.init)) {
+    variable.values.resize(spec.size());
+    store::initialize(spec.init, store::stream_of(seed_, spec.name), 0, variable.values);
+  }
+  std::ranges::fill(variable.slots[0], store::first_slot_value(spec.tuning.optimizer));
+  variables_.emplace(spec.name, std::move(variable));
+}
+
+void Sequential::step(const std::vector<Share>& shares) {
+  ++steps_;
+  double samples = 0;
+  for (const Share& share : shares) samples += static_cast<double>(share.samples);
+  std::map<std::string, std::vector<kernels::Source>> sources;
+  for (const Share& share : shares) {
+    if (share.samples == 0) continue;
+    const auto weight = static_cast<float>(static_cast<double>(share.samples) / samples);
+    for (const auto& [name, gradient] : share.gradients) {
+      sources[name].push_back({gradient.data(), weight});
+    }
+  }
+
+  double squares = 0;
+  for (const auto& [name, parts] : sources) {
+    const std::uint64_t size = values(name).size();
+    const std::uint64_t block = store::block_elements(size);
+    for (std::uint64_t at = 0; at < size; at += block) {
+      squares += kernels::squared_norm(parts, at, std::min(block, size - at));
+    }
+  }
+  const double scale = clip_norm_ > 0 ? std::min(1.0, clip_norm_ / (std::sqrt(squares) + 1e-6)) : 1;
+
+  for (const auto& [name, parts] : sources) {
+    auto& [tuning, weights, slots, updates] = variables_.at(name);
+    kernels::Gradient gradient{parts, static_cast<float>(scale)};
+    if (tuning.clip_value > 0) gradient.limit = static_cast<float>(tuning.clip_value);
+    kernels::apply(store::rule_for(tuning, ++updates, steps_), gradient,
+                   {weights.data(), {slots[0].data(), slots[1].data(), slots[2].data()}},
+                   weights.size());
+  }
+}
+
+}  // namespace shardwell::test

@@ -1,0 +1,60 @@
+#include <gmock/gmock.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "store/pages.h"
+#include "tests/support/random.h"
+#include "transport/arena.h"
+#include "transport/ring.h"
+
+namespace shardwell::test {
+namespace {
+
+TEST(Ring, CarriesAStreamInOrderThroughAnyPatternOfCalls) {
+  const store::Pages memory(transport::Ring::footprint(64));
+  transport::Ring writer(memory.as<std::byte>());
+  transport::Ring reader(memory.as<std::byte>());
+  Random random(1);
+  wire::Bytes sent(10'000);
+  for (std::byte& byte : sent) byte = static_cast<std::byte>(random.bits());
+
+  wire::Bytes received;
+  for (std::span<const std::byte> rest = sent; received.size() < sent.size();) {
+    const auto offered = rest.first(std::min(rest.size(), random.below(100)));
+    const std::size_t written = writer.write(offered);
+    rest = rest.subspan(written);
+    if (written < offered.size() || random.one_in(2)) {
+      reader.read(received);
+      ASSERT_EQ(reader.writer_is_stuck(), written < offered.size());
+    }
+  }
+  EXPECT_EQ(received, sent);
+}
+
+TEST(Arena, GoesOnInPrivateMemoryWhenTheWindowIsFull) {
+  const store::Pages window(4096);
+  transport::Arena arena(window.as<std::byte>());
+  const wire::Region inside = arena.allocate(4000);
+  const wire::Region outside = arena.allocate(100);
+  EXPECT_EQ(inside.data, window.data());
+  EXPECT_GE(outside.address, transport::Arena::kPrivate);
+  EXPECT_EQ(arena.find(*inside.address + 8, 16), inside.data + 8);
+  EXPECT_EQ(arena.find(*outside.address + 8, 16), outside.data + 8);
+  EXPECT_EQ(arena.find(*outside.address, 4096), nullptr);
+}
+
+// Pages beyond the end of a file raise SIGBUS, as those of a full /dev/shm do.
+TEST(Arena, NeverHandsOutPagesThatTheKernelCannotBack) {
+  constexpr std::size_t kMapped = std::size_t{1} << 20U;
+  const int file = memfd_create("window", 0);
+  ASSERT_EQ(ftruncate(file, kMapped / 2), 0);
+  void* window = mmap(nullptr, kMapped, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+  transport::Arena arena({static_cast<std::byte*>(window), kMapped});
+  EXPECT_LT(arena.allocate(kMapped / 4).address, transport::Arena::kPrivate);
+  EXPECT_GE(arena.allocate(kMapped / 2).address, transport::Arena::kPrivate);
+  munmap(window, kMapped);
+  close(file);
+}
+
+}  // namespace
+}  // namespace shardwell::test

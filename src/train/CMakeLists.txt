@@ -1,5 +1,5 @@
 shardwell_room(train
   SOURCES loss.cpp matrix.cpp mlp.cpp model.cpp output_file.cpp progress.cpp report.cpp
-    safetensors.cpp trainer.cpp
+    safetensors.cpp staleness.cpp trainer.cpp
   USES data
   LIBRARIES Eigen3::Eigen nlohmann_json::nlohmann_json shardwell_dnnl shardwell_xxhash)

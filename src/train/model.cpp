@@ -7,7 +7,7 @@
 namespace shardwell::train {
 
 Model::Model(Worker& worker, std::span<const std::size_t> widths, const TensorOptions& options)
-    : network_(widths) {
+    : network_(widths), forecasts_(widths.size() - 1) {
   TensorOptions weight = options;
   TensorOptions bias = options;
   weight.init = Glorot{};
@@ -29,6 +29,12 @@ void Model::pull() {
   for (std::size_t i = 0; i < variables_.size(); ++i) {
     variables_[i].weight.pull(network_.layers()[i].weight);
     variables_[i].bias.pull(network_.layers()[i].bias);
+  }
+}
+
+void Model::forecast() {
+  for (std::size_t i = 0; i < forecasts_.size(); ++i) {
+    forecasts_[i].advance(Buffer<float>(network_.layers()[i].weight).span());
   }
 }
 

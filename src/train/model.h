@@ -9,6 +9,7 @@
 #include "shardwell/worker.h"
 #include "train/loss.h"
 #include "train/mlp.h"
+#include "train/staleness.h"
 
 namespace shardwell::train {
 
@@ -22,6 +23,9 @@ class Model {
 
   /// Fetches the current weights, which the calls below then use.
   void pull();
+
+  /// Moves the pulled weights to where they are expected to be at the next commit.
+  void forecast();
 
   /// Pushes the batch's gradients into the step.
   Tally train(const data::Batch& batch, const Dropout& dropout, Step& step);
@@ -40,6 +44,7 @@ class Model {
 
   Mlp network_;
   std::vector<Variables> variables_;  // By layer.
+  std::vector<Forecast> forecasts_;   // By layer, of its weights.
   std::vector<Mlp::Gradient> gradients_;
 };
 

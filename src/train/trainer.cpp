@@ -14,6 +14,7 @@
 #include "train/output_file.h"
 #include "train/progress.h"
 #include "train/report.h"
+#include "train/staleness.h"
 
 namespace shardwell::train {
 namespace {
@@ -69,13 +70,15 @@ class Trainer {
         config_(config),
         progress_(worker.is_chief()),
         data_(data::read_idx_folder(config.data)),
+        commits_(worker.mode() == Mode::async ? worker.count() : 1),
+        batch_size_(config.batch.value_or(default_batch(commits_))),
+        optimizer_(spread_over(config.optimizer, commits_)),
         order_(data_.train->rows(), config.seed),
-        epoch_samples_(config.steps_per_epoch ? *config.steps_per_epoch * config.batch
+        epoch_samples_(config.steps_per_epoch ? *config.steps_per_epoch * batch_size_
                                               : data_.train->rows()),
-        steps_per_epoch_(Stretch{0, epoch_samples_}.batches(config.batch)),
+        steps_per_epoch_(Stretch{0, epoch_samples_}.batches(batch_size_)),
         model_(worker, widths_of(config, data_),
-               {.optimizer = config.optimizer, .schedule = schedule_of(config, steps_per_epoch_)}) {
-  }
+               {.optimizer = optimizer_, .schedule = schedule_of(config, steps_per_epoch_)}) {}
 
   void run() {
     Summary summary{.steps = config_.epochs * steps_per_epoch_,
@@ -128,7 +131,7 @@ class Trainer {
     for (std::uint64_t own = 0;; ++own) {
       const std::uint64_t index = sync ? own : static_cast<std::uint64_t>(taken.fetch_add());
       if (index >= steps_per_epoch_) return tally;
-      const Stretch batch = samples.batch(index, config_.batch);
+      const Stretch batch = samples.batch(index, batch_size_);
       train_step(sync ? batch.share_of(worker_) : batch, tally);
       progress_.bar(title, index + 1, steps_per_epoch_, tally.loss / tally.samples);
     }
@@ -140,6 +143,7 @@ class Trainer {
     data_.train->gather(rows_, batch_);
 
     model_.pull();
+    if (commits_ > 1 && is_predictable(optimizer_)) model_.forecast();
     Step step = worker_.step(batch_.size);
     const Tally own = model_.train(batch_, {config_.dropout, config_.seed, samples.begin}, step);
     if (!step.commit().accepted) return;
@@ -175,6 +179,9 @@ class Trainer {
   const Config& config_;
   Progress progress_;
   data::IdxFolder data_;
+  int commits_;  // Under way at once.
+  std::uint64_t batch_size_;
+  Optimizer optimizer_;
   data::Shuffle order_;
   std::uint64_t epoch_samples_;
   std::uint64_t steps_per_epoch_;

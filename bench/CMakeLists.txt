@@ -1,0 +1,16 @@
+find_package(benchmark REQUIRED)
+
+# shardwell_benchmark(<name> ROOMS <room>... [LIBRARIES <target>...]) builds build/bench/<name>.
+function(shardwell_benchmark name)
+  cmake_parse_arguments(PARSE_ARGV 1 bench "" "" "ROOMS;LIBRARIES")
+  add_executable(bench_${name} ${name}.cpp)
+  shardwell_link_rooms(bench_${name} ${bench_ROOMS})
+  target_link_libraries(bench_${name} PRIVATE ${bench_LIBRARIES})
+  set_target_properties(bench_${name} PROPERTIES
+    OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
+endfunction()
+
+shardwell_benchmark(optimizer ROOMS store LIBRARIES benchmark::benchmark)
+shardwell_benchmark(transfer ROOMS runtime LIBRARIES shardwell_mpi)
+shardwell_benchmark(idle ROOMS runtime)
+shardwell_benchmark(dense_floor ROOMS train runtime LIBRARIES Eigen3::Eigen shardwell_mpi)

@@ -1,0 +1,41 @@
+// The dense job's compute floor: the samples a second of all ranks together, when each runs only
+// the forward and backward passes, with no data loading, optimizer or communication.
+
+#include <fmt/format.h>
+#include <mpi.h>
+
+#include <deque>
+
+#include "bench/timing.h"
+#include "shardwell/cpu.h"
+#include "train/loss.h"
+#include "train/mlp.h"
+
+int main(int argc, char** argv) {
+  namespace train = shardwell::train;
+  constexpr int kBatch = 128;
+  MPI_Init(&argc, &argv);
+  const shardwell::FlushDenormals flush;
+
+  train::Mlp network(std::vector<std::size_t>{784, 256, 128, 100, 10});
+  std::deque<std::vector<float>> memory;
+  std::vector<train::Mlp::Gradient> gradients;
+  for (auto& [weight, bias] : network.layers()) {
+    weight = 0.05F * train::Matrix::Random(weight.rows(), weight.cols());
+    gradients.push_back({memory.emplace_back(weight.size()), memory.emplace_back(bias.size())});
+  }
+  const train::Matrix inputs = train::Matrix::Random(kBatch, 784);
+  const std::vector<float> labels(kBatch, 3);
+
+  MPI_Barrier(MPI_COMM_WORLD);
+  double rate = kBatch / shardwell::bench::seconds_per_call(234, [&] {
+                  train::Tally tally;
+                  train::cross_entropy(network.forward(inputs), labels, tally);
+                  network.backward(inputs, gradients);
+                });
+  int rank = 0;
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  MPI_Allreduce(MPI_IN_PLACE, &rate, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+  if (rank == 0) fmt::print("{:.0f}\n", rate);
+  MPI_Finalize();
+}

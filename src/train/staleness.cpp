@@ -1,0 +1,45 @@
+#include "train/staleness.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+namespace shardwell::train {
+
+std::uint64_t default_batch(int commits) {
+  return static_cast<std::uint64_t>(std::max(16, 256 / commits));
+}
+
+Optimizer spread_over(const OptimizerChoice& choice, int commits) {
+  return std::visit(
+      [&](auto optimizer) -> Optimizer {
+        if constexpr (requires { optimizer.lr; }) {
+          if (!choice.lr_is_given) optimizer.lr /= std::sqrt(commits);
+        }
+        if constexpr (requires { optimizer.beta1; }) {
+          if (!choice.momentum_is_given) optimizer.beta1 = std::pow(optimizer.beta1, 1.0 / commits);
+        }
+        return optimizer;
+      },
+      choice.optimizer);
+}
+
+bool is_predictable(const Optimizer& optimizer) {
+  return std::visit(
+      [](const auto& chosen) {
+        if constexpr (requires { chosen.beta1; }) return chosen.beta1 >= 0.9;
+        return false;
+      },
+      optimizer);
+}
+
+void Forecast::advance(std::span<float> values) {
+  // One interval covers the delay. The second damps the swing, as Nesterov's look-ahead does.
+  constexpr float kIntervals = 2;
+  if (last_.empty()) last_.assign(values.begin(), values.end());
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    values[i] += kIntervals * (values[i] - std::exchange(last_[i], values[i]));
+  }
+}
+
+}  // namespace shardwell::train

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "shardwell/optimizer.h"
+#include "train/config.h"
+
+// With W workers in async mode a gradient is about W - 1 updates old when it is applied. With the
+// settings of a sync job that makes training swing, and costs ten points of accuracy at W = 8.
+// So what the user has left open is set as if W commits were one sync step.
+
+namespace shardwell::train {
+
+/// `commits` is how many are under way at once: 1 in sync mode, else the number of workers.
+[[nodiscard]] std::uint64_t default_batch(int commits);
+[[nodiscard]] Optimizer spread_over(const OptimizerChoice& choice, int commits);
+
+/// Whether the optimizer moves steadily enough for a `Forecast` to help.
+[[nodiscard]] bool is_predictable(const Optimizer& optimizer);
+
+/// Moves a tensor's pulled values on along their path since this worker's last pull, so that a
+/// gradient is taken nearer to where it will be applied.
+class Forecast {
+ public:
+  void advance(std::span<float> values);
+
+ private:
+  std::vector<float> last_;
+};
+
+}  // namespace shardwell::train

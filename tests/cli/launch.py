@@ -1,0 +1,66 @@
+"""Starts the built programs as a user does, always with a time-out."""
+
+import json
+import os
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from safetensors.numpy import load_file
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("SHARDWELL_BUILD", ROOT / "build"))
+SHARDWELL = BUILD / "bin/shardwell"
+SCENARIOS = BUILD / "tests/scenarios"
+MPIRUN = ROOT / "scripts/mpirun-here"
+TWO_HOSTS = ROOT / "tests/support/mpirun-two-hosts.sh"
+FASHION = Path("/usr/share/datasets/fashion-mnist")
+
+
+def run(*command, ranks=None, timeout=120, stdin="", **options):
+    words = [str(word) for word in ((MPIRUN, "-n", ranks) if ranks else ()) + command]
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen(words, text=True, **pipes, **options) as process:
+        try:
+            out, err = process.communicate(stdin, timeout)
+        except subprocess.TimeoutExpired:
+            process.terminate()  # Unlike a kill, this lets mpirun end its ranks.
+            raise
+    return subprocess.CompletedProcess(words, process.returncode, out, err)
+
+
+def succeed(*command, **options):
+    result = run(*command, **options)
+    assert result.returncode == 0, result.stderr
+    return result
+
+
+def fail(status, *command, **options):
+    """Expects the exit status, and returns the job's one message."""
+    result = run(*command, **options)
+    assert result.returncode == status, result.stderr
+    said = [line for line in result.stderr.splitlines() if line.startswith("shardwell: ")]
+    assert len(said) == 1, result.stderr
+    return said[0]
+
+
+@dataclass
+class Trained:
+    out: Path
+    log: str
+
+    @property
+    def model(self):
+        return self.out / "model.safetensors"
+
+    @property
+    def weights(self):
+        return load_file(self.model)
+
+    @property
+    def history(self):
+        return json.loads((self.out / "history.json").read_text())
+
+    @property
+    def summary(self):
+        return json.loads((self.out / "summary.json").read_text())

@@ -1,0 +1,8 @@
+from launch import SCENARIOS, succeed
+
+
+def test_many_fast_workers_cannot_fill_a_ps():
+    # The shard is 16 MiB and Adam's state 32. Holding each worker's push would add 16 for each.
+    for workers in 2, 12:
+        mebibytes = int(succeed(SCENARIOS, "flood", ranks=workers + 1).stdout) / 1024
+        assert 48 <= mebibytes < 48 + 16

@@ -1,0 +1,85 @@
+// Whole programs for the tests of how a job ends. The first argument picks one.
+
+#include <chrono>
+#include <cmath>
+#include <cstdio>
+#include <fstream>
+#include <map>
+#include <stdexcept>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "shardwell/shardwell.h"
+
+namespace {
+
+namespace sw = shardwell;
+
+void train(sw::Worker& worker, int steps, float value = 1, std::size_t size = 100) {
+  const sw::Tensor w = worker.tensor("w", {size}, {.optimizer = sw::Adam{}});
+  std::vector<float> values(size);
+  for (int i = 0; i < steps; ++i) {
+    w.pull(values);
+    sw::Step step = worker.step(1);
+    std::ranges::fill(step.gradient(w), value);
+    step.commit();
+  }
+}
+
+void throw_in_worker_1(sw::Worker& worker) {
+  train(worker, 3);
+  if (worker.index() == 1) throw std::runtime_error("the disk is on fire");
+}
+
+long peak_kibibytes() {
+  std::ifstream status("/proc/self/status");
+  std::string word;
+  while (status >> word && word != "VmHWM:") {
+  }
+  long kibibytes = 0;
+  status >> kibibytes;
+  return kibibytes;
+}
+
+/// Workers push and pull 16 MiB as fast as they can. The ps prints how its peak memory grew.
+int flood() {
+  sw::Job job({.mode = sw::Mode::async,
+               .transport = sw::Transport::two_sided,
+               .buffer_bytes = std::size_t{4} << 20U});
+  const long before = peak_kibibytes();
+  if (job.is_worker()) train(job.worker(), 8, 1, std::size_t{4} << 20U);
+  job.finish();
+  if (!job.is_worker()) std::puts(std::to_string(peak_kibibytes() - before).c_str());
+  return 0;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  constexpr int kEndless = 1'000'000'000;
+  const std::map<std::string, void (*)(sw::Worker&)> bodies{
+      {"train", [](sw::Worker& worker) { train(worker, 10); }},
+      {"diverge", [](sw::Worker& worker) { train(worker, kEndless, NAN); }},
+      {"throw-while-others-train",
+       [](sw::Worker& worker) {
+         throw_in_worker_1(worker);
+         train(worker, kEndless);
+       }},
+      {"throw-while-others-compute",
+       [](sw::Worker& worker) {
+         throw_in_worker_1(worker);
+         std::this_thread::sleep_for(std::chrono::hours(1));
+       }},
+      {"mismatch",
+       [](sw::Worker& worker) {
+         std::vector<float> values(3);
+         worker.is_chief() ? worker.barrier() : worker.all_reduce(values);
+       }},
+  };
+  const std::string name = argc > 1 ? argv[1] : "";
+  return name == "flood" ? flood() : sw::run({}, bodies.at(name));
+} catch (const std::exception& error) {
+  std::puts(error.what());
+  return 99;
+}

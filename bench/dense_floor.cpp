@@ -7,6 +7,7 @@
 #include <deque>
 
 #include "bench/timing.h"
+#include "shardwell/buffer.h"
 #include "shardwell/cpu.h"
 #include "train/loss.h"
 #include "train/mlp.h"
@@ -17,21 +18,27 @@ int main(int argc, char** argv) {
   MPI_Init(&argc, &argv);
   const shardwell::FlushDenormals flush;
 
-  train::Mlp network(std::vector<std::size_t>{784, 256, 128, 100, 10});
-  std::deque<std::vector<float>> memory;
-  std::vector<train::Mlp::Gradient> gradients;
-  for (auto& [weight, bias] : network.layers()) {
-    weight = 0.05F * train::Matrix::Random(weight.rows(), weight.cols());
-    gradients.push_back({memory.emplace_back(weight.size()), memory.emplace_back(bias.size())});
+  const std::vector widths{784, 256, 128, 100, 10};
+  std::deque<train::Matrix> memory;
+  const auto random = [&](int size) {
+    return shardwell::Buffer<float>(memory.emplace_back(0.05F * train::Matrix::Random(1, size)))
+        .span();
+  };
+  std::vector<train::Layer<const float>> layers;
+  std::vector<train::Layer<float>> gradients;
+  for (std::size_t i = 1; i < widths.size(); ++i) {
+    layers.push_back({random(widths[i] * widths[i - 1]), random(widths[i])});
+    gradients.push_back({random(widths[i] * widths[i - 1]), random(widths[i])});
   }
+  train::Mlp network;
   const train::Matrix inputs = train::Matrix::Random(kBatch, 784);
   const std::vector<float> labels(kBatch, 3);
 
   MPI_Barrier(MPI_COMM_WORLD);
   double rate = kBatch / shardwell::bench::seconds_per_call(234, [&] {
                   train::Tally tally;
-                  train::cross_entropy(network.forward(inputs), labels, tally);
-                  network.backward(inputs, gradients);
+                  train::cross_entropy(network.forward(layers, inputs), labels, tally);
+                  network.backward(layers, inputs, gradients);
                 });
   int rank = 0;
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);

@@ -26,6 +26,11 @@ if(SHARDWELL_BUILD_CLI)
   find_package(ZLIB REQUIRED)
   find_package(OpenMP REQUIRED COMPONENTS CXX)
 
+  # Matrices start on a cache line: AVX-512 products on ones that do not are a fifth slower.
+  add_library(shardwell_eigen INTERFACE)
+  target_link_libraries(shardwell_eigen INTERFACE Eigen3::Eigen)
+  target_compile_definitions(shardwell_eigen INTERFACE EIGEN_MAX_ALIGN_BYTES=64)
+
   # Debian's CMake package for oneDNN insists on OpenCL's headers, which we have no use for.
   find_path(DNNL_INCLUDE_DIR dnnl.h REQUIRED)
   find_library(DNNL_LIBRARY dnnl REQUIRED)

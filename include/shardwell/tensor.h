@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -59,6 +60,11 @@ class Tensor {
   /// Starts a pull. In sync mode it gives the values that a blocking pull would give at this place
   /// in the program: started before a commit, it does not see that step.
   Handle pull_async(Buffer<float> values) const;
+
+  /// Lends the values that `pull` would copy. In sync mode, with the whole tensor on one ps of this
+  /// host, that is the ps's own memory. They last until this worker commits, sits out, enters a
+  /// collective or leaves, or views this tensor again.
+  [[nodiscard]] std::span<const float> view() const;
 
  private:
   friend struct runtime::Access;

@@ -69,14 +69,17 @@ struct Summer {
 
 template <class R>
 HWY_NOINLINE void apply_rule(const R& rule, const Gradient& gradient, const Parameters& parameters,
-                             std::size_t count) {
-  for_each_vector(count, Updater<R>{rule, WeightedSum(gradient.sources), gradient.scale,
-                                    gradient.limit, parameters});
+                             std::size_t count, std::size_t first) {
+  for_each_vector(
+      count,
+      Updater<R>{rule, WeightedSum(gradient.sources), gradient.scale, gradient.limit, parameters},
+      first);
 }
 
 void apply(const Rule& rule, const Gradient& gradient, const Parameters& parameters,
-           std::size_t count) {
-  std::visit([&](const auto& chosen) { apply_rule(chosen, gradient, parameters, count); }, rule);
+           std::size_t count, std::size_t first) {
+  std::visit([&](const auto& chosen) { apply_rule(chosen, gradient, parameters, count, first); },
+             rule);
 }
 
 void sum(std::span<const Source> sources, std::span<float> out) {
@@ -155,9 +158,9 @@ HWY_EXPORT(largest_magnitude);
 HWY_EXPORT(simd);
 
 void apply(const Rule& rule, const Gradient& gradient, const Parameters& parameters,
-           std::size_t count) {
+           std::size_t count, std::size_t first) {
   const FlushDenormals flush;
-  HWY_DYNAMIC_DISPATCH(apply)(rule, gradient, parameters, count);
+  HWY_DYNAMIC_DISPATCH(apply)(rule, gradient, parameters, count, first);
 }
 
 void sum(std::span<const Source> sources, std::span<float> out) {

@@ -31,9 +31,9 @@ struct Parameters {
   std::array<float*, kMaxSlots> slots{};
 };
 
-/// Averages and applies a gradient to `count` parameters in one pass over memory.
+/// Averages and applies a gradient to parameters [first, first + count) in one pass over memory.
 void apply(const Rule& rule, const Gradient& gradient, const Parameters& parameters,
-           std::size_t count);
+           std::size_t count, std::size_t first = 0);
 
 /// Writes the weighted sum of the sources to `out`, which may be one of them. Using `out` with
 /// weight 1 in their place gives the bits that the sources themselves would have given.

@@ -30,14 +30,15 @@ HWY_INLINE V copy_sign(V value, V sign) {
   return hn::CopySign(value, sign);
 }
 
-/// Calls `body(tag, index)` for vectors that cover [0, count), narrower ones at the end.
+/// Calls `body(tag, index)` for vectors that cover [first, first + count), narrower ones at the
+/// end.
 template <class Body>
-HWY_INLINE void for_each_vector(std::size_t count, Body body) {
+HWY_INLINE void for_each_vector(std::size_t count, Body body, std::size_t first = 0) {
   const hn::ScalableTag<float> wide;
   const hn::CappedTag<float, 4> narrow;
   const hn::CappedTag<float, 1> single;
   std::size_t i = 0;
-  for (; i + hn::Lanes(wide) <= count; i += hn::Lanes(wide)) body(wide, i);
-  for (; i + hn::Lanes(narrow) <= count; i += hn::Lanes(narrow)) body(narrow, i);
-  for (; i < count; ++i) body(single, i);
+  for (; i + hn::Lanes(wide) <= count; i += hn::Lanes(wide)) body(wide, first + i);
+  for (; i + hn::Lanes(narrow) <= count; i += hn::Lanes(narrow)) body(narrow, first + i);
+  for (; i < count; ++i) body(single, first + i);
 }

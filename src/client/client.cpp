@@ -27,6 +27,16 @@ std::shared_ptr<Operation> Client::pull(const DenseVariable& variable, std::span
   return submit<PullOperation>(variable, values);
 }
 
+std::optional<std::span<const float>> Client::values_in_place(const DenseVariable& variable) {
+  if (variable.shards.size() != 1 || !link_.holds_steps()) return std::nullopt;
+  const auto& [ps, layout, address] = variable.shards.front();
+  const std::byte* shard =
+      link_.context.port.map(link_.context.roster.ps()[ps], address, layout.bytes());
+  if (shard == nullptr) return std::nullopt;
+  link_.bytes_read[ps] += variable.size * sizeof(float);
+  return std::span(reinterpret_cast<const float*>(shard + layout.value_offset(0)), variable.size);
+}
+
 void Client::open_step(std::uint64_t samples) {
   constexpr std::uint64_t kMostSamples = std::uint64_t{1} << 40U;  // Catches a negative count.
   if (draft_) refuse("opened a step while another is open. Commit or destroy that one first");

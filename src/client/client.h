@@ -27,6 +27,9 @@ class Client {
   std::shared_ptr<DeclareOperation> declare(store::VariableSpec spec,
                                             std::span<const float> values);
   std::shared_ptr<Operation> pull(const DenseVariable& variable, std::span<float> values);
+  /// The shard's own memory, if it is the whole tensor and holds still until this worker's next
+  /// commit. Its last commit must be done.
+  std::optional<std::span<const float>> values_in_place(const DenseVariable& variable);
 
   // One step is open at a time, from `open_step` to `commit` or `drop_step`.
   void open_step(std::uint64_t samples);

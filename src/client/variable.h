@@ -6,6 +6,7 @@
 
 #include "shardwell/tensor.h"
 #include "store/blocks.h"
+#include "store/pages.h"
 #include "wire/port.h"
 
 namespace shardwell::client {
@@ -28,6 +29,7 @@ struct DenseVariable {
   /// Room for a push that no step is using. There are two at most: a step is filled while the one
   /// before it is applied.
   std::vector<wire::Region> spare;
+  store::Pages copy;  ///< What a view lends when it cannot lend the shard.
 };
 
 }  // namespace shardwell::client

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <Eigen/Core>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -7,11 +8,14 @@
 
 namespace shardwell::data {
 
+/// Starts on a cache line, as a matrix does.
+using Floats = std::vector<float, Eigen::aligned_allocator<float>>;
+
 /// Samples, ready for a model.
 struct Batch {
   std::size_t size = 0;
-  std::vector<float> features;  ///< A row per sample.
-  std::vector<float> labels;    ///< The index of each sample's class.
+  Floats features;            ///< A row per sample.
+  std::vector<float> labels;  ///< The index of each sample's class.
 };
 
 /// Samples that can be read in any order.

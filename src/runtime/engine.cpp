@@ -34,7 +34,9 @@ Error current_error(const std::string& who, ErrorCategory otherwise) {
 
 Engine::Engine(const Agreement& agreement, transport::Wiring wiring, Reporter report)
     : endpoint_(std::move(wiring)),
-      context_{endpoint_, agreement.roster, agreement.settings, endpoint_.rank()},
+      // Only in sync mode do the workers leave their cores idle during an update.
+      crew_(agreement.settings.mode == Mode::sync ? endpoint_.cores() : std::span<const int>()),
+      context_{endpoint_, agreement.roster, agreement.settings, endpoint_.rank(), crew_},
       report_(std::move(report)),
       deliver_([this](wire::Rank from, wire::Message&& m) { deliver(from, std::move(m)); }) {
   const Role role = agreement.roster.role(context_.self);

@@ -5,6 +5,7 @@
 
 #include "client/client.h"
 #include "runtime/rendezvous.h"
+#include "runtime/thread_crew.h"
 #include "server/server.h"
 #include "transport/endpoint.h"
 
@@ -56,6 +57,7 @@ class Engine {
   }
 
   transport::Endpoint endpoint_;
+  ThreadCrew crew_;
   wire::Context context_;
   Reporter report_;
   transport::Deliver deliver_;

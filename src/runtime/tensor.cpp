@@ -21,6 +21,15 @@ void Tensor::pull(Buffer<float> values) const {
   call.wait(*call->pull(*variable_, values.span()));
 }
 
+std::span<const float> Tensor::view() const {
+  const Node::Call call(*node_);
+  call.wait_for_commit();
+  if (const auto in_place = call->values_in_place(*variable_)) return *in_place;
+  if (variable_->copy.size() == 0) variable_->copy = store::Pages(size() * sizeof(float));
+  call.wait(*call->pull(*variable_, variable_->copy.as<float>()));
+  return variable_->copy.as<float>();
+}
+
 Handle Tensor::pull_async(Buffer<float> values) const {
   const Node::Call call(*node_);
   return runtime::Access::make<Handle>(node_, call->pull(*variable_, values.span()));

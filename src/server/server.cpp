@@ -72,8 +72,9 @@ void Server::create(const wire::Create& create) {
   if (std::holds_alternative<store::Supplied>(create.spec.init) && layout.pieces() > 0) {
     fill.inputs.push_back({create.variable, layout, {{create.creator, create.ticket, {}}}});
   }
-  fill.use = [&shard = variables_.back().shard](std::size_t, std::uint64_t piece, auto sources) {
-    shard.update(piece, kernels::AssignRule{}, {sources});
+  fill.use = [this, &shard = variables_.back().shard](std::size_t, std::uint64_t piece,
+                                                      auto sources) {
+    shard.update(piece, kernels::AssignRule{}, {sources}, context_.crew);
   };
   fill.done = [this, created = wire::Created{create.variable, region.address}](const auto&) {
     context_.port.send(context_.roster.coordinator(), wire::Directive(created));

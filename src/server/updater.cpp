@@ -146,10 +146,11 @@ void Updater::measure(Update& update) {
 }
 
 void Updater::apply(Update& update, float scale) {
-  const auto update_piece = [&update, scale](std::size_t input, std::uint64_t piece, auto sources) {
+  const auto update_piece = [this, &update, scale](std::size_t input, std::uint64_t piece,
+                                                   auto sources) {
     const Change& change = update.changes[input];
     change.shard->update(piece, change.rule,
-                         {sources, change.is_gradient ? scale : 1, change.limit});
+                         {sources, change.is_gradient ? scale : 1, change.limit}, context_.crew);
   };
   sweeper_.start({std::move(update.inputs), update_piece,
                   [this, &update](const auto& /*inputs*/) { finish(update); }});

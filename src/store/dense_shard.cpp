@@ -24,14 +24,19 @@ void DenseShard::reserve_state(const Tuning& tuning) {
 }
 
 void DenseShard::update(std::uint64_t piece, const kernels::Rule& rule,
-                        const kernels::Gradient& gradient) {
+                        const kernels::Gradient& gradient, Crew& crew) {
+  constexpr std::uint64_t kTask = 4096;
   const Range range = layout_.piece(piece);
   kernels::Parameters parameters{.weights = values_in(range).data()};
   for (std::size_t k = 0; k < slots_.size() && slots_.at(k).size() != 0; ++k) {
     parameters.slots.at(k) = &slots_.at(k).as<float>()[range.begin - layout_.range().begin];
   }
   auto& version = *reinterpret_cast<Version*>(memory_ + ShardLayout::version_offset(piece));
-  write_versioned(version, [&] { kernels::apply(rule, gradient, parameters, range.size()); });
+  const auto apply = [&](std::uint64_t task) {
+    const std::uint64_t first = task * kTask;
+    kernels::apply(rule, gradient, parameters, std::min(kTask, range.size() - first), first);
+  };
+  write_versioned(version, [&] { crew.run(divide_up(range.size(), kTask), std::cref(apply)); });
 }
 
 std::span<const float> DenseShard::values(std::uint64_t piece) const {

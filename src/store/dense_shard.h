@@ -7,6 +7,7 @@
 
 #include "kernels/cpu/kernels.h"
 #include "store/blocks.h"
+#include "store/crew.h"
 #include "store/pages.h"
 #include "store/spec.h"
 
@@ -26,7 +27,8 @@ class DenseShard {
   void reserve_state(const Tuning& tuning);
 
   /// Updates one piece. The gradient's sources point at that piece's first element.
-  void update(std::uint64_t piece, const kernels::Rule& rule, const kernels::Gradient& gradient);
+  void update(std::uint64_t piece, const kernels::Rule& rule, const kernels::Gradient& gradient,
+              Crew& crew);
 
   [[nodiscard]] std::span<const float> values(std::uint64_t piece) const;
 

@@ -30,49 +30,50 @@ void gate(Matrix& delta, const Matrix& units, float scale) {
   }
 }
 
-}  // namespace
-
-Mlp::Mlp(std::span<const std::size_t> widths)
-    : outputs_(widths.size() - 1), deltas_(widths.size() - 2) {
-  for (std::size_t i = 1; i < widths.size(); ++i) {
-    const auto inputs = static_cast<Eigen::Index>(widths[i - 1]);
-    const auto outputs = static_cast<Eigen::Index>(widths[i]);
-    layers_.push_back({Matrix::Zero(inputs, outputs), Eigen::RowVectorXf::Zero(outputs)});
-  }
+template <class Float>
+auto weight_of(const Layer<Float>& layer) {
+  return as_matrix(layer.weight, layer.weight.size() / layer.bias.size());
 }
 
-Matrix& Mlp::forward(const ConstMatrixView& inputs, const Dropout& dropout) {
+}  // namespace
+
+Matrix& Mlp::forward(Layers layers, const ConstMatrixView& inputs, const Dropout& dropout) {
+  outputs_.resize(layers.size());
   kept_scale_ = static_cast<float>(1 / (1 - dropout.rate));
-  for (std::size_t i = 0; i < layers_.size(); ++i) {
-    const Layer& layer = layers_[i];
+  for (std::size_t i = 0; i < layers.size(); ++i) {
+    const auto bias = as_matrix(layers[i].bias, 1);
     Matrix& out = outputs_[i];
-    out.resize(inputs.rows(), layer.weight.cols());
-    multiply(i == 0 ? inputs : ConstMatrixView(outputs_[i - 1]), layer.weight, out);
-    if (i + 1 == layers_.size()) {
-      out.rowwise() += layer.bias;
+    out.resize(inputs.rows(), bias.cols());
+    multiply(i == 0 ? inputs : ConstMatrixView(outputs_[i - 1]), weight_of(layers[i]), out);
+    if (i + 1 == layers.size()) {
+      out.rowwise() += bias.row(0);
       break;
     }
-    for (auto row : out.rowwise()) row = (row + layer.bias).cwiseMax(0.0F);
+    for (auto row : out.rowwise()) row = (row + bias.row(0)).cwiseMax(0.0F);
     if (dropout.rate > 0) drop_units(out, dropout, i, kept_scale_);
   }
   return outputs_.back();
 }
 
-void Mlp::backward(const ConstMatrixView& inputs, std::span<const Gradient> gradients) {
-  for (std::size_t i = layers_.size(); i-- > 0;) {
-    const Matrix& weight = layers_[i].weight;
-    const Matrix& delta = i + 1 == layers_.size() ? outputs_[i] : deltas_[i];
-    multiply_transposed_left(i == 0 ? inputs : ConstMatrixView(outputs_[i - 1]), delta,
-                             MatrixView(gradients[i].weight.data(), weight.rows(), weight.cols()));
-    Eigen::Map<Eigen::RowVectorXf> bias(gradients[i].bias.data(), weight.cols());
+void Mlp::backward(Layers layers, const ConstMatrixView& inputs,
+                   std::span<const Layer<float>> gradients) {
+  deltas_.resize(layers.size() - 1);
+  for (std::size_t i = layers.size(); i-- > 0;) {
+    multiply_transposed_left(i == 0 ? inputs : ConstMatrixView(outputs_[i - 1]), delta(i),
+                             weight_of(gradients[i]));
+    auto bias = as_matrix(gradients[i].bias, 1);
     bias.setZero();
-    for (const auto row : delta.rowwise()) bias += row;
+    for (const auto row : delta(i).rowwise()) bias.row(0) += row;
 
     if (i == 0) break;
-    deltas_[i - 1].resize(delta.rows(), weight.rows());
-    multiply_transposed_right(delta, weight, deltas_[i - 1]);
+    deltas_[i - 1].resizeLike(outputs_[i - 1]);
+    multiply_transposed_right(delta(i), weight_of(layers[i]), deltas_[i - 1]);
     gate(deltas_[i - 1], outputs_[i - 1], kept_scale_);
   }
+}
+
+void Mlp::input_gradient(Layers layers, Matrix& out) const {
+  multiply_transposed_right(delta(0), weight_of(layers[0]).bottomRows(out.cols()), out);
 }
 
 }  // namespace shardwell::train

@@ -16,34 +16,33 @@ struct Dropout {
   std::uint64_t first_sample = 0;  ///< The batch's place in the order of all training samples.
 };
 
-/// Fully connected layers with ReLU between them. It knows nothing of where its weights come from.
+/// A layer's parameters, or their gradients, in memory that belongs to someone else.
+template <class Float>
+struct Layer {
+  std::span<Float> weight;  ///< [inputs, outputs], for which the forward product is fastest.
+  std::span<Float> bias;
+};
+
+/// Fully connected layers with ReLU between them. It holds the activations of one batch.
 class Mlp {
  public:
-  struct Layer {
-    Matrix weight;  ///< [inputs, outputs]
-    Eigen::RowVectorXf bias;
-  };
-
-  /// Where a layer's gradients go.
-  struct Gradient {
-    std::span<float> weight;
-    std::span<float> bias;
-  };
-
-  /// `widths` runs from the inputs, over any hidden layers, to the outputs.
-  explicit Mlp(std::span<const std::size_t> widths);
-
-  [[nodiscard]] std::span<Layer> layers() { return layers_; }
-  [[nodiscard]] std::span<const Layer> layers() const { return layers_; }
+  using Layers = std::span<const Layer<const float>>;
 
   /// The outputs, a row per sample. Overwrite them with their gradient before `backward`.
-  Matrix& forward(const ConstMatrixView& inputs, const Dropout& dropout = {});
+  Matrix& forward(Layers layers, const ConstMatrixView& inputs, const Dropout& dropout = {});
 
-  /// Writes one gradient per layer, for the inputs of the last `forward`.
-  void backward(const ConstMatrixView& inputs, std::span<const Gradient> gradients);
+  /// Writes one gradient per layer, for the arguments of the last `forward`.
+  void backward(Layers layers, const ConstMatrixView& inputs,
+                std::span<const Layer<float>> gradients);
+
+  /// After `backward`: writes the gradient of the inputs' last `out.cols()` columns.
+  void input_gradient(Layers layers, Matrix& out) const;
 
  private:
-  std::vector<Layer> layers_;
+  [[nodiscard]] const Matrix& delta(std::size_t layer) const {
+    return layer + 1 == outputs_.size() ? outputs_[layer] : deltas_[layer];
+  }
+
   std::vector<Matrix> outputs_;  // Of each layer.
   std::vector<Matrix> deltas_;   // The gradient of each hidden layer's outputs.
   float kept_scale_ = 1;         // What dropout multiplied the kept units by.

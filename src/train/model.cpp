@@ -7,7 +7,7 @@
 namespace shardwell::train {
 
 Model::Model(Worker& worker, std::span<const std::size_t> widths, const TensorOptions& options)
-    : network_(widths), forecasts_(widths.size() - 1) {
+    : forecasts_(widths.size() - 1) {
   TensorOptions weight = options;
   TensorOptions bias = options;
   weight.init = Glorot{};
@@ -26,15 +26,13 @@ std::size_t Model::parameters() const {
 }
 
 void Model::pull() {
-  for (std::size_t i = 0; i < variables_.size(); ++i) {
-    variables_[i].weight.pull(network_.layers()[i].weight);
-    variables_[i].bias.pull(network_.layers()[i].bias);
-  }
+  layers_.clear();
+  for (const auto& [weight, bias] : variables_) layers_.push_back({weight.view(), bias.view()});
 }
 
 void Model::forecast() {
-  for (std::size_t i = 0; i < forecasts_.size(); ++i) {
-    forecasts_[i].advance(Buffer<float>(network_.layers()[i].weight).span());
+  for (std::size_t i = 0; i < layers_.size(); ++i) {
+    layers_[i].weight = forecasts_[i].advance(layers_[i].weight);
   }
 }
 
@@ -44,18 +42,18 @@ Tally Model::train(const data::Batch& batch, const Dropout& dropout, Step& step)
     gradients_.push_back({step.gradient(weight), step.gradient(bias)});
   }
   Tally tally;
-  cross_entropy(network_.forward(inputs_of(batch), dropout), batch.labels, tally);
-  network_.backward(inputs_of(batch), gradients_);
+  cross_entropy(network_.forward(layers_, inputs_of(batch), dropout), batch.labels, tally);
+  network_.backward(layers_, inputs_of(batch), gradients_);
   return tally;
 }
 
 void Model::evaluate(const data::Batch& batch, Tally& tally) {
-  cross_entropy(network_.forward(inputs_of(batch)), batch.labels, tally);
+  cross_entropy(network_.forward(layers_, inputs_of(batch)), batch.labels, tally);
 }
 
 ConstMatrixView Model::inputs_of(const data::Batch& batch) const {
   return Eigen::Map<const Matrix>(batch.features.data(), static_cast<Eigen::Index>(batch.size),
-                                  network_.layers().front().weight.rows());
+                                  variables_.front().weight.shape().extents().front());
 }
 
 // Weights are stored as [outputs, inputs], which is how torch.nn.Linear holds them.
@@ -70,10 +68,10 @@ void Model::save(const std::filesystem::path& path, float input_divisor) const {
                           {"shardwell_format", "1"},
                           {"model", "mlp"},
                           {"input_divisor", fmt::format("{}", input_divisor)}});
-  for (const Mlp::Layer& layer : network_.layers()) {
-    const Matrix transposed = layer.weight.transpose();
+  for (const auto& [weight, bias] : layers_) {
+    const Matrix transposed = as_matrix(weight, weight.size() / bias.size()).transpose();
     file.write(std::as_bytes(Buffer<const float>(transposed).span()));
-    file.write(std::as_bytes(Buffer<const float>(layer.bias).span()));
+    file.write(std::as_bytes(bias));
   }
   file.commit();
 }

@@ -45,7 +45,8 @@ class Model {
   Mlp network_;
   std::vector<Variables> variables_;  // By layer.
   std::vector<Forecast> forecasts_;   // By layer, of its weights.
-  std::vector<Mlp::Gradient> gradients_;
+  std::vector<Layer<const float>> layers_;
+  std::vector<Layer<float>> gradients_;
 };
 
 }  // namespace shardwell::train

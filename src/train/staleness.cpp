@@ -33,13 +33,15 @@ bool is_predictable(const Optimizer& optimizer) {
       optimizer);
 }
 
-void Forecast::advance(std::span<float> values) {
+std::span<const float> Forecast::advance(std::span<const float> pulled) {
   // One interval covers the delay. The second damps the swing, as Nesterov's look-ahead does.
   constexpr float kIntervals = 2;
-  if (last_.empty()) last_.assign(values.begin(), values.end());
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    values[i] += kIntervals * (values[i] - std::exchange(last_[i], values[i]));
+  if (last_.empty()) last_.assign(pulled.begin(), pulled.end());
+  ahead_.resize(pulled.size());
+  for (std::size_t i = 0; i < pulled.size(); ++i) {
+    ahead_[i] = pulled[i] + kIntervals * (pulled[i] - std::exchange(last_[i], pulled[i]));
   }
+  return ahead_;
 }
 
 }  // namespace shardwell::train

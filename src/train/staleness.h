@@ -2,8 +2,8 @@
 
 #include <cstdint>
 #include <span>
-#include <vector>
 
+#include "data/dataset.h"
 #include "shardwell/optimizer.h"
 #include "train/config.h"
 
@@ -20,14 +20,16 @@ namespace shardwell::train {
 /// Whether the optimizer moves steadily enough for a `Forecast` to help.
 [[nodiscard]] bool is_predictable(const Optimizer& optimizer);
 
-/// Moves a tensor's pulled values on along their path since this worker's last pull, so that a
-/// gradient is taken nearer to where it will be applied.
+/// Follows a tensor's path since this worker's last pull further on, so that a gradient is taken
+/// nearer to where it will be applied.
 class Forecast {
  public:
-  void advance(std::span<float> values);
+  /// The result lasts until the next call.
+  [[nodiscard]] std::span<const float> advance(std::span<const float> pulled);
 
  private:
-  std::vector<float> last_;
+  data::Floats last_;
+  data::Floats ahead_;
 };
 
 }  // namespace shardwell::train

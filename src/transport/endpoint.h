@@ -31,8 +31,9 @@ struct Wiring {
   std::span<std::byte> window{};
   Doorbell* doorbell = nullptr;  ///< Null if no other process can ring.
   Getter* getter = nullptr;
-  bool calls_mpi = false;  ///< Then news does not ring the bell, and the rank must poll.
-  bool crowded = false;    ///< Whether the ranks of this host outnumber their cores.
+  bool calls_mpi = false;    ///< Then news does not ring the bell, and the rank must poll.
+  bool crowded = false;      ///< Whether the ranks of this host outnumber their cores.
+  std::vector<int> cores{};  ///< Over which a dedicated ps may spread its work.
 };
 
 /// The real port: sends each message through the channel that reaches its rank.
@@ -59,6 +60,7 @@ class Endpoint final : public wire::Port {
   [[nodiscard]] std::string_view name() const { return wiring_.name; }
   [[nodiscard]] bool calls_mpi() const { return wiring_.calls_mpi; }
   [[nodiscard]] bool is_crowded() const { return wiring_.crowded; }
+  [[nodiscard]] std::span<const int> cores() const { return wiring_.cores; }
   [[nodiscard]] Doorbell& doorbell() const { return *wiring_.doorbell; }
 
  private:

@@ -1,12 +1,11 @@
 #include <fmt/format.h>
-#include <sched.h>
 
 #include <chrono>
 #include <cstdlib>
-#include <cstring>
 #include <numeric>
 #include <thread>
 
+#include "transport/cores.h"
 #include "transport/mailbox_channel.h"
 #include "transport/mpi_calls.h"
 #include "transport/mpi_channel.h"
@@ -43,15 +42,6 @@ bool start_mpi(Transport transport) {
   int provided = 0;  // One lock guards all our calls, and pt2pt refuses MPI_THREAD_MULTIPLE.
   check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided), "MPI_Init_thread");
   return true;
-}
-
-/// Collective: how many cores the ranks of a host may run on, between them.
-int cores_of(MPI_Comm host) {
-  cpu_set_t cores{};
-  if (sched_getaffinity(0, sizeof cores, &cores) != 0) std::memset(&cores, 0xFF, sizeof cores);
-  check(MPI_Allreduce(MPI_IN_PLACE, &cores, sizeof cores, MPI_BYTE, MPI_BOR, host),
-        "MPI_Allreduce");
-  return CPU_COUNT(&cores);
 }
 
 class MpiWorld final : public World {
@@ -120,7 +110,8 @@ class MpiWorld final : public World {
     if (transport != Transport::two_sided) open_windows(transport, window_bytes);
     wiring.name = !shared_ ? "two-sided" : (is_one_host() || remote_) ? "one-sided" : "mixed";
     wiring.getter = remote_.get();
-    wiring.crowded = cores_of(host_) < std::ssize(neighbours_);
+    wiring.crowded = is_crowded(host_);
+    wiring.cores = share_of_cores(host_, roster.role(rank_) == Role::ps);
     wiring.calls_mpi = !shared_ || !is_one_host();
     if (wiring.calls_mpi) {
       wiring.channels.push_back(std::make_unique<MpiChannel>(comm_));

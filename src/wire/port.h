@@ -6,6 +6,7 @@
 #include <span>
 #include <string_view>
 
+#include "store/crew.h"
 #include "wire/messages.h"
 #include "wire/roster.h"
 #include "wire/settings.h"
@@ -59,6 +60,7 @@ struct Context {
   const Roster& roster;
   const Settings& settings;
   Rank self;
+  store::Crew& crew;
 
   void reply(WorkerIndex worker, Ticket ticket, Reply::Body body) const {
     port.send(roster.workers().at(worker), Reply{ticket, std::move(body)});

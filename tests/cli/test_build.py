@@ -26,7 +26,9 @@ def test_the_readmes_program_builds_on_the_installed_package_and_runs(tmp_path):
         "add_executable(fit main.cpp)\n"
         "target_link_libraries(fit shardwell::shardwell)\n"
     )
-    succeed("cmake", "-G", "Ninja", "-B", "b", f"-DCMAKE_PREFIX_PATH={tmp_path}/prefix", cwd=tmp_path)
+    succeed(
+        "cmake", "-G", "Ninja", "-B", "b", f"-DCMAKE_PREFIX_PATH={tmp_path}/prefix", cwd=tmp_path
+    )
     succeed("cmake", "--build", "b", cwd=tmp_path)
     assert float(succeed(tmp_path / "b/fit", ranks=3).stdout) == pytest.approx(0.5, abs=1e-3)
     assert succeed(tmp_path / "prefix/bin/shardwell", "--version").stdout.startswith("shardwell")

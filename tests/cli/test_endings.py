@@ -11,7 +11,9 @@ TELL_STATUS = ["sh", "-c", '"$@"; echo "status $?"', "sh"]
 
 
 def statuses(*command, **options):
-    return [int(line.split()[1]) for line in run(*TELL_STATUS, *command, **options).stdout.splitlines()]
+    return [
+        int(line.split()[1]) for line in run(*TELL_STATUS, *command, **options).stdout.splitlines()
+    ]
 
 
 @pytest.mark.parametrize("ps", ["1", "2", "colocated"])

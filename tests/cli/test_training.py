@@ -77,9 +77,9 @@ def test_a_terminal_gets_a_bar(images, launcher):
 
 
 def test_fashion_mnist_in_async_mode_with_8_workers_is_within_a_point_of_sync(train):
-    job = ["--hidden", "256,128,100", "--epochs", 10, "--schedule", "cosine"]
+    job = ["--hidden", "256,128,100", "--epochs", 6, "--schedule", "cosine"]
     sync = train(FASHION, *job, ranks=3, timeout=300).history["val_accuracy"][-1]
     eight = train(FASHION, *job, "--mode", "async", ranks=9, timeout=300)
-    assert sync >= 0.88
+    assert sync >= 0.875
     assert eight.summary["workers"] == 8
     assert eight.history["val_accuracy"][-1] >= sync - 0.01

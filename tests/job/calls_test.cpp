@@ -35,6 +35,19 @@ TEST_P(Calls, OverlappedCallsKeepProgramOrder) {
   });
 }
 
+TEST_P(Calls, AViewHoldsStillUntilTheNextCommit) {
+  job([](Worker& worker) {
+    const Tensor w = worker.tensor("w", {3000}, {.optimizer = Sgd{.lr = 1}});
+    for (int done = 0; done < 20; ++done) {
+      const std::span<const float> values = w.view();
+      Step step = worker.step(1);
+      step.push(w, std::vector(w.size(), -1.0F));
+      EXPECT_THAT(std::vector(values.begin(), values.end()), all_near(static_cast<float>(done)));
+      step.commit_async();
+    }
+  });
+}
+
 TEST_P(Calls, PushesAddUpAndADroppedStepHasNoEffect) {
   job([](Worker& worker) {
     const Tensor w = worker.tensor("w", {500}, {.optimizer = Sgd{.lr = 1}});

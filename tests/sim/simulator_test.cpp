@@ -28,7 +28,7 @@ class Simulation {
             [this](wire::Rank rank) { wake(rank); }),
         ranks_(roster_.size()) {
     for (wire::Rank rank = 0; rank < roster_.size(); ++rank) {
-      const wire::Context context{network_.port(rank), roster_, scenario_.settings, rank};
+      const wire::Context context{network_.port(rank), roster_, scenario_.settings, rank, crew_};
       Process& process = ranks_[rank];
       if (roster_.role(rank) != Role::worker) process.server.emplace(context);
       if (roster_.role(rank) != Role::ps) {
@@ -104,6 +104,7 @@ class Simulation {
     }
   }
 
+  store::Crew crew_;
   Scenario scenario_;
   wire::Roster roster_;
   Referee referee_;

@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include <deque>
 #include <numeric>
 
 #include "data/shuffle.h"
@@ -22,29 +23,29 @@ class MlpGradients : public ::testing::TestWithParam<double> {};
 
 TEST_P(MlpGradients, MatchFiniteDifferences) {
   Random random(2);
-  train::Mlp network(std::vector<std::size_t>{5, 7, 6, 3});
+  const std::vector<std::size_t> widths{5, 7, 6, 3};
+  std::deque<std::vector<float>> parameters;
+  std::deque<std::vector<float>> analytic;
+  std::vector<train::Layer<const float>> layers;
+  std::vector<train::Layer<float>> gradients;
+  for (std::size_t i = 1; i < widths.size(); ++i) {
+    const std::size_t size = widths[i - 1] * widths[i];
+    layers.push_back({parameters.emplace_back(random.floats(size)),
+                      parameters.emplace_back(random.floats(widths[i]))});
+    gradients.push_back(
+        {analytic.emplace_back(size, 99.0F), analytic.emplace_back(widths[i], 99.0F)});
+  }
   Matrix inputs(4, 5);
   randomize(inputs, random);
   const std::vector<float> labels{0, 2, 1, 2};
+  train::Mlp network;
   const auto loss = [&] {
     train::Tally tally;
-    train::cross_entropy(network.forward(inputs, {GetParam(), 1, 10}), labels, tally);
+    train::cross_entropy(network.forward(layers, inputs, {GetParam(), 1, 10}), labels, tally);
     return tally.loss / tally.samples;
   };
-
-  std::vector<std::span<float>> parameters;
-  std::vector<std::vector<float>> analytic;
-  std::vector<train::Mlp::Gradient> gradients;
-  for (auto& [weight, bias] : network.layers()) {
-    for (const Buffer<float> values : {Buffer<float>(weight), Buffer<float>(bias)}) {
-      randomize(values, random);
-      parameters.push_back(values.span());
-      analytic.emplace_back(values.size(), 99.0F);
-    }
-    gradients.push_back({analytic[analytic.size() - 2], analytic.back()});
-  }
   const double here = loss();
-  network.backward(inputs, gradients);
+  network.backward(layers, inputs, gradients);
 
   constexpr float kStep = 1e-3F;
   for (std::size_t p = 0; p < parameters.size(); ++p) {
@@ -65,13 +66,14 @@ TEST_P(MlpGradients, MatchFiniteDifferences) {
 INSTANTIATE_TEST_SUITE_P(Dropout, MlpGradients, ::testing::Values(0.0, 0.3));
 
 TEST(Mlp, DropoutKeepsTheMeanAndFollowsTheSampleNotTheBatch) {
-  train::Mlp network(std::vector<std::size_t>{1, 2000, 1});
-  network.layers()[0].weight.setOnes();
-  network.layers()[1].weight.setOnes();
-  const Matrix whole = network.forward(Matrix::Ones(4, 1), {0.5, 9, 100});
+  const std::vector<float> ones(2000, 1);
+  const std::vector<float> zeros(2000);
+  const std::vector<train::Layer<const float>> layers{{ones, zeros}, {ones, {zeros.data(), 1}}};
+  train::Mlp network;
+  const Matrix whole = network.forward(layers, Matrix::Ones(4, 1), {0.5, 9, 100});
   EXPECT_NEAR(whole.mean(), 2000, 100);
   EXPECT_NE(whole(0), whole(1));
-  EXPECT_EQ(network.forward(Matrix::Ones(2, 1), {0.5, 9, 102}), whole.bottomRows(2));
+  EXPECT_EQ(network.forward(layers, Matrix::Ones(2, 1), {0.5, 9, 102}), whole.bottomRows(2));
 }
 
 TEST(CrossEntropy, SurvivesHugeLogits) {

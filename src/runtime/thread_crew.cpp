@@ -1,0 +1,80 @@
+#include "runtime/thread_crew.h"
+
+#include <sched.h>
+
+#include <chrono>
+
+namespace shardwell::runtime {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+constexpr auto kListener = transport::Doorbell::Listener::background;
+constexpr auto kSpin = 25us;  // Bridges the gap between the pieces of one update.
+
+}  // namespace
+
+ThreadCrew::ThreadCrew(std::span<const int> cores) {
+  if (cores.size() < 2) return;
+  for (const int core : cores) {
+    Helper& helper = helpers_.emplace_back();
+    helper.core = core;
+    helper.thread = std::thread([this, &helper] { help(helper); });
+  }
+}
+
+ThreadCrew::~ThreadCrew() {
+  stops_ = true;
+  for (Helper& helper : helpers_) {
+    helper.bell.ring();
+    helper.thread.join();
+  }
+}
+
+void ThreadCrew::run(std::size_t count, const Task& task) {
+  if (count < 2 || helpers_.empty()) return Crew::run(count, task);
+  task_ = &task;
+  unfinished_ = count;
+  unclaimed_ = count;
+
+  const int own_core = sched_getcpu();
+  std::size_t wanted = std::min(count, helpers_.size()) - 1;
+  for (auto helper = helpers_.begin(); wanted > 0; ++helper) {
+    if (helper->core == own_core) continue;
+    helper->bell.ring();
+    --wanted;
+  }
+  work();
+  for (const auto start = Clock::now(); unfinished_ > 0;) {
+    if (Clock::now() - start > 10 * kSpin)
+      std::this_thread::yield();  // A helper has lost its core.
+  }
+}
+
+bool ThreadCrew::work() {
+  bool worked = false;
+  for (std::size_t left = unclaimed_; left > 0;) {
+    if (!unclaimed_.compare_exchange_weak(left, left - 1)) continue;
+    (*task_)(--left);
+    --unfinished_;
+    worked = true;
+  }
+  return worked;
+}
+
+void ThreadCrew::help(Helper& helper) {
+  cpu_set_t core{};
+  CPU_SET(static_cast<std::size_t>(helper.core), &core);
+  sched_setaffinity(0, sizeof core, &core);  // If it fails, the helper is only less well placed.
+  while (!stops_) {
+    for (auto until = Clock::now() + kSpin; Clock::now() < until;) {
+      if (work()) until = Clock::now() + kSpin;
+    }
+    const std::uint32_t token = helper.bell.listen(kListener);
+    if (unclaimed_ == 0 && !stops_) helper.bell.sleep(kListener, token, 1h);
+    helper.bell.stop_listening(kListener);
+  }
+}
+
+}  // namespace shardwell::runtime

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <span>
+#include <thread>
+
+#include "store/crew.h"
+#include "transport/doorbell.h"
+
+namespace shardwell::runtime {
+
+/// Spreads a ps's work over cores whose workers are waiting for it.
+///
+/// A waiting worker yields rather than sleeps, so the kernel sees no idle core, and would often run
+/// a helper on its waker's. Each helper is therefore tied to a core. The caller takes tasks too,
+/// and never waits for a helper to wake.
+class ThreadCrew final : public store::Crew {
+ public:
+  /// Uses as many cores at once as are listed.
+  explicit ThreadCrew(std::span<const int> cores);
+  ThreadCrew(const ThreadCrew&) = delete;
+  ThreadCrew& operator=(const ThreadCrew&) = delete;
+  ThreadCrew(ThreadCrew&&) = delete;
+  ThreadCrew& operator=(ThreadCrew&&) = delete;
+  ~ThreadCrew() override;
+
+  void run(std::size_t count, const Task& task) override;
+
+ private:
+  struct Helper {
+    transport::Doorbell bell;
+    int core = 0;
+    std::thread thread;
+  };
+
+  /// Runs tasks until none is unclaimed. False if none was.
+  bool work();
+  void help(Helper& helper);
+
+  std::deque<Helper> helpers_;
+  const Task* task_ = nullptr;  // Holds still while a claimed task is unfinished.
+  std::atomic<std::size_t> unclaimed_ = 0;
+  std::atomic<std::size_t> unfinished_ = 0;
+  std::atomic<bool> stops_ = false;
+};
+
+}  // namespace shardwell::runtime

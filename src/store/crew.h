@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+
+namespace shardwell::store {
+
+/// Runs independent tasks. This one does them itself; the runtime's shares them among cores.
+class Crew {
+ public:
+  using Task = std::function<void(std::size_t index)>;
+
+  Crew() = default;
+  Crew(const Crew&) = delete;
+  Crew& operator=(const Crew&) = delete;
+  Crew(Crew&&) = delete;
+  Crew& operator=(Crew&&) = delete;
+  virtual ~Crew() = default;
+
+  /// Calls `task`, which must not throw, for each index below `count`. Returns when all have ended.
+  virtual void run(std::size_t count, const Task& task) {
+    for (std::size_t index = 0; index < count; ++index) task(index);
+  }
+};
+
+}  // namespace shardwell::store

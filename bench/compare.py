@@ -46,6 +46,7 @@ JOBS: dict[str, dict[str, Contender]] = {
         "2 workers, colocated": partial(train_dense, 2, "colocated"),
         "compute floor": partial(benchmark, "dense_floor", 2),
     },
+    "sparse": {"2 workers, 1 ps": partial(benchmark, "sparse", 3)},
 }
 
 

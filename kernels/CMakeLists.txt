@@ -1,1 +1,3 @@
-shardwell_room(kernels SOURCES cpu/kernels.cpp cpu/denormals.cpp LIBRARIES shardwell_highway)
+shardwell_room(kernels
+  SOURCES cpu/denormals.cpp cpu/kernels.cpp cpu/rows.cpp
+  LIBRARIES shardwell_highway)

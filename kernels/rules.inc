@@ -89,17 +89,36 @@ SHARDWELL_RULE void update(const FtrlRule& rule, V g, V& w, V* s) {
   w = choose(magnitude(z) > l1, (copy_sign(l1, z) - z) / curvature, zero);
 }
 
+// Row-wise Adagrad is SGD at a rate of the row's own. `rowwise_rate` takes the row's mean of
+// `rowwise_square`.
+template <class V>
+SHARDWELL_RULE V rowwise_square(const AdagradRule& rule, V g, V w) {
+  g = g + splat<V>(rule.weight_decay) * w;
+  return g * g;
+}
+
+template <class V>
+SHARDWELL_RULE V rowwise_rate(const AdagradRule& rule, V mean_square, V& squares) {
+  const V total = squares + mean_square;
+  const auto finite = total - total == splat<V>(0.0F);
+  squares = choose(finite, total, squares);
+  return splat<V>(rule.lr) / (square_root(total) + splat<V>(rule.eps));
+}
+
+template <class V>
+SHARDWELL_RULE V bounded(float scale, float limit, V g) {
+  g = g * splat<V>(scale);
+  return choose(magnitude(g) > splat<V>(limit), copy_sign(splat<V>(limit), g), g);
+}
+
 /// Scales and clamps the gradient, then updates. Where a result is not finite, the weight and its
 /// state stay as they were.
 template <class Rule, class V>
 SHARDWELL_RULE void guarded_update(const Rule& rule, float scale, float limit, V g, V& w, V* s) {
-  g = g * splat<V>(scale);
-  g = choose(magnitude(g) > splat<V>(limit), copy_sign(splat<V>(limit), g), g);
-
   V new_w = w;
   V new_s[kMaxSlots];
   for (int i = 0; i < Rule::kSlots; ++i) new_s[i] = s[i];
-  update(rule, g, new_w, new_s);
+  update(rule, bounded(scale, limit, g), new_w, new_s);
 
   V total = new_w;  // Infinity and NaN survive any sum.
   for (int i = 0; i < Rule::kSlots; ++i) total = total + new_s[i];

@@ -5,7 +5,8 @@
 #include "shardwell/buffer.h"
 
 // A random rule gives each element a value that depends on `Options::seed`, the variable's name
-// and the element's position alone, so it is the same in every layout and on every CPU.
+// and the element's position (in a table, also the id) alone, so it is the same in every layout and
+// on every CPU.
 
 namespace shardwell {
 

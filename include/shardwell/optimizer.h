@@ -81,8 +81,19 @@ struct Ftrl {
   friend bool operator==(const Ftrl&, const Ftrl&) = default;
 };
 
+/// For tables: Adagrad on the mean square of a row's gradient. Keeps one float per row.
+struct RowwiseAdagrad {
+  double lr = 0.01;
+  double lr_decay = 0;
+  double weight_decay = 0;
+  double initial_accumulator = 0;
+  double eps = 1e-10;
+  friend bool operator==(const RowwiseAdagrad&, const RowwiseAdagrad&) = default;
+};
+
 /// The rule that a ps applies to a variable. Later releases append more.
-using Optimizer = std::variant<NoOptimizer, Sgd, Momentum, Adam, AdamW, Adagrad, RmsProp, Ftrl>;
+using Optimizer =
+    std::variant<NoOptimizer, Sgd, Momentum, Adam, AdamW, Adagrad, RmsProp, Ftrl, RowwiseAdagrad>;
 
 /// The rate stays as it is.
 struct NoDecay {

@@ -69,6 +69,9 @@ struct Options {
   /// one host its share of half the free shared memory, on several at most 256 MiB, because a
   /// network card may pin all of it.
   std::optional<std::size_t> window_bytes{};
+  /// What each ps may hold in variables; a table does not grow past it. Unset: the ps ranks of a
+  /// host share three quarters of what it, and their cgroup, have free at the start.
+  std::optional<std::size_t> memory_limit{};
 };
 
 /// The words used by flags and environment variables. A parser throws a usage error that lists

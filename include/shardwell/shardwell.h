@@ -12,6 +12,7 @@
 #include "shardwell/optimizer.h"
 #include "shardwell/options.h"
 #include "shardwell/step.h"
+#include "shardwell/table.h"
 #include "shardwell/tensor.h"
 #include "shardwell/version.h"
 #include "shardwell/worker.h"

@@ -7,6 +7,7 @@
 
 #include "shardwell/buffer.h"
 #include "shardwell/handle.h"
+#include "shardwell/table.h"
 #include "shardwell/tensor.h"
 
 namespace shardwell {
@@ -74,9 +75,20 @@ class [[nodiscard]] Step {
   /// Adds to a tensor that has no optimizer. What several workers add is summed, not averaged.
   void add(const Tensor& tensor, Buffer<const float> values);
 
-  /// Sets the rate that the tensor's schedule multiplies, from this step on, even if the step is
+  /// The same for a table, with a row for each id. The rows of an id that comes several times, in
+  /// one call or in many, are summed, and the optimizer is applied to it once.
+  void push(const Table& table, Ids ids, Buffer<const float> gradients);
+  Handle push_async(const Table& table, Ids ids, Buffer<const float> gradients);
+  void add(const Table& table, Ids ids, Buffer<const float> rows);
+
+  /// Replaces rows. For each id the lowest worker's last row wins, over other workers' gradients
+  /// too.
+  void assign(const Table& table, Ids ids, Buffer<const float> rows);
+
+  /// Sets the rate that the variable's schedule multiplies, from this step on, even if the step is
   /// rejected. Of several workers in a sync step the lowest wins.
   void set_learning_rate(const Tensor& tensor, double lr);
+  void set_learning_rate(const Table& table, double lr);
 
   /// The same for every variable with an optimizer that this worker has declared.
   void set_learning_rate(double lr);

@@ -17,7 +17,7 @@
 namespace shardwell {
 
 namespace client {
-struct DenseVariable;
+struct Variable;
 }
 
 /// The extents of a tensor, such as `{784, 10}`. `{}` is a single number.
@@ -68,10 +68,10 @@ class Tensor {
 
  private:
   friend struct runtime::Access;
-  Tensor(std::shared_ptr<runtime::Node> node, client::DenseVariable* variable);
+  Tensor(std::shared_ptr<runtime::Node> node, client::Variable* variable);
 
   std::shared_ptr<runtime::Node> node_;
-  client::DenseVariable* variable_;
+  client::Variable* variable_;
 };
 
 }  // namespace shardwell

@@ -13,6 +13,7 @@
 #include "shardwell/counter.h"
 #include "shardwell/options.h"
 #include "shardwell/step.h"
+#include "shardwell/table.h"
 #include "shardwell/tensor.h"
 
 namespace shardwell {
@@ -22,7 +23,7 @@ enum class Reduction : std::uint8_t { sum, min, max };
 
 /// What one ps holds and has moved.
 struct ShardStats {
-  std::uint64_t bytes = 0;      ///< Parameters and optimizer state.
+  std::uint64_t bytes = 0;      ///< Parameters, optimizer state and tables' indexes.
   std::uint64_t rows = 0;       ///< Of tables.
   std::uint64_t bytes_in = 0;   ///< Gradients and values that it took.
   std::uint64_t bytes_out = 0;  ///< Pulled from it, up to each worker's last commit or `shards`.
@@ -63,6 +64,10 @@ class Worker {
   /// mode only a tensor that starts from `Values` does.
   [[nodiscard]] Tensor tensor(std::string_view name, const Shape& shape,
                               const TensorOptions& options = {});
+
+  /// Declares a table whose rows have `width` floats, by the same rules.
+  [[nodiscard]] Table table(std::string_view name, std::size_t width,
+                            const TableOptions& options = {});
 
   /// Opens a step whose gradients are means over `samples` samples. One can be open at a time.
   Step step(std::size_t samples);

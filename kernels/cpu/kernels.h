@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <limits>
 #include <span>
 
@@ -45,5 +46,29 @@ void sum(std::span<const Source> sources, std::span<float> out);
 
 /// The largest absolute value, or NaN if there is one.
 [[nodiscard]] float largest_magnitude(std::span<const float> values);
+
+// Rows have `width` floats. Group g of a list is its entries [starts[g], starts[g + 1]), and is
+// not empty.
+
+/// Copies the rows to `out`, one after the other. A row may already be in its place.
+void gather_rows(std::span<const float* const> rows, std::size_t width, float* out);
+
+/// Copies row g to each row of `out` that group g of `places` names.
+void scatter_rows(const float* rows, std::span<const std::uint32_t> starts,
+                  const std::uint32_t* places, std::size_t width, float* out);
+
+/// Writes a row for each group of `sources`: their weighted sum, taken in order.
+void sum_rows(std::span<const Source> sources, std::span<const std::uint32_t> starts,
+              std::size_t width, float* out);
+
+/// A row, which its slots of state follow, and its gradient.
+struct RowUpdate {
+  float* row = nullptr;
+  const float* gradient = nullptr;
+};
+
+/// Scales, clamps and applies each gradient. `rowwise` makes Adagrad keep one float for a row.
+void apply_rows(const Rule& rule, bool rowwise, float scale, float limit,
+                std::span<const RowUpdate> rows, std::size_t width);
 
 }  // namespace shardwell::kernels

@@ -22,12 +22,12 @@ std::shared_ptr<DeclareOperation> Client::declare(store::VariableSpec spec,
   return submit<DeclareOperation>(variables_, std::move(spec), values);
 }
 
-std::shared_ptr<Operation> Client::pull(const DenseVariable& variable, std::span<float> values) {
+std::shared_ptr<Operation> Client::pull(const Variable& variable, std::span<float> values) {
   check_size(variable, values.size());
   return submit<PullOperation>(variable, values);
 }
 
-std::optional<std::span<const float>> Client::values_in_place(const DenseVariable& variable) {
+std::optional<std::span<const float>> Client::values_in_place(const Variable& variable) {
   if (variable.shards.size() != 1 || !link_.holds_steps()) return std::nullopt;
   const auto& [ps, layout, address] = variable.shards.front();
   const std::byte* shard =
@@ -37,6 +37,16 @@ std::optional<std::span<const float>> Client::values_in_place(const DenseVariabl
   return std::span(reinterpret_cast<const float*>(shard + layout.value_offset(0)), variable.size);
 }
 
+std::shared_ptr<Operation> Client::pull(const Variable& table, std::span<const std::uint64_t> ids,
+                                        bool as_new, std::span<float> rows) {
+  check_rows(table, ids.size(), rows.size());
+  return submit<PullRowsOperation>(table, grouper_.group(ids), as_new, rows);
+}
+
+std::shared_ptr<ScanOperation> Client::scan(const Variable& table, ScanOperation::Cursor cursor) {
+  return submit<ScanOperation>(table, cursor);
+}
+
 void Client::open_step(std::uint64_t samples) {
   constexpr std::uint64_t kMostSamples = std::uint64_t{1} << 40U;  // Catches a negative count.
   if (draft_) refuse("opened a step while another is open. Commit or destroy that one first");
@@ -44,14 +54,24 @@ void Client::open_step(std::uint64_t samples) {
   draft_.emplace().samples = samples;
 }
 
-std::shared_ptr<Operation> Client::push(DenseVariable& variable, wire::PushKind kind,
+std::shared_ptr<Operation> Client::push(Variable& variable, wire::PushKind kind,
                                         std::span<const float> values) {
   check_size(variable, values.size());
   const bool adds = kind != wire::PushKind::assign && draft_->pushes.contains(variable.id);
   return submit<StageOperation>(stage(variable, kind), values, adds);
 }
 
-std::span<float> Client::lend_gradient(DenseVariable& variable) {
+std::shared_ptr<Operation> Client::push(const Variable& table, wire::PushKind kind,
+                                        std::span<const std::uint64_t> ids,
+                                        std::span<const float> rows) {
+  check_rows(table, ids.size(), rows.size());
+  auto groups = grouper_.group(ids);
+  auto staged = stage(draft_->row_pushes, table, kind,
+                      [&] { return std::make_shared<StagedRows>(table, kind); });
+  return submit<StageRowsOperation>(std::move(staged), std::move(groups), rows);
+}
+
+std::span<float> Client::lend_gradient(Variable& variable) {
   const auto earlier = draft_->pushes.find(variable.id);
   if (earlier != draft_->pushes.end() && !earlier->second->is_lent()) {
     refuse(fmt::format("asked for the gradient buffer of \"{}\" after a push to it in this step",
@@ -62,7 +82,14 @@ std::span<float> Client::lend_gradient(DenseVariable& variable) {
   return staged->values();
 }
 
-std::shared_ptr<Staged> Client::stage(DenseVariable& variable, wire::PushKind kind) {
+std::shared_ptr<Staged> Client::stage(Variable& variable, wire::PushKind kind) {
+  return stage(draft_->pushes, variable, kind,
+               [&] { return std::make_shared<Staged>(link_.context.port, variable, kind); });
+}
+
+template <class T, class Make>
+std::shared_ptr<T> Client::stage(std::map<wire::VariableId, std::shared_ptr<T>>& pushes,
+                                 const Variable& variable, wire::PushKind kind, Make make) {
   if (kind == wire::PushKind::gradient && !variable.has_optimizer) {
     refuse(
         fmt::format("pushed a gradient to \"{}\", which has no optimizer. Declare it with one, "
@@ -73,18 +100,15 @@ std::shared_ptr<Staged> Client::stage(DenseVariable& variable, wire::PushKind ki
     refuse(fmt::format("added to \"{}\", which has an optimizer. Push a gradient, or use assign",
                        variable.name));
   }
-  auto staged = draft_->pushes.find(variable.id);
-  if (staged == draft_->pushes.end()) {
-    auto fresh = std::make_shared<Staged>(link_.context.port, variable, kind);
-    staged = draft_->pushes.emplace(variable.id, std::move(fresh)).first;
-  }
-  if (staged->second->push().kind != kind) {
+  auto staged = pushes.find(variable.id);
+  if (staged == pushes.end()) staged = pushes.emplace(variable.id, make()).first;
+  if (staged->second->kind() != kind) {
     refuse(fmt::format("both assigned and updated \"{}\" in one step", variable.name));
   }
   return staged->second;
 }
 
-void Client::set_learning_rate(const DenseVariable* variable, double lr) {
+void Client::set_learning_rate(const Variable* variable, double lr) {
   store::check_learning_rate(lr);
   if (variable == nullptr) {
     for (const auto& [id, each] : variables_) {
@@ -118,7 +142,9 @@ std::shared_ptr<CountOperation> Client::count(std::string name, std::int64_t amo
   return submit<CountOperation>(wire::Count{std::move(name), amount});
 }
 
-std::shared_ptr<ReportOperation> Client::report() { return submit<ReportOperation>(); }
+std::shared_ptr<ReportOperation> Client::report(std::optional<wire::VariableId> only) {
+  return submit<ReportOperation>(only);
+}
 
 std::shared_ptr<Operation> Client::sit_out() { return submit<WithdrawOperation>(wire::SitOut{}); }
 
@@ -161,7 +187,17 @@ void Client::receive(wire::Rank from, const wire::Reply& reply) {
   entry->second->receive(link_, link_.context.roster.ps_at(from), reply.body);
 }
 
-void Client::check_size(const DenseVariable& variable, std::size_t size) const {
+void Client::check_rows(const Variable& table, std::size_t ids, std::size_t size) const {
+  constexpr std::size_t kMostIds = std::size_t{1} << 30U;
+  if (ids > kMostIds)
+    refuse(fmt::format("passed {} ids for \"{}\", and one call takes 2^30", ids, table.name));
+  if (size != ids * table.size) {
+    refuse(fmt::format("passed a buffer of {} floats for {} ids of \"{}\", whose rows have {}",
+                       size, ids, table.name, table.size));
+  }
+}
+
+void Client::check_size(const Variable& variable, std::size_t size) const {
   if (size != variable.size) {
     refuse(fmt::format("passed a buffer of {} floats for \"{}\", whose shape {} has {}", size,
                        variable.name, store::describe(variable.shape.extents()), variable.size));

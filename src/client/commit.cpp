@@ -7,10 +7,13 @@ namespace shardwell::client {
 
 void CommitOperation::start(Link& link) {
   if (draft_.samples == 0) {  // A mean over nothing has no weight, and may well be NaN.
-    std::erase_if(draft_.pushes, [](const auto& entry) {
-      return entry.second->push().kind == wire::PushKind::gradient;
-    });
+    const auto is_gradient = [](const auto& entry) {
+      return entry.second->kind() == wire::PushKind::gradient;
+    };
+    std::erase_if(draft_.pushes, is_gradient);
+    std::erase_if(draft_.row_pushes, is_gradient);
   }
+  for (const auto& [id, staged] : draft_.row_pushes) staged->seal(link);
   wire::Commit common{.samples = draft_.samples, .fault = find_fault(link)};
   for (const auto& [variable, lr] : draft_.rates) common.rates.push_back({variable, lr});
 
@@ -22,6 +25,9 @@ void CommitOperation::start(Link& link) {
   }
   link.sits_out = false;
   for (wire::PsIndex ps = 0; ps < link.ps_count(); ++ps) {
+    for (const auto& [id, staged] : draft_.row_pushes) {
+      commits[ps].row_pushes.push_back(staged->push(link.keys_of(ps)));
+    }
     commits[ps].bytes_read = std::exchange(link.bytes_read[ps], 0);
     link.send(ps, ticket(), std::move(commits[ps]));
   }
@@ -30,6 +36,13 @@ void CommitOperation::start(Link& link) {
 void CommitOperation::receive(Link& link, wire::PsIndex from, const wire::Reply::Body& reply) {
   if (const auto* fetch = std::get_if<wire::Fetch>(&reply)) {
     return answer_fetch(link, from, ticket(), *fetch, draft_.pushes.at(fetch->variable)->values());
+  }
+  if (const auto* fetch = std::get_if<wire::FetchRows>(&reply)) {
+    const StagedRows& staged = *draft_.row_pushes.at(fetch->variable);
+    const store::Rows rows = staged.rows().slice(fetch->keys, staged.width());
+    return link.send(
+        from, ticket(),
+        wire::RowChunk{fetch->slice, fetch->part, rows.keys, rows.sightings, rows.values});
   }
   result_ = expect<wire::Applied>(reply).result;
   if (++applied_ == link.ps_count()) {
@@ -40,6 +53,9 @@ void CommitOperation::receive(Link& link, wire::PsIndex from, const wire::Reply:
 
 std::string CommitOperation::find_fault(const Link& link) const {
   for (const auto& [id, staged] : draft_.pushes) {
+    if (const auto fault = staged->fault()) return link.describe() + " " + *fault;
+  }
+  for (const auto& [id, staged] : draft_.row_pushes) {
     if (const auto fault = staged->fault()) return link.describe() + " " + *fault;
   }
   return {};

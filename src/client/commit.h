@@ -6,6 +6,7 @@
 
 #include "client/operation.h"
 #include "client/staged.h"
+#include "client/staged_rows.h"
 
 namespace shardwell::client {
 
@@ -13,6 +14,7 @@ namespace shardwell::client {
 struct Draft {
   std::uint64_t samples = 0;
   std::map<wire::VariableId, std::shared_ptr<Staged>> pushes;
+  std::map<wire::VariableId, std::shared_ptr<StagedRows>> row_pushes;
   std::map<wire::VariableId, double> rates;
 };
 

@@ -39,7 +39,7 @@ void CountOperation::receive(Link& /*link*/, wire::PsIndex /*from*/,
 void ReportOperation::start(Link& link) {
   shards_.resize(link.ps_count());
   for (wire::PsIndex ps = 0; ps < link.ps_count(); ++ps) {
-    link.send(ps, ticket(), wire::Report{std::exchange(link.bytes_read[ps], 0)});
+    link.send(ps, ticket(), wire::Report{std::exchange(link.bytes_read[ps], 0), only_});
   }
 }
 

@@ -42,7 +42,8 @@ class CountOperation final : public Operation {
 
 class ReportOperation final : public Operation {
  public:
-  ReportOperation() : Operation(Ordering::exclusive) {}
+  explicit ReportOperation(std::optional<wire::VariableId> only)
+      : Operation(Ordering::exclusive), only_(only) {}
 
   [[nodiscard]] const std::vector<ShardStats>& shards() const { return shards_; }
 
@@ -50,6 +51,7 @@ class ReportOperation final : public Operation {
   void start(Link& link) override;
   void receive(Link& link, wire::PsIndex from, const wire::Reply::Body& reply) override;
 
+  std::optional<wire::VariableId> only_;
   std::vector<ShardStats> shards_;
   wire::PsIndex answered_ = 0;
 };

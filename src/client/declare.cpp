@@ -4,7 +4,7 @@
 
 namespace shardwell::client {
 
-DenseVariable& DeclareOperation::variable() const {
+Variable& DeclareOperation::variable() const {
   if (variable_ == nullptr) throw Error(ErrorCategory::usage, refusal_);
   return *variable_;
 }
@@ -22,14 +22,14 @@ void DeclareOperation::receive(Link& link, wire::PsIndex from, const wire::Reply
   finish();
 }
 
-DenseVariable DeclareOperation::describe(const wire::Declared& declared) const {
-  DenseVariable variable;
+Variable DeclareOperation::describe(const wire::Declared& declared) const {
+  Variable variable;
   variable.id = declared.variable;
   variable.name = spec_.name;
   variable.shape = spec_.shape;
   variable.size = spec_.size();
   variable.has_optimizer = !std::holds_alternative<NoOptimizer>(spec_.tuning.optimizer);
-  for (wire::PsIndex ps = 0; ps < declared.addresses.size(); ++ps) {
+  for (wire::PsIndex ps = 0; ps + 1 < declared.placement.bounds.size(); ++ps) {
     const store::ShardLayout layout(declared.placement, ps);
     if (layout.pieces() > 0) variable.shards.push_back({ps, layout, declared.addresses[ps]});
   }

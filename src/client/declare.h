@@ -10,7 +10,7 @@
 namespace shardwell::client {
 
 /// The variables that a worker has declared. They never move.
-using Variables = std::map<wire::VariableId, DenseVariable>;
+using Variables = std::map<wire::VariableId, Variable>;
 
 /// Asks ps 0 for a variable, and hands out its first values if they are wanted.
 class DeclareOperation final : public Operation {
@@ -22,17 +22,17 @@ class DeclareOperation final : public Operation {
         values_(values) {}
 
   /// Once done: the variable, or a usage error that says why it was refused.
-  [[nodiscard]] DenseVariable& variable() const;
+  [[nodiscard]] Variable& variable() const;
 
  private:
   void start(Link& link) override { link.send(0, ticket(), wire::Declare{spec_}); }
   void receive(Link& link, wire::PsIndex from, const wire::Reply::Body& reply) override;
-  [[nodiscard]] DenseVariable describe(const wire::Declared& declared) const;
+  [[nodiscard]] Variable describe(const wire::Declared& declared) const;
 
   Variables& variables_;
   store::VariableSpec spec_;
   std::span<const float> values_;
-  DenseVariable* variable_ = nullptr;
+  Variable* variable_ = nullptr;
   std::string refusal_;
 };
 

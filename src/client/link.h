@@ -5,6 +5,8 @@
 #include <utility>
 #include <vector>
 
+#include "client/region_pool.h"
+#include "store/row_merger.h"
 #include "wire/port.h"
 
 namespace shardwell::client {
@@ -12,11 +14,23 @@ namespace shardwell::client {
 /// The worker's connection to its job: the state that all its operations share.
 struct Link {
   explicit Link(const wire::Context& job)
-      : context(job), worker(job.roster.worker_at(job.self)), bytes_read(job.roster.ps().size()) {}
+      : context(job),
+        worker(job.roster.worker_at(job.self)),
+        bytes_read(job.roster.ps().size()),
+        keys_awaited(bytes_read.size()),
+        regions(job.port) {}
 
   [[nodiscard]] wire::PsIndex ps_count() const {
     return static_cast<wire::PsIndex>(bytes_read.size());
   }
+
+  /// The keys of the rows that a ps holds.
+  [[nodiscard]] store::KeyRange keys_of(wire::PsIndex ps) const {
+    return store::KeyRange{}.part(ps, ps_count());
+  }
+
+  /// Whether a pull may ask for more.
+  [[nodiscard]] bool may_ask() const { return bytes_awaited < (std::uint64_t{8} << 20U); }
 
   void send(wire::PsIndex ps, wire::Ticket ticket, wire::Request::Body body) const {
     context.port.send(context.roster.ps()[ps], wire::Request{ticket, std::move(body)});
@@ -34,6 +48,10 @@ struct Link {
   bool sits_out = false;
   std::uint64_t bytes_awaited = 0;        ///< Asked for by pulls, and not here yet.
   std::vector<std::uint64_t> bytes_read;  ///< By ps: one-sided reads that it has not been told of.
+  std::vector<std::uint64_t> keys_awaited;  ///< By ps.
+  RegionPool regions;
+  std::vector<kernels::Source> sources;  ///< These two only keep their memory between steps.
+  store::RowMerger merger;
 };
 
 }  // namespace shardwell::client

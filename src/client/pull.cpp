@@ -7,7 +7,6 @@
 namespace shardwell::client {
 namespace {
 
-constexpr std::uint64_t kMostBytesAwaited = std::uint64_t{8} << 20U;
 constexpr int kTriesInPlace = 3;
 
 /// Reads a piece from a shard in this process's memory. False if the ps kept writing it.
@@ -25,11 +24,11 @@ bool read_in_place(const std::byte* shard, const store::ShardLayout& layout, std
 }  // namespace
 
 bool PullOperation::advance(Link& link) {
-  if (elements_asked_ == values_.size() || link.bytes_awaited >= kMostBytesAwaited) return false;
+  if (elements_asked_ == values_.size() || !link.may_ask()) return false;
   for (;;) {
     // Each worker starts at another shard, so that they do not all load one ps's link at once.
     const std::size_t shards = variable_.shards.size();
-    const DenseVariable::Shard& shard = variable_.shards[(turn_ + link.worker) % shards];
+    const Variable::Shard& shard = variable_.shards[(turn_ + link.worker) % shards];
     const std::uint64_t piece = turn_++ / shards;
     if (piece < shard.layout.pieces()) {
       read(link, shard, piece);
@@ -38,7 +37,7 @@ bool PullOperation::advance(Link& link) {
   }
 }
 
-void PullOperation::read(Link& link, const DenseVariable::Shard& shard, std::uint64_t piece) {
+void PullOperation::read(Link& link, const Variable::Shard& shard, std::uint64_t piece) {
   wire::Port& port = link.context.port;
   const wire::Rank owner = link.context.roster.ps()[shard.ps];
   const store::Range range = shard.layout.piece(piece);

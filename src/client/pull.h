@@ -11,16 +11,16 @@ namespace shardwell::client {
 /// Copies a tensor from its shards, each piece by the cheapest way that cannot tear it.
 class PullOperation final : public Operation {
  public:
-  PullOperation(const DenseVariable& variable, std::span<float> values)
+  PullOperation(const Variable& variable, std::span<float> values)
       : Operation(Ordering::shared), variable_(variable), values_(values) {}
 
  private:
   bool advance(Link& link) override;
   void receive(Link& link, wire::PsIndex from, const wire::Reply::Body& reply) override;
-  void read(Link& link, const DenseVariable::Shard& shard, std::uint64_t piece);
+  void read(Link& link, const Variable::Shard& shard, std::uint64_t piece);
   void arrived(Link& link, std::uint64_t bytes);
 
-  const DenseVariable& variable_;
+  const Variable& variable_;
   std::span<float> values_;
   std::uint64_t turn_ = 0;  // Counts over the first piece of each shard, then the second, ...
   std::uint64_t elements_asked_ = 0;

@@ -11,7 +11,7 @@
 
 namespace shardwell::client {
 
-Staged::Staged(wire::Port& port, DenseVariable& variable, wire::PushKind kind)
+Staged::Staged(wire::Port& port, Variable& variable, wire::PushKind kind)
     : variable_(variable), kind_(kind) {
   if (variable.spare.empty())
     variable.spare.push_back(port.allocate(variable.size * sizeof(float)));
@@ -37,14 +37,16 @@ void Staged::write(std::size_t offset, std::span<const float> source, bool add) 
 }
 
 std::optional<std::string> Staged::fault() const {
-  const float peak = lent_ ? kernels::largest_magnitude(values()) : peak_;
+  return fault_of(lent_ ? kernels::largest_magnitude(values()) : peak_, variable_, kind_);
+}
+
+std::optional<std::string> fault_of(float peak, const Variable& variable, wire::PushKind kind) {
   if (!std::isfinite(peak)) {
-    return fmt::format("pushed {} to \"{}\"", std::isnan(peak) ? "NaN" : "infinity",
-                       variable_.name);
+    return fmt::format("pushed {} to \"{}\"", std::isnan(peak) ? "NaN" : "infinity", variable.name);
   }
-  if (kind_ == wire::PushKind::gradient && peak > store::kMaxGradient) {
+  if (kind == wire::PushKind::gradient && peak > store::kMaxGradient) {
     return fmt::format("pushed a gradient of {:.3g} to \"{}\", enough to overflow an optimizer",
-                       peak, variable_.name);
+                       peak, variable.name);
   }
   return std::nullopt;
 }

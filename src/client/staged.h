@@ -14,14 +14,15 @@ namespace shardwell::client {
 /// variable when the last of the step, its copies and its commit lets go.
 class Staged {
  public:
-  Staged(wire::Port& port, DenseVariable& variable, wire::PushKind kind);
+  Staged(wire::Port& port, Variable& variable, wire::PushKind kind);
   Staged(const Staged&) = delete;
   Staged& operator=(const Staged&) = delete;
   Staged(Staged&&) = delete;
   Staged& operator=(Staged&&) = delete;
   ~Staged();
 
-  [[nodiscard]] const DenseVariable& variable() const { return variable_; }
+  [[nodiscard]] const Variable& variable() const { return variable_; }
+  [[nodiscard]] wire::PushKind kind() const { return kind_; }
   [[nodiscard]] wire::Push push() const { return {variable_.id, kind_, region_.address}; }
   [[nodiscard]] std::span<float> values() const;
 
@@ -36,7 +37,7 @@ class Staged {
   [[nodiscard]] std::optional<std::string> fault() const;
 
  private:
-  DenseVariable& variable_;
+  Variable& variable_;
   wire::PushKind kind_;
   wire::Region region_;
   bool lent_ = false;
@@ -57,6 +58,10 @@ class StageOperation final : public Operation {
   bool add_;
   std::size_t copied_ = 0;
 };
+
+/// Why a push whose largest magnitude is `peak` must not be applied, if it must not.
+[[nodiscard]] std::optional<std::string> fault_of(float peak, const Variable& variable,
+                                                  wire::PushKind kind);
 
 /// Answers a ps that cannot read `values` where they lie.
 void answer_fetch(Link& link, wire::PsIndex ps, wire::Ticket ticket, const wire::Fetch& fetch,

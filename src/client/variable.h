@@ -11,8 +11,9 @@
 
 namespace shardwell::client {
 
-/// What a worker knows of a tensor that it has declared.
-struct DenseVariable {
+/// What a worker knows of a variable that it has declared. For a table, the shape and size are a
+/// row's, and the members after `has_optimizer` are empty.
+struct Variable {
   /// A shard that is not empty.
   struct Shard {
     wire::PsIndex ps = 0;

@@ -1,5 +1,5 @@
 shardwell_room(runtime
-  SOURCES engine.cpp handle.cpp job.cpp node.cpp rendezvous.cpp step.cpp tensor.cpp
+  SOURCES engine.cpp handle.cpp job.cpp node.cpp rendezvous.cpp step.cpp table.cpp tensor.cpp
     thread_crew.cpp worker.cpp
   USES client server transport cluster
   LIBRARIES Threads::Threads)

@@ -16,12 +16,13 @@ struct Access {
     return T(std::forward<Arguments>(arguments)...);
   }
 
-  /// Throws a usage error unless the tensor belongs to the job of `node`.
-  [[nodiscard]] static client::DenseVariable& variable(const Tensor& tensor, const Node& node) {
-    if (tensor.node_.get() != &node) {
-      throw Error(ErrorCategory::usage, "the tensor \"" + tensor.name() + "\" is of another job");
+  /// Throws a usage error unless the tensor or table belongs to the job of `node`.
+  template <class T>
+  [[nodiscard]] static client::Variable& variable(const T& handle, const Node& node) {
+    if (handle.node_.get() != &node) {
+      throw Error(ErrorCategory::usage, "the variable \"" + handle.name() + "\" is of another job");
     }
-    return *tensor.variable_;
+    return *handle.variable_;
   }
 };
 

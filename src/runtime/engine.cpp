@@ -2,9 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <new>
 #include <utility>
 
+#include "cluster/memory.h"
 #include "store/overloaded.h"
 
 namespace shardwell::runtime {
@@ -15,6 +17,13 @@ using namespace std::chrono_literals;
 constexpr auto kWaitForVerdict = 5s;  // Then ps 0 is taken to be gone.
 constexpr auto kWaitToTellAll = 1s;
 constexpr auto kStall = 60s;
+
+std::uint64_t default_memory_limit(const wire::Context& job) {
+  const auto neighbours = std::ranges::count_if(job.roster.ps(), [&](wire::Rank rank) {
+    return job.roster.host(rank) == job.roster.host(job.self);
+  });
+  return cluster::free_memory() / 4 * 3 / static_cast<std::uint64_t>(neighbours);
+}
 
 }  // namespace
 
@@ -41,7 +50,7 @@ Engine::Engine(const Agreement& agreement, transport::Wiring wiring, Reporter re
       deliver_([this](wire::Rank from, wire::Message&& m) { deliver(from, std::move(m)); }) {
   const Role role = agreement.roster.role(context_.self);
   if (role != Role::ps) client_.emplace(context_);
-  if (role != Role::worker) server_.emplace(context_);
+  if (role != Role::worker) server_.emplace(context_, default_memory_limit(context_));
 }
 
 bool Engine::poll() noexcept {

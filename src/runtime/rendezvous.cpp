@@ -51,7 +51,8 @@ wire::Settings settings_of(const Options& options) {
           options.seed,
           options.clip_norm,
           static_cast<std::uint32_t>(options.max_rejections),
-          options.buffer_bytes};
+          options.buffer_bytes,
+          options.memory_limit};
 }
 
 Hello introduce(const transport::World& world, const Options& given,
@@ -100,6 +101,7 @@ const char* difference(const Hello& a, const Hello& b) {
   if (a.settings.clip_norm != b.settings.clip_norm) return "clip_norm";
   if (a.settings.max_rejections != b.settings.max_rejections) return "max_rejections";
   if (a.settings.buffer_bytes != b.settings.buffer_bytes) return "buffer_bytes";
+  if (a.settings.memory_limit != b.settings.memory_limit) return "memory_limit";
   if (a.transport != b.transport) return "transport";
   if (a.window_bytes != b.window_bytes) return "window_bytes";
   return nullptr;

@@ -21,6 +21,12 @@ void copy_in(Node& node, const Tensor& tensor, wire::PushKind kind, Buffer<const
   call.wait(*call->push(Access::variable(tensor, node), kind, values.span()));
 }
 
+void copy_in(Node& node, const Table& table, wire::PushKind kind, Ids ids,
+             Buffer<const float> rows) {
+  const Node::Call call(node);
+  call.wait(*call->push(Access::variable(table, node), kind, ids.span(), rows.span()));
+}
+
 }  // namespace
 
 Step::Step(std::shared_ptr<Node> node) : node_(std::move(node)) {}
@@ -64,6 +70,30 @@ void Step::assign(const Tensor& tensor, Buffer<const float> values) {
 
 void Step::add(const Tensor& tensor, Buffer<const float> values) {
   copy_in(open(node_), tensor, wire::PushKind::add, values);
+}
+
+void Step::push(const Table& table, Ids ids, Buffer<const float> gradients) {
+  copy_in(open(node_), table, wire::PushKind::gradient, ids, gradients);
+}
+
+Handle Step::push_async(const Table& table, Ids ids, Buffer<const float> gradients) {
+  const Node::Call call(open(node_));
+  return Access::make<Handle>(
+      node_, call->push(Access::variable(table, *node_), wire::PushKind::gradient, ids.span(),
+                        gradients.span()));
+}
+
+void Step::add(const Table& table, Ids ids, Buffer<const float> rows) {
+  copy_in(open(node_), table, wire::PushKind::add, ids, rows);
+}
+
+void Step::assign(const Table& table, Ids ids, Buffer<const float> rows) {
+  copy_in(open(node_), table, wire::PushKind::assign, ids, rows);
+}
+
+void Step::set_learning_rate(const Table& table, double lr) {
+  const Node::Call call(open(node_));
+  call->set_learning_rate(&Access::variable(table, *node_), lr);
 }
 
 void Step::set_learning_rate(const Tensor& tensor, double lr) {

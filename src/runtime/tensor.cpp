@@ -9,7 +9,7 @@ namespace shardwell {
 
 using runtime::Node;
 
-Tensor::Tensor(std::shared_ptr<Node> node, client::DenseVariable* variable)
+Tensor::Tensor(std::shared_ptr<Node> node, client::Variable* variable)
     : node_(std::move(node)), variable_(variable) {}
 
 const std::string& Tensor::name() const noexcept { return variable_->name; }

@@ -50,6 +50,14 @@ Tensor Worker::tensor(std::string_view name, const Shape& shape, const TensorOpt
   return Access::make<Tensor>(node_, &declaration->variable());
 }
 
+Table Worker::table(std::string_view name, std::size_t width, const TableOptions& options) {
+  store::VariableSpec spec = store::table_spec(name, width, options);
+  const Node::Call call(*node_);
+  const auto declaration = call->declare(std::move(spec), {});
+  call.wait(*declaration);
+  return Access::make<Table>(node_, &declaration->variable());
+}
+
 Step Worker::step(std::size_t samples) {
   const Node::Call call(*node_);
   call->open_step(samples);

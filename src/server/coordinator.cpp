@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 #include <string_view>
 #include <utility>
@@ -66,13 +67,21 @@ void Coordinator::receive(wire::PsIndex ps, wire::Measured measured) {
   by_ps.emplace(ps, std::move(measured));
   if (by_ps.size() < context_.roster.ps().size()) return;
 
-  std::multimap<std::string_view, const wire::BlockNorms*> by_name;  // Equal names keep ps order.
+  std::map<std::string_view, std::vector<double>> by_name;
   for (const auto& [index, part] : by_ps) {
-    for (const auto& shard : part.shards) by_name.emplace(registry_.name(shard.variable), &shard);
+    for (const auto& [variable, squares] : part.shards) {
+      const store::VariableSpec& spec = registry_.spec(variable);
+      std::vector<double>& all = by_name[spec.name];
+      if (spec.is_table && all.size() == squares.size()) {
+        std::ranges::transform(all, squares, all.begin(), std::plus());
+      } else {
+        all.insert(all.end(), squares.begin(), squares.end());
+      }
+    }
   }
   double total = 0;
-  for (const auto& [name, shard] : by_name) {
-    for (const double square : shard->squares) total += square;
+  for (const auto& [name, squares] : by_name) {
+    for (const double square : squares) total += square;
   }
   measured_.erase(step);
   context_.tell_every_ps(wire::Norm{step, std::sqrt(total)});

@@ -57,7 +57,8 @@ void Registry::create(const Declaration& declaration) {
   const auto& [worker, ticket, spec, passed] = declaration;
   const auto id = static_cast<wire::VariableId>(entries_.size());
   const auto floats_per_element = static_cast<std::uint64_t>(1 + store::slot_count(spec.tuning));
-  const store::Placement placement = store::place(spec.size(), floats_per_element, load_);
+  const store::Placement placement =
+      spec.is_table ? store::Placement{} : store::place(spec.size(), floats_per_element, load_);
 
   ids_.emplace(spec.name, id);
   entries_.push_back({.spec = spec,

@@ -30,8 +30,8 @@ class Registry {
   /// The lowest parked declaration's name and the worker that it waits for, if there is one.
   [[nodiscard]] std::optional<std::pair<std::string, wire::WorkerIndex>> awaited() const;
 
-  [[nodiscard]] const std::string& name(wire::VariableId id) const {
-    return entries_.at(id).spec.name;
+  [[nodiscard]] const store::VariableSpec& spec(wire::VariableId id) const {
+    return entries_.at(id).spec;
   }
 
  private:

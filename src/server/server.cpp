@@ -7,8 +7,13 @@
 
 namespace shardwell::server {
 
-Server::Server(const wire::Context& context)
-    : context_(context), sweeper_(context), updater_(context, variables_, sweeper_) {
+Server::Server(const wire::Context& context, std::uint64_t default_memory_limit)
+    : context_(context),
+      budget_{context.settings.memory_limit.value_or(default_memory_limit)},
+      sweeper_(context),
+      row_sweeper_(context),
+      updater_(context, variables_, sweeper_, row_sweeper_),
+      reader_(context, variables_) {
   if (context.self == context.roster.coordinator()) coordinator_.emplace(context);
 }
 
@@ -17,17 +22,18 @@ void Server::receive(wire::Rank from, wire::Request request) {
   const wire::Ticket ticket = request.ticket;
   std::visit(store::Overloaded{
                  [&](wire::Commit& commit) {
-                   bytes_out_ += commit.bytes_read;
+                   bytes_read_ += commit.bytes_read;
                    if (coordinator_) coordinator_->receive(worker, ticket, commit);
                    updater_.receive(worker, ticket, std::move(commit));
                  },
                  [&](wire::Chunk& chunk) { sweeper_.receive(chunk); },
-                 [&](wire::Read& read) {
-                   reads_.push_back({worker, ticket, read});
-                 },
+                 [&](wire::RowChunk& chunk) { row_sweeper_.receive(chunk); },
+                 [&](wire::Read& read) { reader_.receive(worker, ticket, read); },
+                 [&](wire::ReadRows& read) { reader_.receive(worker, ticket, read); },
+                 [&](wire::ScanRows& scan) { reader_.receive(worker, ticket, scan); },
                  [&](wire::Report& report) {
-                   bytes_out_ += report.bytes_read;
-                   context_.reply(worker, ticket, wire::Reported{stats()});
+                   bytes_read_ += report.bytes_read;
+                   context_.reply(worker, ticket, wire::Reported{stats(report.variable)});
                  },
                  [&](auto& other) { coordinator().receive(worker, ticket, std::move(other)); },
              },
@@ -49,7 +55,8 @@ void Server::receive(wire::Rank from, wire::Directive directive) {
 bool Server::advance() {
   const bool began = updater_.advance();
   const bool swept = sweeper_.advance();
-  return answer_read() || swept || began;
+  const bool swept_rows = row_sweeper_.advance();
+  return reader_.advance() || swept || swept_rows || began;
 }
 
 std::optional<std::string> Server::describe_wait() const {
@@ -63,18 +70,26 @@ Coordinator& Server::coordinator() {
 
 void Server::create(const wire::Create& create) {
   if (create.variable != variables_.size()) wire::malformed();
+  if (create.spec.is_table) {
+    variables_.push_back(
+        {create.spec.tuning, store::TableShard(create.spec, context_.settings.seed, budget_)});
+    return context_.port.send(context_.roster.coordinator(),
+                              wire::Directive(wire::Created{create.variable, {}}));
+  }
+
   const store::ShardLayout layout(create.placement, context_.roster.ps_at(context_.self));
   const wire::Region region = context_.port.allocate(layout.bytes());
   variables_.push_back({create.spec.tuning, store::DenseShard(create.spec, layout, region.data,
                                                               context_.settings.seed)});
+  budget_.used += variables_.back().dense().bytes();
 
   Sweep fill;
   if (std::holds_alternative<store::Supplied>(create.spec.init) && layout.pieces() > 0) {
     fill.inputs.push_back({create.variable, layout, {{create.creator, create.ticket, {}}}});
   }
-  fill.use = [this, &shard = variables_.back().shard](std::size_t, std::uint64_t piece,
-                                                      auto sources) {
-    shard.update(piece, kernels::AssignRule{}, {sources}, context_.crew);
+  fill.use = [this, &shard = variables_.back().dense()](std::size_t, std::uint64_t piece,
+                                                        auto sources) {
+    shard.update(piece, sources, {kernels::AssignRule{}}, context_.crew);
   };
   fill.done = [this, created = wire::Created{create.variable, region.address}](const auto&) {
     context_.port.send(context_.roster.coordinator(), wire::Directive(created));
@@ -84,26 +99,19 @@ void Server::create(const wire::Create& create) {
 
 void Server::retune(const wire::Retune& retune) {
   Variable& variable = variables_.at(retune.variable);
-  variable.shard.reserve_state(retune.tuning);
+  std::visit([&](auto& shard) { shard.retune(retune.tuning); }, variable.shard);
   variable.tuning = retune.tuning;
 }
 
-// A read waits while earlier answers are still leaving, so readers cannot fill the ps's memory.
-bool Server::answer_read() {
-  if (reads_.empty() || context_.port.backlog() >= context_.settings.reply_budget()) return false;
-  const auto [worker, ticket, read] = reads_.front();
-  reads_.pop_front();
-  const store::DenseShard& shard = variables_.at(read.variable).shard;
-  if (read.piece >= shard.layout().pieces()) wire::malformed();
-  const wire::Piece piece{shard.layout().piece(read.piece).begin, shard.values(read.piece)};
-  bytes_out_ += piece.values.size_bytes();
-  context_.reply(worker, ticket, piece);
-  return true;
-}
-
-ShardStats Server::stats() const {
-  ShardStats stats{.bytes_in = sweeper_.bytes_in(), .bytes_out = bytes_out_};
-  for (const Variable& variable : variables_) stats.bytes += variable.shard.bytes();
+ShardStats Server::stats(std::optional<wire::VariableId> only) {
+  ShardStats stats{.bytes_in = sweeper_.bytes_in() + row_sweeper_.bytes_in(),
+                   .bytes_out = reader_.bytes_out() + bytes_read_};
+  for (wire::VariableId id = 0; id < variables_.size(); ++id) {
+    if (only && id != *only) continue;
+    auto& shard = variables_[id].shard;
+    stats.bytes += std::visit([](const auto& any) { return any.bytes(); }, shard);
+    if (auto* table = std::get_if<store::TableShard>(&shard)) stats.rows += table->count_rows();
+  }
   return stats;
 }
 

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
 #include <optional>
 #include <string>
 
 #include "server/coordinator.h"
+#include "server/reader.h"
 #include "server/sweeper.h"
 #include "server/updater.h"
 #include "server/variables.h"
@@ -17,7 +17,8 @@ namespace shardwell::server {
 /// port. It has no thread, no clock and no I/O. An exception from any call ends the job.
 class Server {
  public:
-  explicit Server(const wire::Context& context);
+  /// `default_memory_limit` applies if the settings have none.
+  Server(const wire::Context& context, std::uint64_t default_memory_limit);
 
   void receive(wire::Rank from, wire::Request request);
   void receive(wire::Rank from, wire::Directive directive);
@@ -29,25 +30,20 @@ class Server {
   [[nodiscard]] std::optional<std::string> describe_wait() const;
 
  private:
-  struct PendingRead {
-    wire::WorkerIndex worker = 0;
-    wire::Ticket ticket = 0;
-    wire::Read read;
-  };
-
   Coordinator& coordinator();
   void create(const wire::Create& create);
   void retune(const wire::Retune& retune);
-  bool answer_read();
-  [[nodiscard]] ShardStats stats() const;
+  [[nodiscard]] ShardStats stats(std::optional<wire::VariableId> only);
 
   wire::Context context_;
   std::optional<Coordinator> coordinator_;
+  store::MemoryBudget budget_;
   Variables variables_;
   Sweeper sweeper_;
+  RowSweeper row_sweeper_;
   Updater updater_;
-  std::deque<PendingRead> reads_;
-  std::uint64_t bytes_out_ = 0;
+  Reader reader_;
+  std::uint64_t bytes_read_ = 0;  // By workers, in place.
 };
 
 }  // namespace shardwell::server

@@ -20,8 +20,11 @@ struct Input {
 
 /// One visit to every piece of some shards, in no fixed order.
 struct Sweep {
+  using Use =
+      std::function<void(std::size_t input, std::uint64_t piece, std::span<const kernels::Source>)>;
+
   std::vector<Input> inputs;
-  std::function<void(std::size_t input, std::uint64_t piece, std::span<const kernels::Source>)> use;
+  Use use;
   /// Called after the last `use`. It gets the inputs back, and may start another sweep with them.
   std::function<void(std::vector<Input>)> done;
 };

@@ -1,9 +1,9 @@
 #include "server/updater.h"
 
 #include <algorithm>
-#include <limits>
 #include <utility>
 
+#include "store/norm_bins.h"
 #include "store/optimizers.h"
 #include "wire/archive.h"
 
@@ -15,7 +15,6 @@ namespace {
 constexpr std::size_t kOpenAsyncUpdates = 8;
 
 constexpr double kNormEpsilon = 1e-6;  // As in torch.nn.utils.clip_grad_norm_.
-constexpr float kNoLimit = std::numeric_limits<float>::infinity();
 
 /// All that a step's workers pushed to one variable, in worker order.
 struct Pushed {
@@ -24,12 +23,24 @@ struct Pushed {
   std::vector<Part> gradients;
 };
 
+store::Change plain_change(wire::PushKind kind) {
+  if (kind == wire::PushKind::assign) return {kernels::AssignRule{}};
+  return {kernels::AddRule{}};
+}
+
+float share_of(const wire::Commit& commit, const StepResult& step) {
+  return static_cast<float>(static_cast<double>(commit.samples) /
+                            static_cast<double>(step.samples));
+}
+
 }  // namespace
 
-Updater::Updater(const wire::Context& context, Variables& variables, Sweeper& sweeper)
+Updater::Updater(const wire::Context& context, Variables& variables, Sweeper& sweeper,
+                 RowSweeper& row_sweeper)
     : context_(context),
       variables_(variables),
       sweeper_(sweeper),
+      row_sweeper_(row_sweeper),
       commits_(context.roster.workers().size()) {}
 
 void Updater::receive(wire::WorkerIndex worker, wire::Ticket ticket, wire::Commit commit) {
@@ -72,6 +83,7 @@ void Updater::begin(wire::Order order) {
 
   if (!update.result.accepted) return finish(update);
   plan(update);
+  plan_rows(update);
   if (context_.settings.clip_norm > 0) return measure(update);
   apply(update, 1);
 }
@@ -84,8 +96,7 @@ void Updater::plan(Update& update) {
       Pushed& pushed = by_variable[push.variable];
       Part part{worker, ticket, push.address};
       if (push.kind == wire::PushKind::gradient) {
-        part.weight = static_cast<float>(static_cast<double>(commit.samples) /
-                                         static_cast<double>(update.result.samples));
+        part.weight = share_of(commit, update.result);
         pushed.gradients.push_back(part);
       } else if (push.kind == wire::PushKind::add) {
         pushed.added.push_back(part);
@@ -109,17 +120,41 @@ void Updater::plan(Update& update) {
 
 void Updater::add_change(Update& update, wire::VariableId id, wire::PushKind kind,
                          std::vector<Part> parts) {
-  Variable& variable = variables_.at(id);
-  if (variable.shard.layout().pieces() == 0) wire::malformed();
-  Change change{&variable.shard, kernels::AddRule{}, kind == wire::PushKind::gradient, kNoLimit};
-  if (kind == wire::PushKind::assign) change.rule = kernels::AssignRule{};
-  if (change.is_gradient) {
-    const store::Tuning& tuning = variable.tuning;
-    change.rule = store::rule_for(tuning, ++variable.updates, update.result.number);
-    if (tuning.clip_value > 0) change.limit = static_cast<float>(tuning.clip_value);
+  store::DenseShard& shard = variables_.at(id).dense();
+  if (shard.layout().pieces() == 0) wire::malformed();
+  const bool is_gradient = kind == wire::PushKind::gradient;
+  update.changes.push_back(
+      {&shard, is_gradient, is_gradient ? next_gradient_change(id, update) : plain_change(kind)});
+  update.inputs.push_back({id, shard.layout(), std::move(parts)});
+}
+
+// Every ps hears of every push to a table, so that all count the same updates.
+void Updater::plan_rows(Update& update) {
+  std::map<wire::VariableId, std::vector<RowPart>> by_variable;
+  for (const wire::WorkerIndex worker : update.workers) {
+    const auto& [ticket, commit] = *commits_[worker];
+    for (const wire::RowPush& push : commit.row_pushes) {
+      const float weight =
+          push.kind == wire::PushKind::gradient ? share_of(commit, update.result) : 1;
+      by_variable[push.variable].push_back({worker, ticket, push, weight});
+    }
   }
-  update.changes.push_back(change);
-  update.inputs.push_back({id, variable.shard.layout(), std::move(parts)});
+  for (auto& [id, parts] : by_variable) {
+    const bool has_gradients = std::ranges::any_of(
+        parts, [](const RowPart& part) { return part.push.kind == wire::PushKind::gradient; });
+    const store::Change change = has_gradients ? next_gradient_change(id, update) : store::Change{};
+    std::erase_if(parts, [](const RowPart& part) { return part.push.share == 0; });
+    if (parts.empty()) continue;
+    update.row_changes.push_back(change);
+    update.row_inputs.push_back({id, variables_.at(id).table().width(), std::move(parts)});
+  }
+}
+
+store::Change Updater::next_gradient_change(wire::VariableId id, const Update& update) {
+  Variable& variable = variables_.at(id);
+  store::Change change{store::rule_for(variable.tuning, ++variable.updates, update.result.number)};
+  if (variable.tuning.clip_value > 0) change.limit = static_cast<float>(variable.tuning.clip_value);
+  return change;
 }
 
 void Updater::measure(Update& update) {
@@ -128,7 +163,7 @@ void Updater::measure(Update& update) {
     update.measured.shards.push_back({input.variable, std::vector<double>(input.layout.blocks())});
   }
   const auto measure_piece = [&update](std::size_t input, std::uint64_t piece, auto sources) {
-    const Change& change = update.changes[input];
+    const DenseChange& change = update.changes[input];
     if (!change.is_gradient) return;
     const store::ShardLayout& layout = change.shard->layout();
     const store::Range range = layout.piece(piece);
@@ -138,25 +173,55 @@ void Updater::measure(Update& update) {
                                 std::min(layout.block(), range.end - at));
     }
   };
-  sweeper_.start({std::move(update.inputs), measure_piece, [this, &update](auto inputs) {
-                    update.inputs = std::move(inputs);
-                    context_.port.send(context_.roster.coordinator(),
-                                       wire::Directive(std::move(update.measured)));
-                  }});
+  for (const RowInput& input : update.row_inputs) {
+    update.measured.shards.push_back({input.variable, std::vector<double>(store::kNormBins)});
+  }
+  const auto measure_rows = [&update](std::size_t input, wire::PushKind kind, const auto& rows) {
+    if (kind != wire::PushKind::gradient) return;
+    store::add_squared_norms(rows, update.row_inputs[input].width,
+                             update.measured.shards[update.changes.size() + input].squares);
+  };
+  sweep(update, measure_piece, measure_rows, &Updater::report_norms);
 }
 
 void Updater::apply(Update& update, float scale) {
-  const auto update_piece = [this, &update, scale](std::size_t input, std::uint64_t piece,
-                                                   auto sources) {
-    const Change& change = update.changes[input];
-    change.shard->update(piece, change.rule,
-                         {sources, change.is_gradient ? scale : 1, change.limit}, context_.crew);
+  for (DenseChange& dense : update.changes) dense.change.scale = dense.is_gradient ? scale : 1;
+  for (store::Change& change : update.row_changes) change.scale = scale;
+  const auto update_piece = [this, &update](std::size_t input, std::uint64_t piece, auto sources) {
+    update.changes[input].shard->update(piece, sources, update.changes[input].change,
+                                        context_.crew);
   };
-  sweeper_.start({std::move(update.inputs), update_piece,
-                  [this, &update](const auto& /*inputs*/) { finish(update); }});
+  const auto update_rows = [this, &update](std::size_t input, wire::PushKind kind,
+                                           const auto& rows) {
+    const bool is_gradient = kind == wire::PushKind::gradient;
+    store::TableShard& shard = variables_[update.row_inputs[input].variable].table();
+    shard.update(rows, is_gradient ? update.row_changes[input] : plain_change(kind), context_.crew);
+  };
+  sweep(update, update_piece, update_rows, &Updater::finish);
+}
+
+void Updater::sweep(Update& update, Sweep::Use use, RowSweep::Use use_rows,
+                    void (Updater::*then)(Update&)) {
+  const auto done = [this, &update, then] {
+    if (--update.sweeps == 0) (this->*then)(update);
+  };
+  update.sweeps = update.row_inputs.empty() ? 1 : 2;
+  if (!update.row_inputs.empty())
+    row_sweeper_.start({update.row_inputs, std::move(use_rows), done});
+  sweeper_.start({std::move(update.inputs), std::move(use), [&update, done](auto inputs) {
+                    update.inputs = std::move(inputs);
+                    done();
+                  }});
+}
+
+void Updater::report_norms(Update& update) {
+  context_.port.send(context_.roster.coordinator(), wire::Directive(std::move(update.measured)));
 }
 
 void Updater::finish(Update& update) {
+  for (Variable& variable : variables_) {
+    if (auto* table = std::get_if<store::TableShard>(&variable.shard)) table->end_step();
+  }
   for (const wire::WorkerIndex worker : update.workers) {
     context_.reply(worker, commits_[worker]->ticket, wire::Applied{update.result});
     commits_[worker].reset();

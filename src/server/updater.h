@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "server/row_sweeper.h"
 #include "server/sweeper.h"
 #include "server/variables.h"
 #include "wire/port.h"
@@ -15,7 +16,8 @@ namespace shardwell::server {
 /// Turns the workers' commits into updates of this ps's shards, as ps 0 orders.
 class Updater {
  public:
-  Updater(const wire::Context& context, Variables& variables, Sweeper& sweeper);
+  Updater(const wire::Context& context, Variables& variables, Sweeper& sweeper,
+          RowSweeper& row_sweeper);
 
   void receive(wire::WorkerIndex worker, wire::Ticket ticket, wire::Commit commit);
   void receive(wire::Order order) { orders_.push_back(std::move(order)); }
@@ -31,32 +33,40 @@ class Updater {
   };
 
   /// What a step does to the shard of the input in the same place.
-  struct Change {
+  struct DenseChange {
     store::DenseShard* shard = nullptr;
-    kernels::Rule rule;
     bool is_gradient = false;
-    float limit = 0;
+    store::Change change;
   };
 
   struct Update {
     std::vector<wire::WorkerIndex> workers;
     StepResult result;
     std::vector<Input> inputs;
-    std::vector<Change> changes;
+    std::vector<DenseChange> changes;
+    std::vector<RowInput> row_inputs;
+    std::vector<store::Change> row_changes;  // What gradients do, for each of the row inputs.
     wire::Measured measured;
+    int sweeps = 0;  // Under way.
   };
 
   void begin(wire::Order order);
+  [[nodiscard]] store::Change next_gradient_change(wire::VariableId id, const Update& update);
   void plan(Update& update);
+  void plan_rows(Update& update);
   void add_change(Update& update, wire::VariableId id, wire::PushKind kind,
                   std::vector<Part> parts);
   void measure(Update& update);
   void apply(Update& update, float scale);
+  void sweep(Update& update, Sweep::Use use, RowSweep::Use use_rows,
+             void (Updater::*then)(Update&));
+  void report_norms(Update& update);
   void finish(Update& update);
 
   wire::Context context_;
   Variables& variables_;
   Sweeper& sweeper_;
+  RowSweeper& row_sweeper_;
   std::vector<std::optional<Committed>> commits_;  // By worker; each has one at most.
   std::deque<wire::Order> orders_;
   std::map<std::uint64_t, Update> open_;  // By step.

@@ -11,20 +11,20 @@ namespace shardwell::store {
 DenseShard::DenseShard(const VariableSpec& spec, const ShardLayout& layout, std::byte* memory,
                        std::uint64_t seed)
     : layout_(layout), memory_(memory) {
-  reserve_state(spec.tuning);
+  retune(spec.tuning);
   std::ranges::fill(slots_[0].as<float>(), first_slot_value(spec.tuning.optimizer));
   initialize(spec.init, stream_of(seed, spec.name), layout.range().begin,
              values_in(layout.range()));
 }
 
-void DenseShard::reserve_state(const Tuning& tuning) {
+void DenseShard::retune(const Tuning& tuning) {
   for (Pages& slot : std::span(slots_).first(static_cast<std::size_t>(slot_count(tuning)))) {
     if (slot.size() == 0) slot = Pages(layout_.range().size() * sizeof(float));
   }
 }
 
-void DenseShard::update(std::uint64_t piece, const kernels::Rule& rule,
-                        const kernels::Gradient& gradient, Crew& crew) {
+void DenseShard::update(std::uint64_t piece, std::span<const kernels::Source> sources,
+                        const Change& change, Crew& crew) {
   constexpr std::uint64_t kTask = 4096;
   const Range range = layout_.piece(piece);
   kernels::Parameters parameters{.weights = values_in(range).data()};
@@ -34,7 +34,8 @@ void DenseShard::update(std::uint64_t piece, const kernels::Rule& rule,
   auto& version = *reinterpret_cast<Version*>(memory_ + ShardLayout::version_offset(piece));
   const auto apply = [&](std::uint64_t task) {
     const std::uint64_t first = task * kTask;
-    kernels::apply(rule, gradient, parameters, std::min(kTask, range.size() - first), first);
+    kernels::apply(change.rule, {sources, change.scale, change.limit}, parameters,
+                   std::min(kTask, range.size() - first), first);
   };
   write_versioned(version, [&] { crew.run(divide_up(range.size(), kTask), std::cref(apply)); });
 }

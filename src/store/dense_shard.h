@@ -7,6 +7,7 @@
 
 #include "kernels/cpu/kernels.h"
 #include "store/blocks.h"
+#include "store/change.h"
 #include "store/crew.h"
 #include "store/pages.h"
 #include "store/spec.h"
@@ -24,10 +25,10 @@ class DenseShard {
   [[nodiscard]] const ShardLayout& layout() const { return layout_; }
 
   /// Makes room for the state that `tuning` needs, and keeps what there is.
-  void reserve_state(const Tuning& tuning);
+  void retune(const Tuning& tuning);
 
-  /// Updates one piece. The gradient's sources point at that piece's first element.
-  void update(std::uint64_t piece, const kernels::Rule& rule, const kernels::Gradient& gradient,
+  /// Updates one piece. The sources point at that piece's first element.
+  void update(std::uint64_t piece, std::span<const kernels::Source> sources, const Change& change,
               Crew& crew);
 
   [[nodiscard]] std::span<const float> values(std::uint64_t piece) const;

@@ -86,10 +86,8 @@ struct RuleMaker {
     return adam(o, 0, 1 - o.lr * factor * o.weight_decay);
   }
 
-  kernels::Rule operator()(const Adagrad& o) const {
-    const double lr = o.lr * factor / (1 + static_cast<double>(update - 1) * o.lr_decay);
-    return kernels::AdagradRule{narrow(lr), narrow(o.weight_decay), narrow(o.eps)};
-  }
+  kernels::Rule operator()(const Adagrad& o) const { return adagrad(o); }
+  kernels::Rule operator()(const RowwiseAdagrad& o) const { return adagrad(o); }
 
   kernels::Rule operator()(const RmsProp& o) const {
     if (o.centered) return rms_prop<3>(o);
@@ -114,6 +112,12 @@ struct RuleMaker {
             .shrink = narrow(shrink)};
   }
 
+  template <class O>
+  [[nodiscard]] kernels::AdagradRule adagrad(const O& o) const {
+    const double lr = o.lr * factor / (1 + static_cast<double>(update - 1) * o.lr_decay);
+    return {narrow(lr), narrow(o.weight_decay), narrow(o.eps)};
+  }
+
   template <int Slots>
   [[nodiscard]] kernels::RmsPropRule<Slots> rms_prop(const RmsProp& o) const {
     return {narrow(o.lr * factor), narrow(o.weight_decay), narrow(o.alpha),
@@ -124,8 +128,9 @@ struct RuleMaker {
 }  // namespace
 
 std::string_view name_of(const Optimizer& optimizer) {
-  static constexpr auto kNames = std::to_array<std::string_view>(
-      {"no optimizer", "Sgd", "Momentum", "Adam", "AdamW", "Adagrad", "RmsProp", "Ftrl"});
+  static constexpr auto kNames =
+      std::to_array<std::string_view>({"no optimizer", "Sgd", "Momentum", "Adam", "AdamW",
+                                       "Adagrad", "RmsProp", "Ftrl", "RowwiseAdagrad"});
   static_assert(kNames.size() == std::variant_size_v<Optimizer>);
   return kNames.at(optimizer.index());
 }
@@ -175,8 +180,21 @@ kernels::Rule rule_for(const Tuning& tuning, std::uint64_t update, std::uint64_t
 int slot_count(const Tuning& tuning) { return kernels::slot_count(rule_for(tuning, 1, 1)); }
 
 float first_slot_value(const Optimizer& optimizer) {
-  const auto* adagrad = std::get_if<Adagrad>(&optimizer);
-  return adagrad != nullptr ? narrow(adagrad->initial_accumulator) : 0;
+  return std::visit(
+      [](const auto& chosen) {
+        if constexpr (requires { chosen.initial_accumulator; }) {
+          return narrow(chosen.initial_accumulator);
+        }
+        return 0.0F;
+      },
+      optimizer);
+}
+
+std::vector<float> first_row_state(const Tuning& tuning, std::size_t width) {
+  const std::size_t slot = std::holds_alternative<RowwiseAdagrad>(tuning.optimizer) ? 1 : width;
+  std::vector<float> state(slot, first_slot_value(tuning.optimizer));
+  state.resize(slot * static_cast<std::size_t>(slot_count(tuning)));
+  return state;
 }
 
 }  // namespace shardwell::store

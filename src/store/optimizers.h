@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string_view>
+#include <vector>
 
 #include "kernels/rules.h"
 #include "store/spec.h"
@@ -33,5 +34,8 @@ void set_learning_rate(Optimizer& optimizer, double lr);
 
 /// What the first slot of state starts from. The others start from zero.
 [[nodiscard]] float first_slot_value(const Optimizer& optimizer);
+
+/// The state that follows a new row of `width` floats.
+[[nodiscard]] std::vector<float> first_row_state(const Tuning& tuning, std::size_t width);
 
 }  // namespace shardwell::store

@@ -3,10 +3,13 @@
 #include <fmt/format.h>
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstring>
 #include <new>
+#include <utility>
 
 #include "shardwell/error.h"
+#include "store/blocks.h"
 
 namespace shardwell::store {
 namespace {
@@ -14,9 +17,9 @@ namespace {
 constexpr std::size_t kMapFrom = std::size_t{128} << 10U;
 constexpr std::align_val_t kCacheLine{64};
 
-void* obtain(std::size_t bytes) {
-  if (bytes < kMapFrom) return std::memset(operator new(bytes, kCacheLine), 0, bytes);
-  void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+constexpr std::size_t kHugePage = std::size_t{2} << 20U;
+
+std::byte* mapped(void* memory, std::size_t bytes) {
   if (memory == MAP_FAILED) {
     throw Error(ErrorCategory::storage,
                 fmt::format("cannot allocate {} bytes of memory. Ask for more memory, or for more "
@@ -24,12 +27,33 @@ void* obtain(std::size_t bytes) {
                             bytes));
   }
   madvise(memory, bytes, MADV_HUGEPAGE);  // Only advice: a refusal changes nothing.
-  return memory;
+  return static_cast<std::byte*>(memory);
+}
+
+void* obtain(std::size_t bytes) {
+  if (bytes < kMapFrom) return std::memset(operator new(bytes, kCacheLine), 0, bytes);
+  return mapped(mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+                bytes);
 }
 
 }  // namespace
 
 Pages::Pages(std::size_t bytes) : memory_(static_cast<std::byte*>(obtain(bytes)), Release{bytes}) {}
+
+void Pages::enlarge(std::size_t bytes) {
+  bytes = std::max(bytes, size() + size() / 4);
+  if (bytes > kHugePage) bytes = round_up(bytes, kHugePage);
+  if (size() < kMapFrom) {
+    Pages larger(bytes);
+    std::copy_n(data(), size(), larger.data());
+    *this = std::move(larger);
+    return;
+  }
+  // NOLINTNEXTLINE(*-vararg)
+  std::byte* const moved = mapped(mremap(data(), size(), bytes, MREMAP_MAYMOVE), bytes);
+  static_cast<void>(memory_.release());
+  memory_ = {moved, Release{bytes}};
+}
 
 void Pages::Release::operator()(std::byte* memory) const noexcept {
   if (bytes < kMapFrom) {

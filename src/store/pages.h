@@ -14,6 +14,12 @@ class Pages {
   /// Throws a storage error if the memory cannot be had.
   explicit Pages(std::size_t bytes);
 
+  /// Makes the size at least `bytes`, in amortized constant time. The content stays and its address
+  /// may change, but large amounts are remapped, never copied.
+  void grow(std::size_t bytes) {
+    if (bytes > size()) enlarge(bytes);
+  }
+
   [[nodiscard]] std::size_t size() const { return memory_ ? memory_.get_deleter().bytes : 0; }
   [[nodiscard]] std::byte* data() const { return memory_.get(); }
 
@@ -27,6 +33,8 @@ class Pages {
     std::size_t bytes;
     void operator()(std::byte* memory) const noexcept;
   };
+
+  void enlarge(std::size_t bytes);
 
   std::unique_ptr<std::byte, Release> memory_;
 };

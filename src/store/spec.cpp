@@ -87,6 +87,36 @@ InitRule resolve(const Initializer& init, const VariableSpec& spec) {
       init);
 }
 
+void check_kind(const VariableSpec& spec, const Initializer& init) {
+  if (!spec.is_table) {
+    if (!std::holds_alternative<RowwiseAdagrad>(spec.tuning.optimizer)) return;
+    refuse("RowwiseAdagrad is for tables. Use Adagrad");
+  }
+  if (spec.size() == 0 || spec.size() > kMaxRowWidth) {
+    refuse(fmt::format("a row must have 1 to {} floats, not {}", kMaxRowWidth, spec.shape.front()));
+  }
+  if (std::holds_alternative<Values>(init)) refuse("a table cannot start from Values. Use assign");
+  if (spec.tuning.retention.evict_after > kMaxAge) refuse("evict_after must be at most 2^30");
+}
+
+VariableSpec completed(VariableSpec spec, const Initializer& init) {
+  check_name(spec.name);
+  try {
+    check_kind(spec, init);
+    check_shape(spec.shape);
+    spec.init = resolve(init, spec);
+    check(spec.tuning);
+  } catch (const Error& error) {
+    refuse(fmt::format("cannot declare \"{}\": {}", spec.name, error.what()));
+  }
+  return spec;
+}
+
+std::string describe(const VariableSpec& spec) {
+  return spec.is_table ? fmt::format("a table of width {}", spec.size())
+                       : store::describe(spec.shape);
+}
+
 }  // namespace
 
 std::uint64_t VariableSpec::size() const {
@@ -102,27 +132,30 @@ void check_name(std::string_view name) {
 }
 
 VariableSpec tensor_spec(std::string_view name, const Shape& shape, const TensorOptions& options) {
-  check_name(name);
-  VariableSpec spec{std::string(name), shape.extents(), Constant{},
-                    Tuning{options.optimizer, options.schedule, options.clip_value}};
-  try {
-    check_shape(spec.shape);
-    spec.init = resolve(options.init, spec);
-    check(spec.tuning);
-  } catch (const Error& error) {
-    refuse(fmt::format("cannot declare \"{}\": {}", name, error.what()));
-  }
-  return spec;
+  const Tuning tuning{options.optimizer, options.schedule, options.clip_value};
+  return completed({std::string(name), shape.extents(), Constant{}, tuning}, options.init);
+}
+
+VariableSpec table_spec(std::string_view name, std::size_t width, const TableOptions& options) {
+  const Tuning tuning{options.optimizer,
+                      options.schedule,
+                      options.clip_value,
+                      {options.admit_after, options.evict_after, options.evict_when_full}};
+  return completed({std::string(name), Shape(width).extents(), Constant{}, tuning, true},
+                   options.init);
 }
 
 std::optional<std::string> conflict(const VariableSpec& declared, const VariableSpec& existing) {
-  if (declared.shape != existing.shape) {
-    return fmt::format("as {}, but it exists as {}", describe(declared.shape),
-                       describe(existing.shape));
+  if (declared.shape != existing.shape || declared.is_table != existing.is_table) {
+    return fmt::format("as {}, but it exists as {}", describe(declared), describe(existing));
   }
   if (declared.tuning.optimizer.index() != existing.tuning.optimizer.index()) {
     return fmt::format("with {}, but it exists with {}", name_of(declared.tuning.optimizer),
                        name_of(existing.tuning.optimizer));
+  }
+  if (declared.is_table && slot_count(declared.tuning) != slot_count(existing.tuning)) {
+    return fmt::format("with {} floats of optimizer state per parameter, but it exists with {}",
+                       slot_count(declared.tuning), slot_count(existing.tuning));
   }
   return std::nullopt;
 }

@@ -10,6 +10,7 @@
 
 #include "shardwell/initializer.h"
 #include "shardwell/optimizer.h"
+#include "shardwell/table.h"
 #include "shardwell/tensor.h"
 
 namespace shardwell::store {
@@ -17,6 +18,8 @@ namespace shardwell::store {
 inline constexpr std::size_t kMaxNameBytes = 1024;
 inline constexpr std::size_t kMaxDimensions = 32;
 inline constexpr std::uint64_t kMaxElements = std::uint64_t{1} << 40U;
+inline constexpr std::size_t kMaxRowWidth = std::size_t{1} << 16U;
+inline constexpr std::uint32_t kMaxAge = std::uint32_t{1} << 30U;
 
 /// The first values come from the worker that declared the variable.
 struct Supplied {};
@@ -24,11 +27,21 @@ struct Supplied {};
 /// An `Initializer`, with whatever depends on the shape worked out.
 using InitRule = std::variant<Constant, Uniform, Normal, Supplied>;
 
+/// Which ids of a table have rows. `TableOptions` explains the fields.
+struct Retention {
+  std::uint32_t admit_after = 1;
+  std::uint32_t evict_after = 0;
+  bool evict_when_full = false;
+
+  friend bool operator==(const Retention&, const Retention&) = default;
+};
+
 /// How a variable is updated. All but the kind of optimizer may change while it lives.
 struct Tuning {
   Optimizer optimizer;
   Schedule schedule;
   double clip_value = 0;
+  Retention retention{};
 
   friend bool operator==(const Tuning&, const Tuning&) = default;
 };
@@ -39,6 +52,7 @@ struct VariableSpec {
   std::vector<std::int64_t> shape;
   InitRule init;
   Tuning tuning;
+  bool is_table = false;  ///< Then the shape is that of a row.
 
   /// The number of elements.
   [[nodiscard]] std::uint64_t size() const;
@@ -47,6 +61,8 @@ struct VariableSpec {
 /// Checks a caller's declaration, and throws a usage error that names the first fault.
 [[nodiscard]] VariableSpec tensor_spec(std::string_view name, const Shape& shape,
                                        const TensorOptions& options);
+[[nodiscard]] VariableSpec table_spec(std::string_view name, std::size_t width,
+                                      const TableOptions& options);
 
 /// Throws a usage error unless `name` can name a variable or a counter.
 void check_name(std::string_view name);

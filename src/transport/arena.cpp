@@ -36,7 +36,7 @@ wire::Region Arena::allocate(std::size_t bytes) {
   return {pages.data(), address};
 }
 
-const std::byte* Arena::find(std::uint64_t address, std::size_t bytes) const {
+std::byte* Arena::find(std::uint64_t address, std::size_t bytes) const {
   if (address < kPrivate) return address + bytes <= used_ ? window_.data() + address : nullptr;
   if (private_.empty()) return nullptr;
   const auto& [start, pages] = *std::prev(private_.upper_bound(address));

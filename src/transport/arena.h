@@ -27,7 +27,7 @@ class Arena {
   [[nodiscard]] wire::Region allocate(std::size_t bytes);
 
   /// Where one of this arena's addresses lies. Null if `bytes` there were never handed out.
-  [[nodiscard]] const std::byte* find(std::uint64_t address, std::size_t bytes) const;
+  [[nodiscard]] std::byte* find(std::uint64_t address, std::size_t bytes) const;
 
  private:
   std::span<std::byte> window_;

@@ -31,10 +31,10 @@ std::size_t Endpoint::backlog() const {
   return bytes;
 }
 
-const std::byte* Endpoint::map(wire::Rank owner, wire::Address address, std::size_t bytes) const {
+std::byte* Endpoint::map(wire::Rank owner, wire::Address address, std::size_t bytes) const {
   if (!address) return nullptr;
   if (owner == wiring_.self) return arena_.find(*address, bytes);
-  const std::span<const std::byte> window = wiring_.peers.at(owner).window;
+  const std::span<std::byte> window = wiring_.peers.at(owner).window;
   return *address < window.size() && bytes <= window.size() - *address ? &window[*address]
                                                                        : nullptr;
 }

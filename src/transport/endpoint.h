@@ -21,7 +21,7 @@ void print_line(std::string_view text);
 struct Wiring {
   struct Peer {
     Channel* channel = nullptr;
-    std::span<const std::byte> window;  ///< Empty unless it is mapped here.
+    std::span<std::byte> window;  ///< Empty unless it is mapped here.
   };
 
   std::string_view name;
@@ -44,8 +44,8 @@ class Endpoint final : public wire::Port {
   void send(wire::Rank to, const wire::Message& message) override;
   [[nodiscard]] std::size_t backlog() const override;
   [[nodiscard]] wire::Region allocate(std::size_t bytes) override { return arena_.allocate(bytes); }
-  [[nodiscard]] const std::byte* map(wire::Rank owner, wire::Address address,
-                                     std::size_t bytes) const override;
+  [[nodiscard]] std::byte* map(wire::Rank owner, wire::Address address,
+                               std::size_t bytes) const override;
   [[nodiscard]] bool can_get(wire::Rank owner, wire::Address address) const override;
   void get(wire::Rank owner, wire::Address address, std::span<std::byte> into,
            std::function<void()> done) override;

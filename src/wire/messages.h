@@ -12,6 +12,7 @@
 #include "shardwell/error.h"
 #include "shardwell/worker.h"
 #include "store/blocks.h"
+#include "store/keys.h"
 #include "store/spec.h"
 #include "wire/roster.h"
 
@@ -22,7 +23,7 @@
 namespace shardwell::wire {
 
 /// Ranks refuse each other unless this matches. Raise it with every change to this file.
-inline constexpr std::uint32_t kProtocolVersion = 1;
+inline constexpr std::uint32_t kProtocolVersion = 2;
 
 /// Numbers a worker's operations, so that a reply finds the one that asked.
 using Ticket = std::uint64_t;
@@ -48,6 +49,19 @@ struct Push {
   static auto fields(auto& m) { return std::tie(m.variable, m.kind, m.address); }
 };
 
+/// Announces rows for a table, which lie at the address as a `RowLayout` says.
+struct RowPush {
+  VariableId variable = 0;
+  PushKind kind = PushKind::gradient;
+  Address address;
+  std::uint64_t rows = 0;
+  std::uint64_t share = 0;  ///< How many of them are for this ps. It may be none.
+  store::KeyRange keys;     ///< The least and the greatest key of those.
+  static auto fields(auto& m) {
+    return std::tie(m.variable, m.kind, m.address, m.rows, m.share, m.keys);
+  }
+};
+
 struct RateChange {
   VariableId variable = 0;
   double lr = 0;
@@ -61,8 +75,9 @@ struct Commit {
   std::vector<Push> pushes{};
   std::vector<RateChange> rates{};
   std::uint64_t bytes_read = 0;  ///< One-sided reads, which the ps cannot count itself.
+  std::vector<RowPush> row_pushes{};
   static auto fields(auto& m) {
-    return std::tie(m.samples, m.fault, m.pushes, m.rates, m.bytes_read);
+    return std::tie(m.samples, m.fault, m.pushes, m.rates, m.bytes_read, m.row_pushes);
   }
 };
 
@@ -78,6 +93,33 @@ struct Read {
   VariableId variable = 0;
   std::uint64_t piece = 0;
   static auto fields(auto& m) { return std::tie(m.variable, m.piece); }
+};
+
+/// Answers a `FetchRows`.
+struct RowChunk {
+  std::uint64_t slice = 0;
+  std::uint32_t part = 0;
+  std::span<const store::Key> keys;
+  std::span<const std::uint32_t> sightings;
+  std::span<const float> values;
+  static auto fields(auto& m) { return std::tie(m.slice, m.part, m.keys, m.sightings, m.values); }
+};
+
+/// Asks for the rows of ascending keys.
+struct ReadRows {
+  VariableId variable = 0;
+  std::uint64_t first = 0;  ///< Names the piece to its worker.
+  bool as_new = false;      ///< Whether a key without a row reads as its initial values.
+  Address into;             ///< Where the ps writes the rows, if it can map that.
+  std::span<const store::Key> keys;
+  static auto fields(auto& m) { return std::tie(m.variable, m.first, m.as_new, m.into, m.keys); }
+};
+
+/// Asks for some rows in key order.
+struct ScanRows {
+  VariableId variable = 0;
+  store::Key from = 0;
+  static auto fields(auto& m) { return std::tie(m.variable, m.from); }
 };
 
 enum class CollectiveKind : std::uint8_t { barrier, all_reduce, broadcast };
@@ -109,14 +151,16 @@ struct Count {
 
 struct Report {
   std::uint64_t bytes_read = 0;
-  static auto fields(auto& m) { return std::tie(m.bytes_read); }
+  std::optional<VariableId> variable;  ///< Whose bytes and rows to count; else those of all.
+  static auto fields(auto& m) { return std::tie(m.bytes_read, m.variable); }
 };
 
 struct SitOut {};
 struct Leave {};
 
 struct Request {
-  using Body = std::variant<Declare, Commit, Chunk, Read, Contribute, Count, Report, SitOut, Leave>;
+  using Body = std::variant<Declare, Commit, Chunk, Read, Contribute, Count, Report, SitOut, Leave,
+                            RowChunk, ReadRows, ScanRows>;
   Ticket ticket = 0;
   Body body;
   static auto fields(auto& m) { return std::tie(m.ticket, m.body); }
@@ -145,6 +189,15 @@ struct Fetch {
   static auto fields(auto& m) { return std::tie(m.buffer, m.variable, m.range.begin, m.range.end); }
 };
 
+/// Asks for the rows of a push that have these keys.
+struct FetchRows {
+  std::uint64_t slice = 0;
+  std::uint32_t part = 0;
+  VariableId variable = 0;
+  store::KeyRange keys;
+  static auto fields(auto& m) { return std::tie(m.slice, m.part, m.variable, m.keys); }
+};
+
 /// This ps is done with the step, and with the worker's buffers.
 struct Applied {
   StepResult result;
@@ -159,6 +212,20 @@ struct Piece {
   std::uint64_t begin = 0;
   std::span<const float> values;
   static auto fields(auto& m) { return std::tie(m.begin, m.values); }
+};
+
+/// Answers a `ReadRows`.
+struct RowPiece {
+  std::uint64_t first = 0;
+  std::span<const float> values;  ///< Empty if they were written in place.
+  static auto fields(auto& m) { return std::tie(m.first, m.values); }
+};
+
+struct ScannedRows {
+  std::span<const store::Key> keys;
+  std::span<const float> values;
+  std::optional<store::Key> next;  ///< Unset if this ps has no more.
+  static auto fields(auto& m) { return std::tie(m.keys, m.values, m.next); }
 };
 
 struct Combined {
@@ -179,7 +246,8 @@ struct Reported {
 };
 
 struct Reply {
-  using Body = std::variant<Declared, Refused, Fetch, Applied, Piece, Combined, Counted, Reported>;
+  using Body = std::variant<Declared, Refused, Fetch, Applied, Piece, Combined, Counted, Reported,
+                            FetchRows, RowPiece, ScannedRows>;
   Ticket ticket = 0;
   Body body;
   static auto fields(auto& m) { return std::tie(m.ticket, m.body); }
@@ -218,7 +286,7 @@ struct Order {
   static auto fields(auto& m) { return std::tie(m.step, m.workers, m.fault); }
 };
 
-/// The squared norm of the gradient in each of one shard's blocks.
+/// The squared norm of the gradient in each of one shard's blocks or, for a table, bins.
 struct BlockNorms {
   VariableId variable = 0;
   std::vector<double> squares;

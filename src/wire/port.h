@@ -40,8 +40,7 @@ class Port {
   [[nodiscard]] virtual Region allocate(std::size_t bytes) = 0;
 
   /// Where `bytes` at `address` of the owner's memory appear in this process, or null.
-  [[nodiscard]] virtual const std::byte* map(Rank owner, Address address,
-                                             std::size_t bytes) const = 0;
+  [[nodiscard]] virtual std::byte* map(Rank owner, Address address, std::size_t bytes) const = 0;
 
   /// Whether `get` can read an address that does not map.
   [[nodiscard]] virtual bool can_get(Rank owner, Address address) const = 0;

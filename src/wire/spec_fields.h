@@ -2,6 +2,7 @@
 
 #include <tuple>
 
+#include "store/keys.h"
 #include "store/spec.h"
 #include "wire/archive.h"
 
@@ -28,13 +29,16 @@ SHARDWELL_FIELDS(Momentum, lr, momentum, dampening, nesterov, weight_decay);
 SHARDWELL_FIELDS(Adam, lr, beta1, beta2, eps, weight_decay);
 SHARDWELL_FIELDS(AdamW, lr, beta1, beta2, eps, weight_decay);
 SHARDWELL_FIELDS(Adagrad, lr, lr_decay, weight_decay, initial_accumulator, eps);
+SHARDWELL_FIELDS(RowwiseAdagrad, lr, lr_decay, weight_decay, initial_accumulator, eps);
 SHARDWELL_FIELDS(RmsProp, lr, alpha, eps, weight_decay, momentum, centered);
 SHARDWELL_FIELDS(Ftrl, lr, beta, l1, l2);
 SHARDWELL_FIELDS(StepDecay, every, factor);
 SHARDWELL_FIELDS(CosineDecay, steps, floor);
 SHARDWELL_FIELDS(Schedule, warmup_steps, decay);
-SHARDWELL_FIELDS(store::Tuning, optimizer, schedule, clip_value);
-SHARDWELL_FIELDS(store::VariableSpec, name, shape, init, tuning);
+SHARDWELL_FIELDS(store::KeyRange, first, last);
+SHARDWELL_FIELDS(store::Retention, admit_after, evict_after, evict_when_full);
+SHARDWELL_FIELDS(store::Tuning, optimizer, schedule, clip_value, retention);
+SHARDWELL_FIELDS(store::VariableSpec, name, shape, init, tuning, is_table);
 
 }  // namespace shardwell::wire
 

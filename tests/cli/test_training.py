@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 from launch import FASHION, MPIRUN, SHARDWELL
 
+OPTIMIZERS = ["sgd", "momentum", "adam", "adamw", "adagrad", "rmsprop", "ftrl"]
+
 
 def test_the_saved_model_scores_as_the_history_says(train, images):
     result = train(images, "--hidden", "20,10", "--epochs", 3, "--batch", 64, ranks=4)
@@ -39,7 +41,7 @@ def test_the_saved_model_scores_as_the_history_says(train, images):
 @pytest.mark.parametrize(
     "flags",
     [
-        *(f"--optimizer {name}" for name in "sgd momentum adam adamw adagrad rmsprop ftrl".split()),
+        *(f"--optimizer {name}" for name in OPTIMIZERS),
         "--optimizer momentum --nesterov --weight-decay 0.001",
         "--schedule step --decay-epochs 5 --warmup-steps 10",
         "--schedule cosine --clip-norm 0.5 --dropout 0.2",

@@ -61,8 +61,8 @@ class Network::RankPort final : public wire::Port {
     return {regions_.back().memory.data(), (regions_.size() - 1) << kRegionShift};
   }
 
-  [[nodiscard]] const std::byte* map(wire::Rank owner, wire::Address address,
-                                     std::size_t bytes) const override {
+  [[nodiscard]] std::byte* map(wire::Rank owner, wire::Address address,
+                               std::size_t bytes) const override {
     const auto& hosts = network_.topology_.hosts;
     const bool visible =
         owner == self_ || (hosts[owner] == hosts[self_] && is_exposed(owner, address));
@@ -110,8 +110,8 @@ class Network::RankPort final : public wire::Port {
     return address && network_.ports_[owner]->regions_.at(*address >> kRegionShift).exposed;
   }
 
-  [[nodiscard]] const std::byte* resolve(wire::Rank owner, std::uint64_t address,
-                                         std::size_t bytes) const {
+  [[nodiscard]] std::byte* resolve(wire::Rank owner, std::uint64_t address,
+                                   std::size_t bytes) const {
     const store::Pages& memory =
         network_.ports_[owner]->regions_.at(address >> kRegionShift).memory;
     const std::uint64_t offset = address % (std::uint64_t{1} << kRegionShift);

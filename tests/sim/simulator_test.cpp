@@ -30,7 +30,8 @@ class Simulation {
     for (wire::Rank rank = 0; rank < roster_.size(); ++rank) {
       const wire::Context context{network_.port(rank), roster_, scenario_.settings, rank, crew_};
       Process& process = ranks_[rank];
-      if (roster_.role(rank) != Role::worker) process.server.emplace(context);
+      if (roster_.role(rank) != Role::worker)
+        process.server.emplace(context, std::uint64_t{1} << 30U);
       if (roster_.role(rank) != Role::ps) {
         process.actor.emplace(scenario_, roster_.worker_at(rank), process.client.emplace(context),
                               referee_);

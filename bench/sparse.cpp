@@ -1,0 +1,119 @@
+// The sparse job through the public API: 26 Zipf-distributed fields into one table with rows of 16
+// floats, an MLP of 64 on top, Adagrad, and 1,024 samples per worker and step. The labels are
+// noise. Prints the samples a second of all workers in the median of three epochs.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <random>
+
+#include "data/shuffle.h"
+#include "shardwell/shardwell.h"
+#include "train/mlp.h"
+
+namespace shardwell::bench {
+namespace {
+
+constexpr std::size_t kFields = 26;
+constexpr std::size_t kWidth = 16;
+constexpr std::size_t kHidden = 64;
+constexpr std::size_t kBatch = 1024;
+constexpr std::size_t kSamples = 200 * kBatch;
+constexpr std::uint64_t kRows = std::uint64_t{1} << 22U;
+
+/// Zipf with exponent 1.1, by rejection (Devroye, Non-Uniform Random Variate Generation, X.6).
+std::uint64_t zipf(std::mt19937_64& random) {
+  constexpr double kPower = 0.1;
+  const double b = std::pow(2, kPower);
+  std::uniform_real_distribution<double> unit;
+  for (;;) {
+    const double x = std::floor(std::pow(1 - unit(random), -1 / kPower));
+    const double t = std::pow(1 + 1 / x, kPower);
+    if (x < 0x1p63 && unit(random) * x * (t - 1) / (b - 1) <= t / b) {
+      return static_cast<std::uint64_t>(x);
+    }
+  }
+}
+
+class SparseJob {
+ public:
+  explicit SparseJob(Worker& worker)
+      : worker_(worker),
+        table_(worker.table("items", kWidth, {Normal{}, kOptimizer})),
+        tensors_{worker.tensor("w1", {kFields * kWidth, kHidden}, {Glorot{}, kOptimizer}),
+                 worker.tensor("b1", {kHidden}, {{}, kOptimizer}),
+                 worker.tensor("w2", {kHidden, 1}, {Glorot{}, kOptimizer}),
+                 worker.tensor("b2", {1}, {{}, kOptimizer})} {
+    std::mt19937_64 random(0);
+    for (std::size_t i = 0; i < kSamples * kFields; ++i) {
+      all_ids_.push_back((zipf(random) % kRows * 2654435761 + i % kFields * 40503) % kRows);
+    }
+    for (std::size_t i = 0; i < kSamples; ++i) labels_.push_back(static_cast<float>(random() % 2));
+  }
+
+  double run_epoch(std::size_t epoch) {
+    const auto workers = static_cast<std::size_t>(worker_.count());
+    const std::size_t steps = kSamples / kBatch / workers;
+    worker_.barrier();
+    const auto start = std::chrono::steady_clock::now();
+    for (std::size_t step = 0; step < steps; ++step) {
+      train(epoch * kSamples +
+            (step * workers + static_cast<std::size_t>(worker_.index())) * kBatch);
+    }
+    const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
+    return static_cast<double>(steps * workers * kBatch) / seconds.count();
+  }
+
+ private:
+  static constexpr Adagrad kOptimizer{.lr = 0.05};
+
+  void train(std::size_t first) {
+    for (std::size_t i = 0; i < kBatch; ++i) {
+      const std::size_t sample = order_.at(first + i);
+      std::copy_n(&all_ids_[sample * kFields], kFields, &ids_[i * kFields]);
+      targets_(static_cast<Eigen::Index>(i)) = labels_[sample];
+    }
+    table_.pull(ids_, rows_);
+    const std::array<train::Layer<const float>, 2> layers{
+        {{tensors_[0].view(), tensors_[1].view()}, {tensors_[2].view(), tensors_[3].view()}}};
+    train::Matrix& logits = network_.forward(layers, rows_);
+    logits = (1 / (1 + (-logits.array()).exp()) - targets_.array()) / kBatch;
+
+    Step step = worker_.step(kBatch);
+    const std::array<train::Layer<float>, 2> gradients{
+        {{step.gradient(tensors_[0]), step.gradient(tensors_[1])},
+         {step.gradient(tensors_[2]), step.gradient(tensors_[3])}}};
+    network_.backward(layers, rows_, gradients);
+    network_.input_gradient(layers, rows_);
+    step.push(table_, ids_, rows_);
+    if (!step.commit().accepted) throw Error(ErrorCategory::diverged, "a step was rejected");
+  }
+
+  Worker& worker_;
+  Table table_;
+  std::array<Tensor, 4> tensors_;
+  std::vector<std::uint64_t> all_ids_;
+  std::vector<float> labels_;
+  data::Shuffle order_{kSamples, 0};
+  std::vector<std::uint64_t> ids_ = std::vector<std::uint64_t>(kBatch * kFields);
+  train::Matrix targets_{kBatch, 1};
+  train::Matrix rows_{kBatch, kFields* kWidth};
+  train::Mlp network_;
+};
+
+}  // namespace
+}  // namespace shardwell::bench
+
+int main() {
+  return shardwell::run({}, [](shardwell::Worker& worker) {
+    const shardwell::FlushDenormals flush;
+    shardwell::bench::SparseJob job(worker);
+    std::array rates{job.run_epoch(0), job.run_epoch(1), job.run_epoch(2)};
+    if (!worker.is_chief()) return;
+    fmt::print("epochs {:.0f}\n", fmt::join(rates, " "));
+    std::ranges::sort(rates);
+    fmt::print("{:.0f}\n", rates[1]);
+  });
+}

@@ -1,0 +1,48 @@
+// Fills a table with rows of 16 floats under Adagrad, 50,000 new ids a step, and prints the ps's
+// peak memory beside the raw bytes, and the slowest step beside the median. Run it on two ranks.
+// usage: table_memory [MILLIONS OF ROWS]
+
+#include <fmt/format.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <chrono>
+#include <numeric>
+#include <string>
+#include <vector>
+
+#include "shardwell/shardwell.h"
+
+int main(int argc, char** argv) {
+  namespace sw = shardwell;
+  constexpr std::size_t kWidth = 16;
+  constexpr std::size_t kBatch = 50'000;
+  const std::size_t rows = 1'000'000 * (argc > 1 ? std::stoul(argv[1]) : 50);
+
+  sw::Job job;
+  if (job.is_worker()) {
+    const sw::Table table = job.worker().table("rows", kWidth, {.optimizer = sw::Adagrad{}});
+    std::vector<std::uint64_t> ids(kBatch);
+    const std::vector<float> gradients(kBatch * kWidth, 1);
+    std::vector<std::chrono::duration<double, std::milli>> times;
+    for (std::size_t first = 0; first < rows; first += kBatch) {
+      std::iota(ids.begin(), ids.end(), first);
+      const auto start = std::chrono::steady_clock::now();
+      sw::Step step = job.worker().step(1);
+      step.push(table, ids, gradients);
+      step.commit();
+      times.emplace_back(std::chrono::steady_clock::now() - start);
+    }
+    std::ranges::sort(times);
+    fmt::print("{} rows; median step {:.1f} ms, slowest {:.1f} ms\n", table.size(),
+               times[times.size() / 2].count(), times.back().count());
+  }
+  job.finish();
+  if (job.role() == sw::Role::worker) return 0;
+
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  const double peak = 1024 * static_cast<double>(usage.ru_maxrss);
+  const auto raw = static_cast<double>(rows * 2 * kWidth * sizeof(float));
+  fmt::print("peak {:.3f} GB, raw {:.3f} GB, ratio {:.3f}\n", peak / 1e9, raw / 1e9, peak / raw);
+}

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+
+#include "shardwell/buffer.h"
+#include "shardwell/handle.h"
+#include "shardwell/initializer.h"
+#include "shardwell/optimizer.h"
+
+namespace shardwell {
+
+namespace client {
+struct Variable;
+}
+
+/// A buffer of any 64-bit ids, in any order, repeats welcome. Signed ones are taken by their bits.
+class Ids : public Buffer<const std::uint64_t> {
+ public:
+  using Buffer::Buffer;
+
+  template <StorageOf<const std::int64_t> Container>
+  Ids(Container&& ids)  // NOLINT(*-explicit-*, *-forwarding-reference-overload)
+      : Buffer(reinterpret_cast<const std::uint64_t*>(Buffer<const std::int64_t>(ids).data()),
+               static_cast<std::size_t>(std::size(ids))) {}
+};
+
+/// How a table's rows start, change and go. Name the fields that you set: later releases append
+/// more.
+struct TableOptions {
+  /// Any rule but `Values`; give rows your own values with `Step::assign`.
+  Initializer init = Uniform{};
+  /// A step updates only the rows that it pushes: the others' values and state stand still.
+  Optimizer optimizer{};
+  Schedule schedule{};
+  /// Clamps each element of the averaged gradient to this magnitude, after `clip_norm`. 0 is off.
+  double clip_value = 0;
+  /// An id gets a row once it has been pushed this many times, repeats in one step included. Until
+  /// then it reads as zeros and its gradients are dropped. `Step::assign` admits it at once.
+  std::uint32_t admit_after = 1;
+  /// A row, or a count towards admission, goes after this many steps without a push. 0 is never.
+  std::uint32_t evict_after = 0;
+  /// At `Options::memory_limit`, evict rows that have long gone without a push, where the job
+  /// would otherwise end with an error. Which rows go then depends on the layout.
+  bool evict_when_full = false;
+};
+
+/// A hash of an id that no other id shares: the finalizer of SplitMix64. Each ps holds an equal
+/// range of keys, and `Table::scan` goes in their order. This function will never change.
+[[nodiscard]] constexpr std::uint64_t row_key(std::uint64_t id) noexcept {
+  id = (id ^ (id >> 30U)) * 0xBF58476D1CE4E5B9U;
+  id = (id ^ (id >> 27U)) * 0x94D049BB133111EBU;
+  return id ^ (id >> 31U);
+}
+
+/// A row of floats for each id that has been pushed, spread over the ps ranks. Copies refer to the
+/// same table. An id that a call repeats travels once.
+class Table {
+ public:
+  using Visitor =
+      std::function<void(std::span<const std::uint64_t> ids, std::span<const float> rows)>;
+
+  [[nodiscard]] const std::string& name() const noexcept;
+  /// The floats in a row.
+  [[nodiscard]] std::size_t width() const noexcept;
+
+  /// Copies the current row of each id into `rows`, one after the other. A new id reads as its
+  /// initial values, and takes memory on its ps from its first push on.
+  void pull(Ids ids, Buffer<float> rows) const;
+
+  /// For evaluation: like `pull`, but an id without a row reads as zeros.
+  void lookup(Ids ids, Buffer<float> rows) const;
+
+  /// These borrow only `rows`, and see what a blocking call would see at their place in the
+  /// program.
+  Handle pull_async(Ids ids, Buffer<float> rows) const;
+  Handle lookup_async(Ids ids, Buffer<float> rows) const;
+
+  /// How many rows there are.
+  [[nodiscard]] std::uint64_t size() const;
+
+  /// Hands `visit` every row, a few thousand at a time, by ascending `row_key`. In async mode,
+  /// rows that other workers make or evict meanwhile may be left out.
+  void scan(const Visitor& visit) const;
+
+ private:
+  friend struct runtime::Access;
+  Table(std::shared_ptr<runtime::Node> node, client::Variable* variable);
+
+  std::shared_ptr<runtime::Node> node_;
+  client::Variable* variable_;
+};
+
+}  // namespace shardwell

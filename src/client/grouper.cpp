@@ -1,0 +1,23 @@
+#include "client/grouper.h"
+
+#include <algorithm>
+
+namespace shardwell::client {
+
+std::shared_ptr<const store::KeyGroups> Grouper::group(std::span<const std::uint64_t> ids) {
+  for (const Recent& recent : recent_) {
+    if (recent.groups && std::equal(ids.begin(), ids.end(), recent.ids.begin(), recent.ids.end())) {
+      return recent.groups;
+    }
+  }
+  std::ranges::rotate(recent_, recent_.end() - 1);
+  auto& [own_ids, groups] = recent_.front();
+  if (groups.use_count() != 1) groups = std::make_shared<store::KeyGroups>();
+  own_ids.assign(ids.begin(), ids.end());
+  keys_.resize(ids.size());
+  std::ranges::transform(ids, keys_.begin(), [](std::uint64_t id) { return row_key(id); });
+  groups->assign(keys_);
+  return groups;
+}
+
+}  // namespace shardwell::client

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "store/keys.h"
+
+namespace shardwell::client {
+
+/// Groups the ids of a call by key. A push mostly has the ids of a recent pull, and several tables
+/// often share theirs, so the last few lists are remembered.
+class Grouper {
+ public:
+  [[nodiscard]] std::shared_ptr<const store::KeyGroups> group(std::span<const std::uint64_t> ids);
+
+ private:
+  struct Recent {
+    std::vector<std::uint64_t> ids;
+    std::shared_ptr<store::KeyGroups> groups;
+  };
+
+  std::array<Recent, 3> recent_;  // The latest first.
+  std::vector<store::Key> keys_;
+};
+
+}  // namespace shardwell::client

@@ -1,0 +1,88 @@
+#include "client/pull_rows.h"
+
+#include <algorithm>
+
+#include "wire/row_layout.h"
+
+namespace shardwell::client {
+namespace {
+
+/// The keys that a worker may have waiting at one ps, so that all workers' fit its budget.
+std::uint64_t most_keys_awaited(const wire::Context& job) {
+  return std::max<std::uint64_t>(
+      64, job.settings.row_budget() / sizeof(store::Key) / job.roster.workers().size());
+}
+
+}  // namespace
+
+void PullRowsOperation::start(Link& link) {
+  for (wire::PsIndex ps = 0; ps < link.ps_count(); ++ps) {
+    unasked_.push_back(link.keys_of(ps).within(groups_->keys()));
+  }
+  if (groups_->keys().empty()) finish();
+}
+
+bool PullRowsOperation::advance(Link& link) {
+  bool asked = false;
+  for (wire::PsIndex turn = 0; turn < link.ps_count() && link.may_ask(); ++turn) {
+    const wire::PsIndex ps = (turn + link.worker) % link.ps_count();
+    if (unasked_[ps].size() == 0 || 2 * link.keys_awaited[ps] > most_keys_awaited(link.context)) {
+      continue;
+    }
+    ask(link, ps);
+    asked = true;
+  }
+  return asked;
+}
+
+void PullRowsOperation::ask(Link& link, wire::PsIndex ps) {
+  const std::uint64_t size = std::min({unasked_[ps].size(), wire::rows_per_piece(table_.size),
+                                       most_keys_awaited(link.context) / 2});
+  const std::uint64_t first = std::exchange(unasked_[ps].begin, unasked_[ps].begin + size);
+  const std::uint64_t bytes = size * table_.size * sizeof(float);
+  const Piece& piece = awaited_[first] = {size, link.regions.borrow(bytes)};
+  link.bytes_awaited += bytes;
+  link.keys_awaited[ps] += size;
+  link.send(ps, ticket(),
+            wire::ReadRows{table_.id, first, as_new_, piece.memory->address,
+                           groups_->keys().subspan(first, size)});
+}
+
+void PullRowsOperation::receive(Link& link, wire::PsIndex from, const wire::Reply::Body& reply) {
+  const auto& [first, sent] = expect<wire::RowPiece>(reply);
+  const auto entry = awaited_.extract(first);
+  if (entry.empty()) wire::malformed();
+  const Piece& piece = entry.mapped();
+  if (!sent.empty() && sent.size() != piece.size * table_.size) wire::malformed();
+  kernels::scatter_rows(
+      sent.empty() ? reinterpret_cast<const float*>(piece.memory->data) : sent.data(),
+      groups_->starts().subspan(first, piece.size + 1), groups_->places().data(), table_.size,
+      rows_.data());
+
+  link.bytes_awaited -= piece.size * table_.size * sizeof(float);
+  link.keys_awaited[from] -= piece.size;
+  if ((arrived_ += piece.size) == groups_->keys().size()) {
+    groups_.reset();
+    finish();
+  }
+}
+
+void ScanOperation::start(Link& link) {
+  link.send(cursor_.ps, ticket(), wire::ScanRows{table_.id, cursor_.from});
+}
+
+void ScanOperation::receive(Link& link, wire::PsIndex from, const wire::Reply::Body& reply) {
+  const auto& [keys, values, next] = expect<wire::ScannedRows>(reply);
+  if (values.size() != keys.size() * table_.size) wire::malformed();
+  ids_.resize(keys.size());
+  std::ranges::transform(keys, ids_.begin(), store::id_of);
+  rows_.assign(values.begin(), values.end());
+  if (next) {
+    next_ = {from, *next};
+  } else if (from + 1 < link.ps_count()) {
+    next_ = {from + 1, 0};
+  }
+  finish();
+}
+
+}  // namespace shardwell::client

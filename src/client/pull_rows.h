@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "client/operation.h"
+#include "client/variable.h"
+#include "store/keys.h"
+
+namespace shardwell::client {
+
+/// Asks each ps for its rows, a piece at a time, and copies each to every place that wants it. A ps
+/// on this host writes the piece into this worker's window.
+class PullRowsOperation final : public Operation {
+ public:
+  PullRowsOperation(const Variable& table, std::shared_ptr<const store::KeyGroups> groups,
+                    bool as_new, std::span<float> rows)
+      : Operation(Ordering::shared),
+        table_(table),
+        groups_(std::move(groups)),
+        as_new_(as_new),
+        rows_(rows) {}
+
+ private:
+  struct Piece {
+    std::uint64_t size = 0;
+    RegionPool::Loan memory;
+  };
+
+  void start(Link& link) override;
+  bool advance(Link& link) override;
+  void receive(Link& link, wire::PsIndex from, const wire::Reply::Body& reply) override;
+  void ask(Link& link, wire::PsIndex ps);
+
+  const Variable& table_;
+  std::shared_ptr<const store::KeyGroups> groups_;
+  bool as_new_;
+  std::span<float> rows_;
+  std::vector<store::Range> unasked_;       // Of the groups, by ps.
+  std::map<std::uint64_t, Piece> awaited_;  // By first group.
+  std::uint64_t arrived_ = 0;
+};
+
+/// Fetches the next rows in key order.
+class ScanOperation final : public Operation {
+ public:
+  struct Cursor {
+    wire::PsIndex ps = 0;
+    store::Key from = 0;
+  };
+
+  ScanOperation(const Variable& table, Cursor cursor)
+      : Operation(Ordering::shared), table_(table), cursor_(cursor) {}
+
+  [[nodiscard]] std::span<const std::uint64_t> ids() const { return ids_; }
+  [[nodiscard]] std::span<const float> rows() const { return rows_; }
+  /// Where to go on, unless these were the last.
+  [[nodiscard]] std::optional<Cursor> next() const { return next_; }
+
+ private:
+  void start(Link& link) override;
+  void receive(Link& link, wire::PsIndex from, const wire::Reply::Body& reply) override;
+
+  const Variable& table_;
+  Cursor cursor_;
+  std::vector<std::uint64_t> ids_;
+  std::vector<float> rows_;
+  std::optional<Cursor> next_;
+};
+
+}  // namespace shardwell::client

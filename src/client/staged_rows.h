@@ -1,0 +1,70 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "client/operation.h"
+#include "client/variable.h"
+#include "store/row_merger.h"
+
+namespace shardwell::client {
+
+/// A step's rows for one table, with each key once, in memory that the ps ranks can read.
+class StagedRows {
+ public:
+  StagedRows(const Variable& table, wire::PushKind kind) : table_(table), kind_(kind) {}
+
+  [[nodiscard]] wire::PushKind kind() const { return kind_; }
+
+  /// `values` has a row for each place of the groups.
+  void add(Link& link, const store::KeyGroups& groups, std::span<const float> values);
+
+  /// Merges what the calls to `add` left. The calls below come after it.
+  void seal(Link& link);
+
+  [[nodiscard]] store::Rows rows() const { return lists_.front().rows; }
+  [[nodiscard]] std::size_t width() const { return table_.size; }
+  /// Announces the rows with these keys.
+  [[nodiscard]] wire::RowPush push(store::KeyRange keys) const;
+  /// Why these rows must not be applied, in words that follow the worker's name.
+  [[nodiscard]] std::optional<std::string> fault() const;
+
+ private:
+  struct List {
+    RegionPool::Loan memory;
+    store::Rows rows;
+  };
+
+  /// Adds a list, of which the caller writes the sightings and the values.
+  std::pair<std::uint32_t*, float*> append(Link& link, std::span<const store::Key> keys);
+
+  const Variable& table_;
+  wire::PushKind kind_;
+  std::vector<List> lists_;
+};
+
+/// Copies the caller's rows into a step.
+class StageRowsOperation final : public Operation {
+ public:
+  StageRowsOperation(std::shared_ptr<StagedRows> staged,
+                     std::shared_ptr<const store::KeyGroups> groups, std::span<const float> values)
+      : Operation(Ordering::local),
+        staged_(std::move(staged)),
+        groups_(std::move(groups)),
+        values_(values) {}
+
+ private:
+  void start(Link& link) override {
+    std::exchange(staged_, {})->add(link, *std::exchange(groups_, {}), values_);
+    finish();
+  }
+
+  std::shared_ptr<StagedRows> staged_;
+  std::shared_ptr<const store::KeyGroups> groups_;
+  std::span<const float> values_;
+};
+
+}  // namespace shardwell::client

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+
+namespace shardwell::cluster {
+
+/// Gives a small file's content, or nothing if it cannot be read.
+using ReadFile = std::function<std::optional<std::string>(const std::string& path)>;
+
+[[nodiscard]] std::optional<std::string> read_system_file(const std::string& path);
+
+/// The bytes that this process and its neighbours can still take: the least that the host and each
+/// enclosing cgroup (version 1 or 2) have left. The page cache counts as free.
+[[nodiscard]] std::uint64_t free_memory(const ReadFile& read = read_system_file);
+
+}  // namespace shardwell::cluster

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <variant>
+#include <vector>
+
+#include "server/variables.h"
+#include "store/pages.h"
+#include "wire/port.h"
+
+namespace shardwell::server {
+
+/// Answers the reads that workers cannot do by themselves. A read waits while earlier answers are
+/// still leaving, so readers cannot fill the ps's memory.
+class Reader {
+ public:
+  Reader(const wire::Context& context, Variables& variables)
+      : context_(context), variables_(variables) {}
+
+  using Read = std::variant<wire::Read, wire::ReadRows, wire::ScanRows>;
+  void receive(wire::WorkerIndex worker, wire::Ticket ticket, const Read& read);
+
+  /// Answers one read. False if it could not.
+  bool advance();
+
+  [[nodiscard]] std::uint64_t bytes_out() const { return bytes_out_; }
+
+ private:
+  struct Pending {
+    wire::WorkerIndex worker = 0;
+    wire::Ticket ticket = 0;
+    Read read;
+    std::vector<store::Key> keys{};  // Of a `ReadRows`, whose own last only as long as its frame.
+  };
+
+  void answer(Pending& pending, const wire::Read& read);
+  void answer(Pending& pending, const wire::ReadRows& read);
+  void answer(Pending& pending, const wire::ScanRows& scan);
+  [[nodiscard]] std::span<float> scratch(std::size_t floats);
+
+  wire::Context context_;
+  Variables& variables_;
+  std::deque<Pending> pending_;
+  store::Pages scratch_;
+  std::uint64_t bytes_out_ = 0;
+};
+
+}  // namespace shardwell::server

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <list>
+#include <map>
+#include <vector>
+
+#include "store/row_merger.h"
+#include "wire/port.h"
+
+namespace shardwell::server {
+
+/// One worker's rows for this ps, which it keeps until the step is applied.
+struct RowPart {
+  wire::WorkerIndex worker = 0;
+  wire::Ticket ticket = 0;
+  wire::RowPush push;
+  float weight = 1;
+};
+
+/// The workers' rows for one table, in worker order.
+struct RowInput {
+  wire::VariableId variable = 0;
+  std::size_t width = 0;
+  std::vector<RowPart> parts;
+};
+
+/// One visit to every row that was pushed to some tables.
+struct RowSweep {
+  using Use = std::function<void(std::size_t input, wire::PushKind kind, const store::Rows& rows)>;
+
+  std::vector<RowInput> inputs;  ///< None is without parts.
+  Use use;  ///< Gets each key once per kind of push: gradients, then assignments, then additions.
+  std::function<void()> done;
+};
+
+/// Merges the workers' rows in a fixed amount of memory, one slice of the key range at a time.
+/// What lies in a mapped window is read in place, and the rest is fetched.
+class RowSweeper {
+ public:
+  explicit RowSweeper(const wire::Context& context) : context_(context) {}
+
+  void start(RowSweep sweep) { running_.push_back({std::move(sweep)}); }
+  void receive(const wire::RowChunk& chunk);
+
+  /// Does about one slice's worth of work. False if there was none to do.
+  bool advance();
+
+  [[nodiscard]] std::uint64_t bytes_in() const { return bytes_in_; }
+
+ private:
+  struct Running {
+    RowSweep sweep;
+    std::size_t input = 0;  // The next slice to start.
+    std::uint64_t slice = 0;
+    std::size_t open = 0;
+  };
+
+  /// An input's keys, and into how many slices of how many bytes they are cut.
+  struct Cut {
+    store::KeyRange keys;
+    std::uint64_t slices = 0;
+    std::uint64_t bytes = 0;
+  };
+
+  struct Fetched {
+    std::vector<store::Key> keys;
+    std::vector<std::uint32_t> sightings;
+    std::vector<float> values;
+  };
+
+  struct Slice {
+    Running* running = nullptr;
+    std::size_t input = 0;
+    std::uint64_t bytes = 0;
+    std::vector<store::Rows> parts{};
+    std::list<Fetched> fetched{};
+    std::size_t awaited = 0;
+  };
+
+  [[nodiscard]] Cut cut(const RowInput& input) const;
+  bool start_slice();
+  void finish(const Slice& slice);
+
+  wire::Context context_;
+  std::list<Running> running_;
+  std::map<std::uint64_t, Slice> slices_;  // By the number that fetches carry.
+  std::uint64_t slices_started_ = 0;
+  std::uint64_t bytes_open_ = 0;
+  std::uint64_t bytes_in_ = 0;
+  std::vector<store::Rows> chosen_;
+  store::RowMerger merger_;
+};
+
+}  // namespace shardwell::server

@@ -1,0 +1,84 @@
+#include "store/key_index.h"
+
+#include <algorithm>
+#include <iterator>
+#include <utility>
+
+namespace shardwell::store {
+
+KeyIndex::KeyIndex() : memory_(kLeafBytes), leaves_(1) {}
+
+std::size_t KeyIndex::leaf_of(Key key) const {
+  const auto after = std::ranges::upper_bound(leaves_, key, {}, &Leaf::first);
+  return static_cast<std::size_t>(after - leaves_.begin()) - 1;
+}
+
+KeyRange KeyIndex::range_of(std::size_t leaf) const {
+  return {leaves_[leaf].first, leaf + 1 < leaves() ? leaves_[leaf + 1].first - 1 : KeyRange{}.last};
+}
+
+void KeyIndex::find_all(std::span<const Key> keys, std::vector<Slot*>& found) const {
+  constexpr std::size_t kAhead = 24;
+  found.resize(keys.size());
+  for (std::size_t i = 0; i < keys.size();) {
+    const std::size_t leaf = leaf_of(keys[i]);
+    const Key last = range_of(leaf).last;
+    Slot* const slots = slots_of(leaf).data();
+    for (; i < keys.size() && keys[i] <= last; ++i) found[i] = slots;
+  }
+  for (std::size_t i = 0; i < keys.size() + kAhead; ++i) {
+    if (i < keys.size()) {
+      __builtin_prefetch(found[i] + keys[i] % kLeafSlots);
+      __builtin_prefetch(found[i] + (keys[i] + 3) % kLeafSlots);
+    }
+    if (i >= kAhead) found[i - kAhead] = &probe({found[i - kAhead], kLeafSlots}, keys[i - kAhead]);
+  }
+}
+
+void KeyIndex::insert(std::size_t leaf, const Slot& slot) {
+  find(leaf, slot.key) = slot;
+  ++leaves_[leaf].size;
+  ++size_;
+}
+
+// Later slots move up into the gap, if that is not before their own first choice.
+void KeyIndex::erase(Slot& slot) {
+  const std::size_t leaf = leaf_of(slot.key);
+  const std::span<Slot> slots = slots_of(leaf);
+  auto gap = static_cast<std::size_t>(&slot - slots.data());
+  for (std::size_t at = (gap + 1) % kLeafSlots; slots[at].value != 0; at = (at + 1) % kLeafSlots) {
+    if ((at - slots[at].key) % kLeafSlots >= (at - gap) % kLeafSlots) {
+      slots[std::exchange(gap, at)] = slots[at];
+    }
+  }
+  slots[gap] = {};
+  --leaves_[leaf].size;
+  --size_;
+}
+
+void KeyIndex::split(std::size_t leaf, Key coming) {
+  memory_.grow(bytes() + kLeafBytes);
+  moving_.clear();
+  std::ranges::copy_if(slots_of(leaf), std::back_inserter(moving_),
+                       [](const Slot& slot) { return slot.value != 0; });
+
+  // Keys that come in ascending order, as from a scan, would never fill the lower leaf again.
+  const bool ascends = coming > std::ranges::max(moving_, {}, &Slot::key).key;
+  const std::size_t percent = (ascends ? 60 : 35) + row_key(leaves()) % 31;
+  const std::size_t lower = moving_.size() * percent / 100;
+  const auto middle = moving_.begin() + static_cast<std::ptrdiff_t>(lower);
+  std::ranges::nth_element(moving_, middle, {}, &Slot::key);
+
+  leaves_.insert(leaves_.begin() + static_cast<std::ptrdiff_t>(leaf) + 1,
+                 {middle->key, static_cast<std::uint32_t>(leaves())});
+  refill(leaf, std::span(moving_).first(lower));
+  refill(leaf + 1, std::span(moving_).subspan(lower));
+}
+
+void KeyIndex::refill(std::size_t leaf, std::span<const Slot> slots) {
+  size_ -= std::exchange(leaves_[leaf].size, 0);
+  std::ranges::fill(slots_of(leaf), Slot{});
+  for (const Slot& slot : slots) insert(leaf, slot);
+}
+
+}  // namespace shardwell::store

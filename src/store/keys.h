@@ -1,0 +1,62 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <span>
+#include <vector>
+
+#include "shardwell/table.h"
+#include "store/blocks.h"
+
+// Below the public API a row goes by its key, the `row_key` of its id. Keys are spread evenly, so
+// a range of them is a fair sample of a table, and they sort in linear time.
+
+namespace shardwell::store {
+
+using Key = std::uint64_t;
+
+/// The inverse of `row_key`.
+[[nodiscard]] constexpr std::uint64_t id_of(Key key) {
+  key = (key ^ (key >> 31U) ^ (key >> 62U)) * 0x319642B2D24D8EC3U;
+  key = (key ^ (key >> 27U) ^ (key >> 54U)) * 0x96DE1B173F119089U;
+  return key ^ (key >> 30U) ^ (key >> 60U);
+}
+
+/// The keys [first, last].
+struct KeyRange {
+  Key first = 0;
+  Key last = std::numeric_limits<Key>::max();
+
+  /// One of `count` nearly equal parts. There must be at least `count` keys.
+  [[nodiscard]] KeyRange part(std::uint64_t index, std::uint64_t count) const;
+
+  /// Where these keys lie among `sorted`.
+  [[nodiscard]] Range within(std::span<const Key> sorted) const;
+};
+
+/// Sorts a list of keys into groups of equal ones, keeping the list's order within each.
+class KeyGroups {
+ public:
+  /// The list has fewer than 2^32 keys.
+  void assign(std::span<const Key> list);
+
+  /// Distinct and ascending: one per group.
+  [[nodiscard]] std::span<const Key> keys() const { return keys_; }
+  /// Places in the list, group after group.
+  [[nodiscard]] std::span<const std::uint32_t> places() const { return places_; }
+  /// Group g has the places [starts[g], starts[g + 1]).
+  [[nodiscard]] std::span<const std::uint32_t> starts() const { return starts_; }
+
+ private:
+  void scatter(std::span<const Key> list);
+  void settle(std::span<const Key> list);
+
+  std::vector<Key> keys_;
+  std::vector<std::uint32_t> places_;
+  std::vector<std::uint32_t> starts_;
+  std::vector<std::uint32_t> buckets_;
+};
+
+}  // namespace shardwell::store

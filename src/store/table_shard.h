@@ -1,0 +1,111 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "store/change.h"
+#include "store/crew.h"
+#include "store/key_index.h"
+#include "store/row_merger.h"
+#include "store/row_pool.h"
+#include "store/spec.h"
+
+namespace shardwell::store {
+
+/// The memory that the variables of one ps share.
+struct MemoryBudget {
+  std::uint64_t limit = 0;
+  std::uint64_t used = 0;
+
+  [[nodiscard]] bool allows(std::uint64_t bytes) const { return used + bytes <= limit; }
+};
+
+/// One ps's rows of a table, each followed in memory by its optimizer state.
+///
+/// A row counts as gone from the moment that it is too old. Its memory comes back a little later,
+/// so results do not depend on when that is.
+class TableShard {
+ public:
+  /// `budget` outlives the shard.
+  TableShard(const VariableSpec& spec, std::uint64_t seed, MemoryBudget& budget);
+
+  [[nodiscard]] std::size_t width() const { return width_; }
+
+  /// `tuning` needs as much state per row as the one before.
+  void retune(const Tuning& tuning);
+
+  /// Copies the rows of ascending keys. Those without one get zeros or, if `as_new` and a push
+  /// would admit them, their initial values.
+  void read(std::span<const Key> keys, bool as_new, float* values);
+
+  /// Makes the rows that are due, and updates them. Throws a storage error if they do not fit.
+  void update(const Rows& rows, const Change& change, Crew& crew);
+
+  /// Ages the rows, and does a step's share of clearing out old ones.
+  void end_step();
+
+  /// Replaces `keys` with up to `most` that have rows, ascending from `from`. Returns where to go
+  /// on, unless that was all.
+  [[nodiscard]] std::optional<Key> list(Key from, std::size_t most, std::vector<Key>& keys) const;
+
+  [[nodiscard]] std::uint64_t count_rows();
+  /// Rows, optimizer state and indexes.
+  [[nodiscard]] std::uint64_t bytes() const;
+
+ private:
+  using Slot = KeyIndex::Slot;
+
+  /// Row numbers by key, or sightings by key.
+  struct Ledger {
+    KeyIndex index;
+    std::size_t last_turn = 0;  // The leaf that was last cleared out.
+    double leaves_due = 0;
+
+    std::size_t take_turn() { return last_turn = (last_turn + 1) % index.leaves(); }
+  };
+
+  [[nodiscard]] std::int32_t age(const Slot& slot) const {
+    return static_cast<std::int32_t>(static_cast<std::uint32_t>(now_) - slot.step);
+  }
+  [[nodiscard]] bool is_live(const Slot& slot) const {
+    return slot.value != 0 && (retention_.evict_after == 0 ||
+                               age(slot) < static_cast<std::int32_t>(retention_.evict_after));
+  }
+
+  [[nodiscard]] bool admit(Key key, std::uint32_t sightings, std::uint32_t step);
+  [[nodiscard]] std::uint32_t make_row(Key key, std::uint32_t step);
+  [[nodiscard]] std::uint32_t take_row();
+  void insert(Ledger& ledger, const Slot& slot);
+  void write_initial_values(Key key, float* values) const;
+
+  // These two return whether anything went.
+  bool erase_old(Ledger& ledger, std::size_t leaf, std::optional<std::int32_t> from_age = {});
+  bool make_room(Ledger& ledger, std::size_t leaf);
+  void erase_all_expired();
+  [[noreturn]] void fail_full() const;
+
+  std::string name_;
+  std::size_t width_;
+  InitRule init_;
+  std::uint64_t stream_;
+  Retention retention_;
+  bool rowwise_;
+  std::vector<float> first_state_;
+  MemoryBudget& budget_;
+
+  RowPool pool_;
+  Ledger rows_;
+  Ledger candidates_;
+  std::uint64_t now_ = 0;  // The steps that have ended since the shard was made.
+
+  std::vector<Slot*> found_;  // These four only keep their memory between calls.
+  std::vector<const float*> sources_;
+  std::vector<std::uint32_t> numbers_;
+  std::vector<kernels::RowUpdate> updates_;
+};
+
+}  // namespace shardwell::store

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "store/row_merger.h"
+#include "wire/messages.h"
+
+namespace shardwell::wire {
+
+/// How a push to a table lies in its worker's memory: the values, the keys, then the sightings.
+struct RowLayout {
+  std::uint64_t rows = 0;
+  std::uint64_t width = 0;
+
+  [[nodiscard]] std::uint64_t keys_offset() const {
+    return store::round_up(rows * width * sizeof(float), sizeof(store::Key));
+  }
+  [[nodiscard]] std::uint64_t sightings_offset() const {
+    return keys_offset() + rows * sizeof(store::Key);
+  }
+  [[nodiscard]] std::uint64_t bytes() const {
+    return sightings_offset() + rows * sizeof(std::uint32_t);
+  }
+
+  [[nodiscard]] store::Rows view(const std::byte* memory) const {
+    return {{reinterpret_cast<const store::Key*>(memory + keys_offset()), rows},
+            {reinterpret_cast<const std::uint32_t*>(memory + sightings_offset()), rows},
+            {reinterpret_cast<const float*>(memory), rows * width}};
+  }
+};
+
+[[nodiscard]] inline store::Merge merge_for(PushKind kind) {
+  return kind == PushKind::assign ? store::Merge::last : store::Merge::sum;
+}
+
+/// The most rows that one message of a pull or a scan carries.
+[[nodiscard]] inline std::uint64_t rows_per_piece(std::uint64_t width) {
+  return std::max<std::uint64_t>(1, store::kPieceElements / (width + 2));
+}
+
+}  // namespace shardwell::wire

@@ -9,8 +9,8 @@
 #include "bench/timing.h"
 #include "shardwell/buffer.h"
 #include "shardwell/cpu.h"
-#include "train/loss.h"
 #include "train/mlp.h"
+#include "train/objective.h"
 
 int main(int argc, char** argv) {
   namespace train = shardwell::train;
@@ -32,12 +32,14 @@ int main(int argc, char** argv) {
   }
   train::Mlp network;
   const train::Matrix inputs = train::Matrix::Random(kBatch, 784);
-  const std::vector<float> labels(kBatch, 3);
+  shardwell::data::Batch batch;
+  batch.size = kBatch;
+  batch.labels.assign(kBatch, 3);
+  std::vector<train::Outcome> outcomes;
 
   MPI_Barrier(MPI_COMM_WORLD);
   double rate = kBatch / shardwell::bench::seconds_per_call(234, [&] {
-                  train::Tally tally;
-                  train::cross_entropy(network.forward(layers, inputs), labels, tally);
+                  train::Objective().apply(network.forward(layers, inputs), batch, outcomes);
                   network.backward(layers, inputs, gradients);
                 });
   int rank = 0;

@@ -23,6 +23,7 @@ if(SHARDWELL_BUILD_CLI)
   find_package(Eigen3 3.4 REQUIRED NO_MODULE)
   find_package(cxxopts 3 REQUIRED)
   find_package(nlohmann_json 3.11 REQUIRED)
+  find_package(FastFloat REQUIRED)
   find_package(ZLIB REQUIRED)
   find_package(OpenMP REQUIRED COMPONENTS CXX)
 

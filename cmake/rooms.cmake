@@ -7,6 +7,8 @@ target_compile_options(shardwell_flags INTERFACE
   -ffp-contract=off
   -fno-math-errno -fno-trapping-math -fno-semantic-interposition
   -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wnon-virtual-dtor
+  # GCC 12 sees an overlap in "text" + std::string.
+  $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>
   $<$<BOOL:${SHARDWELL_WERROR}>:-Werror>)
 
 include(${CMAKE_CURRENT_LIST_DIR}/check_includes.cmake)

@@ -89,6 +89,11 @@ SHARDWELL_RULE void update(const FtrlRule& rule, V g, V& w, V* s) {
   w = choose(magnitude(z) > l1, (copy_sign(l1, z) - z) / curvature, zero);
 }
 
+template <class V>
+SHARDWELL_RULE auto is_finite(V value) {
+  return value * splat<V>(0.0F) == splat<V>(0.0F);
+}
+
 // Row-wise Adagrad is SGD at a rate of the row's own. `rowwise_rate` takes the row's mean of
 // `rowwise_square`.
 template <class V>
@@ -100,7 +105,7 @@ SHARDWELL_RULE V rowwise_square(const AdagradRule& rule, V g, V w) {
 template <class V>
 SHARDWELL_RULE V rowwise_rate(const AdagradRule& rule, V mean_square, V& squares) {
   const V total = squares + mean_square;
-  const auto finite = total - total == splat<V>(0.0F);
+  const auto finite = is_finite(total);
   squares = choose(finite, total, squares);
   return splat<V>(rule.lr) / (square_root(total) + splat<V>(rule.eps));
 }
@@ -116,13 +121,13 @@ SHARDWELL_RULE V bounded(float scale, float limit, V g) {
 template <class Rule, class V>
 SHARDWELL_RULE void guarded_update(const Rule& rule, float scale, float limit, V g, V& w, V* s) {
   V new_w = w;
-  V new_s[kMaxSlots];
+  V new_s[kMaxSlots];  // NOLINT(*-avoid-c-arrays): std::array is not for devices or vectors.
   for (int i = 0; i < Rule::kSlots; ++i) new_s[i] = s[i];
   update(rule, bounded(scale, limit, g), new_w, new_s);
 
   V total = new_w;  // Infinity and NaN survive any sum.
   for (int i = 0; i < Rule::kSlots; ++i) total = total + new_s[i];
-  const auto finite = total - total == splat<V>(0.0F);
+  const auto finite = is_finite(total);
   w = choose(finite, new_w, w);
   for (int i = 0; i < Rule::kSlots; ++i) s[i] = choose(finite, new_s[i], s[i]);
 }

@@ -51,8 +51,8 @@ struct Updater {
 
   R rule;
   WeightedSum gradient;
-  float scale;
-  float limit;
+  float scale = 1;
+  float limit = 0;
   Parameters parameters;
 };
 
@@ -63,8 +63,8 @@ struct Summer {
   }
 
   WeightedSum sources;
-  std::size_t first;
-  float* out;
+  std::size_t first = 0;
+  float* out = nullptr;
 };
 
 template <class R>

@@ -1,7 +1,8 @@
 shardwell_room(cli
-  SOURCES flags.cpp layout_flags.cpp main.cpp plan.cpp train.cpp
+  SOURCES data_flags.cpp flags.cpp layout_flags.cpp main.cpp optimizer_flags.cpp plan.cpp
+    predict.cpp train.cpp
   USES train runtime
-  LIBRARIES cxxopts::cxxopts nlohmann_json::nlohmann_json)
+  LIBRARIES cxxopts::cxxopts nlohmann_json::nlohmann_json shardwell_eigen)
 target_compile_definitions(shardwell_cli PRIVATE CXXOPTS_NO_REGEX)
 
 add_executable(shardwell_command)

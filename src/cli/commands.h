@@ -14,9 +14,12 @@ struct Command {
   std::vector<FlagGroup> flags;
   /// Returns the exit status. It throws only before it has joined other ranks.
   int (*run)(const Flags& flags);
+  /// Whether the ranks that a launcher starts do it together, or each on its own.
+  bool is_collective = true;
 };
 
 [[nodiscard]] Command train_command();
+[[nodiscard]] Command predict_command();
 [[nodiscard]] Command plan_command();
 
 /// The flags that decide who is what, and the options that they give.

@@ -3,11 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cctype>
 #include <charconv>
 #include <cmath>
 #include <cxxopts.hpp>
 #include <numeric>
 #include <optional>
+#include <utility>
 
 namespace shardwell::cli {
 namespace {
@@ -149,6 +151,30 @@ double Flags::fraction(std::string_view name) const {
   const double value = amount(name);
   if (value >= 1) refuse(name, fmt::format("{} is not below 1", text(name)));
   return value;
+}
+
+double Flags::share(std::string_view name) const {
+  const double value = fraction(name);
+  if (value == 0) refuse(name, "it must be above 0");
+  return value;
+}
+
+std::uint64_t Flags::bytes(std::string_view name) const {
+  const std::string given = text(name);
+  const std::size_t digits = std::min(given.size(), given.find_first_not_of("0123456789."));
+  const auto value = number_in<double>(std::string_view(given).substr(0, digits));
+  std::string unit;
+  for (const char c : given.substr(digits)) {
+    if (c != ' ') unit += static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
+  }
+  double size = value.value_or(0);
+  for (const char* prefix : {"K", "M", "G", "T"}) {
+    size *= 1024;
+    const bool matches =
+        unit == prefix || unit == fmt::format("{}B", prefix) || unit == fmt::format("{}IB", prefix);
+    if (matches && size >= 1 && size < 0x1p62) return static_cast<std::uint64_t>(size);
+  }
+  refuse(name, fmt::format("\"{}\" is not a size with a unit, such as 512M or 20G", given));
 }
 
 std::size_t Flags::choice(std::string_view name,

@@ -51,6 +51,10 @@ class Flags {
   [[nodiscard]] double amount(std::string_view name) const;
   /// A number that is at least 0 and below 1.
   [[nodiscard]] double fraction(std::string_view name) const;
+  /// A number that is above 0 and below 1.
+  [[nodiscard]] double share(std::string_view name) const;
+  /// A number with a unit from K to T, in powers of 1024.
+  [[nodiscard]] std::uint64_t bytes(std::string_view name) const;
   /// The place of the value among the choices.
   [[nodiscard]] std::size_t choice(std::string_view name,
                                    const std::vector<std::string_view>& choices) const;

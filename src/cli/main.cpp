@@ -18,7 +18,7 @@ void print_overview(const std::vector<Command>& commands) {
 }
 
 int dispatch(Arguments arguments) {
-  const std::vector commands{train_command(), plan_command()};
+  const std::vector commands{train_command(), predict_command(), plan_command()};
   if (arguments.empty()) throw Error(ErrorCategory::usage, "name a command. See shardwell --help");
   const std::string_view name = arguments.front();
   if (name == "--help" || name == "-h" || name == "help") {
@@ -35,10 +35,16 @@ int dispatch(Arguments arguments) {
     throw Error(ErrorCategory::usage,
                 fmt::format("unknown command \"{}\". See shardwell --help", name));
   }
-  const Flags flags(command->name, command->summary, command->flags, arguments.subspan(1));
-  if (!flags.has("help")) return command->run(flags);
-  fmt::print("{}", flags.help());
-  return 0;
+  try {
+    const Flags flags(command->name, command->summary, command->flags, arguments.subspan(1));
+    if (!flags.has("help")) return command->run(flags);
+    fmt::print("{}", flags.help());
+    return 0;
+  } catch (const Error& error) {
+    if (command->is_collective) throw;
+    runtime::print_error(error);
+    return error.exit_status();
+  }
 }
 
 /// Every rank that a launcher started has probably found the same fault. They meet, so that one of

@@ -1,6 +1,7 @@
 #include "client/coordination.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace shardwell::client {
 namespace {

@@ -1,6 +1,7 @@
 #include "client/pull_rows.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "wire/row_layout.h"
 

@@ -1,3 +1,9 @@
 shardwell_room(data
-  SOURCES idx_file.cpp idx_folder.cpp input.cpp shuffle.cpp
-  LIBRARIES ZLIB::ZLIB shardwell_eigen shardwell_xxhash)
+  SOURCES cells.cpp classes.cpp column_kinds.cpp corpus.cpp csv_reader.cpp csv_sample.cpp
+    csv_splitter.cpp encoder.cpp encoding.cpp idx_file.cpp idx_folder.cpp input.cpp label_log.cpp
+    libsvm_reader.cpp line_parser.cpp mapped_file.cpp output_file.cpp parsed_text.cpp part.cpp
+    part_parser.cpp
+    resampler.cpp scaling.cpp shuffle.cpp split.cpp text_dataset.cpp text_files.cpp text_source.cpp
+    text_window.cpp workshop.cpp
+  LIBRARIES FastFloat::fast_float Threads::Threads ZLIB::ZLIB nlohmann_json::nlohmann_json
+    shardwell_eigen shardwell_xxhash)

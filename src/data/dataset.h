@@ -14,8 +14,25 @@ using Floats = std::vector<float, Eigen::aligned_allocator<float>>;
 /// Samples, ready for a model.
 struct Batch {
   std::size_t size = 0;
-  Floats features;            ///< A row per sample.
-  std::vector<float> labels;  ///< The index of each sample's class.
+  Floats features;  ///< The dense inputs: a row per sample.
+
+  /// Each sample has one id per field or, if there are `ends`, one bag of ids with a value each.
+  std::vector<std::uint64_t> ids;
+  std::vector<float> values;
+  std::vector<std::size_t> ends;
+
+  std::vector<float> labels;   ///< The index of each sample's class, or its standardised value.
+  std::vector<float> weights;  ///< Empty if all are 1.
+
+  void clear() {
+    size = 0;
+    features.clear();
+    ids.clear();
+    values.clear();
+    ends.clear();
+    labels.clear();
+    weights.clear();
+  }
 };
 
 /// Samples that can be read in any order.
@@ -29,9 +46,12 @@ class Dataset {
   virtual ~Dataset() = default;
 
   [[nodiscard]] virtual std::uint64_t rows() const = 0;
+  /// A row's number in the data set that this is a part of.
+  [[nodiscard]] virtual std::uint64_t source_row(std::uint64_t row) const { return row; }
+  [[nodiscard]] virtual float label(std::uint64_t row) const = 0;
 
   /// Replaces the batch with these rows.
-  virtual void gather(std::span<const std::uint64_t> rows, Batch& batch) const = 0;
+  virtual void gather(std::span<const std::uint64_t> rows, Batch& batch) = 0;
 };
 
 }  // namespace shardwell::data

@@ -21,7 +21,7 @@ enum Type : std::uint8_t {
   kFloat64 = 0x0E,
 };
 
-constexpr std::size_t kMaxWidth = std::size_t{1} << 24U;
+constexpr std::size_t kMaxWidth = std::size_t{1} << 18U;
 
 /// Calls `use` with a value of the C++ type that `type` stands for. False if it stands for none.
 template <class Use>

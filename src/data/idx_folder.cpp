@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <cmath>
 #include <map>
@@ -41,13 +42,14 @@ class IdxDataset final : public Dataset {
   }
 
   [[nodiscard]] std::uint64_t rows() const override { return labels_.size(); }
+  [[nodiscard]] float label(std::uint64_t row) const override { return labels_[row]; }
   [[nodiscard]] std::size_t features() const { return images_.width(); }
   [[nodiscard]] float divisor() const { return images_.holds_bytes() ? 255 : 1; }
   [[nodiscard]] std::size_t classes() const {
     return static_cast<std::size_t>(std::ranges::max(labels_)) + 1;
   }
 
-  void gather(std::span<const std::uint64_t> rows, Batch& batch) const override {
+  void gather(std::span<const std::uint64_t> rows, Batch& batch) override {
     constexpr std::size_t kAhead = 4;
     batch.size = rows.size();
     batch.features.resize(rows.size() * features());
@@ -116,6 +118,23 @@ std::unique_ptr<IdxDataset> read_pair(const fs::path& folder,
 
 }  // namespace
 
+bool holds_idx_files(const fs::path& path) {
+  std::error_code error;
+  return fs::is_directory(path, error) &&
+         std::ranges::any_of(list_files(path), [](const auto& file) {
+           return file.first.find("-images-idx") != std::string::npos ||
+                  file.first.find("-labels-idx") != std::string::npos;
+         });
+}
+
+fs::path images_to_predict(const fs::path& folder) {
+  const auto files = list_files(folder);
+  auto images = find(files, std::array<std::string_view, 2>{"t10k", "test"}, "images");
+  if (!images) images = find(files, std::array<std::string_view, 1>{"train"}, "images");
+  if (!images) bad_input(folder, "the file t10k-images-idx3-ubyte, plain or .gz, is missing");
+  return *images;
+}
+
 IdxFolder read_idx_folder(const fs::path& folder) {
   auto validation = read_pair(folder, {"t10k", "test"}, false);
   auto train = read_pair(folder, {"train"}, true);
@@ -132,7 +151,13 @@ IdxFolder read_idx_folder(const fs::path& folder) {
     bad_input(folder, fmt::format("the test labels go up to {}, but the training labels only to {}",
                                   validation->classes() - 1, classes - 1));
   }
-  return {std::move(train), std::move(validation), features, classes, divisor};
+
+  Encoding encoding{{Format::idx, std::vector(features, Column{"", Kind::number})}};
+  encoding.schema.columns.push_back({"", Kind::label});
+  encoding.scales.assign(features, {.deviation = divisor});
+  encoding.target.task = classes == 2 ? Task::binary : Task::multiclass;
+  for (std::size_t i = 0; i < classes; ++i) encoding.target.classes.push_back(std::to_string(i));
+  return {std::move(train), std::move(validation), std::move(encoding)};
 }
 
 }  // namespace shardwell::data

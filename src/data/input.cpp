@@ -15,10 +15,14 @@ void bad_input(const std::filesystem::path& path, std::string_view what) {
   throw Error(ErrorCategory::input, fmt::format("{}: {}", path.string(), what));
 }
 
+void bad_row(const std::filesystem::path& path, const BadRow& bad) {
+  throw Error(ErrorCategory::input, fmt::format("{} {}", path.string(), bad.describe()));
+}
+
 Input::Input(std::filesystem::path path)
     : path_(std::move(path)), file_(gzopen(path_.c_str(), "rbe")) {
   if (!file_) bad_input(path_, std::generic_category().message(errno));
-  gzbuffer(file_.get(), 1U << 17U);
+  gzbuffer(file_.get(), 1U << 16U);
 }
 
 std::size_t Input::read(std::span<std::byte> into) {
@@ -30,6 +34,15 @@ std::size_t Input::read(std::span<std::byte> into) {
   if (code != Z_OK) bad_input(path_, "the gzip file is damaged. Copy or download it again");
   return count;
 }
+
+void Input::seek(std::uint64_t offset) {
+  static_cast<void>(is_packed());  // Until zlib has looked, it would read its way there.
+  if (gzseek(file_.get(), static_cast<z_off_t>(offset), SEEK_SET) < 0) {
+    bad_input(path_, std::generic_category().message(errno));
+  }
+}
+
+bool Input::is_packed() const { return gzdirect(file_.get()) == 0; }
 
 void Input::Close::operator()(gzFile_s* file) const noexcept { gzclose_r(file); }
 

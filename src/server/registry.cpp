@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <utility>
+
 #include "store/optimizers.h"
 
 namespace shardwell::server {
@@ -56,7 +58,7 @@ std::optional<std::pair<std::string, wire::WorkerIndex>> Registry::awaited() con
 void Registry::create(const Declaration& declaration) {
   const auto& [worker, ticket, spec, passed] = declaration;
   const auto id = static_cast<wire::VariableId>(entries_.size());
-  const auto floats_per_element = static_cast<std::uint64_t>(1 + store::slot_count(spec.tuning));
+  const auto floats_per_element = 1 + static_cast<std::uint64_t>(store::slot_count(spec.tuning));
   const store::Placement placement =
       spec.is_table ? store::Placement{} : store::place(spec.size(), floats_per_element, load_);
 

@@ -4,9 +4,12 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <string>
 #include <vector>
 
+#include "data/corpus.h"
 #include "shardwell/optimizer.h"
+#include "train/architecture.h"
 
 namespace shardwell::train {
 
@@ -20,10 +23,12 @@ struct OptimizerChoice {
 
 /// What `shardwell train` was asked for, checked for range. docs/train.md explains each choice.
 struct Config {
-  std::filesystem::path data;
+  data::DataChoices data;
   std::optional<std::filesystem::path> out;
 
+  ModelKind model = ModelKind::mlp;
   std::vector<std::size_t> hidden;
+  std::size_t embedding_dim = 0;
   double dropout = 0;
 
   OptimizerChoice optimizer;
@@ -32,9 +37,21 @@ struct Config {
   double decay_factor = 0;
   std::uint64_t warmup_steps = 0;
 
+  OptimizerChoice table_optimizer;
+  std::uint32_t admit_after = 1;
+  std::uint32_t evict_after = 0;
+  bool evict_when_full = false;
+
+  std::optional<double> resample;
+  std::optional<std::string> class_weight;
+  double threshold = 0.5;
+
   std::optional<std::uint64_t> batch;
-  std::uint64_t epochs = 0;
+  std::optional<std::uint64_t> epochs;
   std::optional<std::uint64_t> steps_per_epoch;
+  std::optional<std::uint64_t> validation_steps;
+  std::optional<std::uint64_t> patience;
+  std::string monitor;
   std::uint64_t seed = 0;
 };
 

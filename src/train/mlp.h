@@ -36,7 +36,7 @@ class Mlp {
                 std::span<const Layer<float>> gradients);
 
   /// After `backward`: writes the gradient of the inputs' last `out.cols()` columns.
-  void input_gradient(Layers layers, Matrix& out) const;
+  void input_gradient(Layers layers, Eigen::Ref<Matrix> out) const;
 
  private:
   [[nodiscard]] const Matrix& delta(std::size_t layer) const {

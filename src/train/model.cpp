@@ -1,79 +1,78 @@
 #include "train/model.h"
 
-#include <fmt/format.h>
-
-#include "train/safetensors.h"
-
 namespace shardwell::train {
 
-Model::Model(Worker& worker, std::span<const std::size_t> widths, const TensorOptions& options)
-    : forecasts_(widths.size() - 1) {
-  TensorOptions weight = options;
-  TensorOptions bias = options;
-  weight.init = Glorot{};
-  bias.init = Constant{};
-  for (std::size_t i = 1; i < widths.size(); ++i) {
-    variables_.push_back(
-        {worker.tensor(fmt::format("fc{}.weight", i), {widths[i - 1], widths[i]}, weight),
-         worker.tensor(fmt::format("fc{}.bias", i), {widths[i]}, bias)});
+Model::Model(Worker& worker, const Architecture& architecture, const Plan& plan)
+    : network_(architecture) {
+  const auto layers = architecture.layers();
+  for (const auto& [name, inputs, outputs] : layers) {
+    const bool is_last = variables_.size() + 1 == layers.size();
+    TensorOptions options = plan.tensors;
+    std::optional<Tensor> weight;
+    if (!is_last || !architecture.is_wide()) options.init = Glorot{};
+    if (inputs > 0) weight = worker.tensor(name + ".weight", {inputs, outputs}, options);
+    options.init = Constant{is_last ? plan.first_logit : 0};
+    variables_.push_back({weight, worker.tensor(name + ".bias", {outputs}, options)});
   }
+  if (architecture.has_wide_table())
+    wide_table_ = worker.table(kWideTable, architecture.outputs, plan.wide_table);
+  if (architecture.has_embeddings()) {
+    embeddings_ = worker.table(kEmbeddingTable, architecture.embedding_dim, plan.embeddings);
+  }
+  if (plan.commits > 1 && is_predictable(plan.tensors.optimizer)) forecasts_.resize(layers.size());
 }
 
 std::size_t Model::parameters() const {
   std::size_t total = 0;
-  for (const auto& [weight, bias] : variables_) total += weight.size() + bias.size();
+  for (const auto& [weight, bias] : variables_)
+    total += (weight ? weight->size() : 0) + bias.size();
   return total;
 }
 
 void Model::pull() {
   layers_.clear();
-  for (const auto& [weight, bias] : variables_) layers_.push_back({weight.view(), bias.view()});
-}
-
-void Model::forecast() {
-  for (std::size_t i = 0; i < layers_.size(); ++i) {
-    layers_[i].weight = forecasts_[i].advance(layers_[i].weight);
+  for (const auto& [weight, bias] : variables_) {
+    layers_.push_back({weight ? weight->view() : std::span<const float>(), bias.view()});
   }
 }
 
-Tally Model::train(const data::Batch& batch, const Dropout& dropout, Step& step) {
+void Model::train(const data::Batch& batch, const Objective& objective, const Dropout& dropout,
+                  Step& step, std::vector<Outcome>& outcomes) {
+  if (batch.size == 0) return;
+  Handle wide;
+  if (wide_table_) wide = wide_table_->pull_async(batch.ids, network_.wide_rows(batch));
+  if (embeddings_) embeddings_->pull(batch.ids, network_.embeddings(batch));
+  pull();
+  wide.wait();
+  for (std::size_t i = 0; i < forecasts_.size(); ++i)
+    layers_[i].weight = forecasts_[i].advance(layers_[i].weight);
+
   gradients_.clear();
   for (const auto& [weight, bias] : variables_) {
-    gradients_.push_back({step.gradient(weight), step.gradient(bias)});
+    gradients_.push_back(
+        {weight ? step.gradient(*weight) : std::span<float>(), step.gradient(bias)});
   }
-  Tally tally;
-  cross_entropy(network_.forward(layers_, inputs_of(batch), dropout), batch.labels, tally);
-  network_.backward(layers_, inputs_of(batch), gradients_);
-  return tally;
+  objective.apply(network_.forward(layers_, batch, dropout), batch, outcomes);
+  network_.backward(layers_, batch, gradients_);
+  if (wide_table_) step.push(*wide_table_, batch.ids, network_.wide_rows(batch));
+  if (embeddings_) step.push(*embeddings_, batch.ids, network_.embeddings(batch));
 }
 
-void Model::evaluate(const data::Batch& batch, Tally& tally) {
-  cross_entropy(network_.forward(layers_, inputs_of(batch)), batch.labels, tally);
+void Model::evaluate(const data::Batch& batch, const Objective& objective,
+                     std::vector<Outcome>& outcomes) {
+  Handle wide;
+  if (wide_table_) wide = wide_table_->lookup_async(batch.ids, network_.wide_rows(batch));
+  if (embeddings_) embeddings_->lookup(batch.ids, network_.embeddings(batch));
+  wide.wait();
+  objective.apply(network_.forward(layers_, batch), batch, outcomes);
 }
 
-ConstMatrixView Model::inputs_of(const data::Batch& batch) const {
-  return Eigen::Map<const Matrix>(batch.features.data(), static_cast<Eigen::Index>(batch.size),
-                                  variables_.front().weight.shape().extents().front());
-}
-
-// Weights are stored as [outputs, inputs], which is how torch.nn.Linear holds them.
-void Model::save(const std::filesystem::path& path, float input_divisor) const {
-  std::vector<SafetensorsWriter::Entry> entries;
-  for (const auto& [weight, bias] : variables_) {
-    entries.push_back({.name = weight.name(), .shape = {bias.size(), weight.size() / bias.size()}});
-    entries.push_back({.name = bias.name(), .shape = {bias.size()}});
-  }
-  SafetensorsWriter file(path, entries,
-                         {{"format", "pt"},
-                          {"shardwell_format", "1"},
-                          {"model", "mlp"},
-                          {"input_divisor", fmt::format("{}", input_divisor)}});
-  for (const auto& [weight, bias] : layers_) {
-    const Matrix transposed = as_matrix(weight, weight.size() / bias.size()).transpose();
-    file.write(std::as_bytes(Buffer<const float>(transposed).span()));
-    file.write(std::as_bytes(bias));
-  }
-  file.commit();
+void Model::save(const std::filesystem::path& path, const ModelFacts& facts) {
+  std::vector<Table> tables;
+  if (wide_table_) tables.push_back(*wide_table_);
+  if (embeddings_) tables.push_back(*embeddings_);
+  pull();
+  write_model(path, facts, layers_, tables);
 }
 
 }  // namespace shardwell::train

@@ -2,13 +2,15 @@
 
 #include <cstddef>
 #include <filesystem>
-#include <span>
+#include <optional>
 #include <vector>
 
 #include "data/dataset.h"
 #include "shardwell/worker.h"
-#include "train/loss.h"
-#include "train/mlp.h"
+#include "train/model_file.h"
+#include "train/network.h"
+#include "train/objective.h"
+#include "train/plan.h"
 #include "train/staleness.h"
 
 namespace shardwell::train {
@@ -16,35 +18,35 @@ namespace shardwell::train {
 /// A network whose weights live on the ps ranks.
 class Model {
  public:
-  /// Declares the variables. All but `init` of `options` applies to each.
-  Model(Worker& worker, std::span<const std::size_t> widths, const TensorOptions& options);
+  /// Declares the variables.
+  Model(Worker& worker, const Architecture& architecture, const Plan& plan);
 
+  /// Outside of tables.
   [[nodiscard]] std::size_t parameters() const;
 
-  /// Fetches the current weights, which the calls below then use.
-  void pull();
-
-  /// Moves the pulled weights to where they are expected to be at the next commit.
-  void forecast();
-
   /// Pushes the batch's gradients into the step.
-  Tally train(const data::Batch& batch, const Dropout& dropout, Step& step);
-  void evaluate(const data::Batch& batch, Tally& tally);
+  void train(const data::Batch& batch, const Objective& objective, const Dropout& dropout,
+             Step& step, std::vector<Outcome>& outcomes);
 
-  /// `input_divisor` is what the values in the data's files were divided by.
-  void save(const std::filesystem::path& path, float input_divisor) const;
+  /// Fetches the current dense weights, which `evaluate` then uses.
+  void pull();
+  void evaluate(const data::Batch& batch, const Objective& objective,
+                std::vector<Outcome>& outcomes);
+
+  /// Writes the current weights. No other worker may commit meanwhile.
+  void save(const std::filesystem::path& path, const ModelFacts& facts);
 
  private:
   struct Variables {
-    Tensor weight;
+    std::optional<Tensor> weight;  // Unset for a layer without inputs.
     Tensor bias;
   };
 
-  [[nodiscard]] ConstMatrixView inputs_of(const data::Batch& batch) const;
-
-  Mlp network_;
+  Network network_;
   std::vector<Variables> variables_;  // By layer.
-  std::vector<Forecast> forecasts_;   // By layer, of its weights.
+  std::optional<Table> wide_table_;
+  std::optional<Table> embeddings_;
+  std::vector<Forecast> forecasts_;  // By layer, of its weights; or none.
   std::vector<Layer<const float>> layers_;
   std::vector<Layer<float>> gradients_;
 };

@@ -4,8 +4,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "data/output_file.h"
 #include "shardwell/cpu.h"
-#include "train/output_file.h"
 
 namespace shardwell::train {
 namespace {
@@ -13,7 +13,7 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 void write_json(const std::filesystem::path& path, const Json& json) {
-  OutputFile file(path);
+  data::OutputFile file(path);
   file.write(json.dump(2) + "\n");
   file.commit();
 }
@@ -22,7 +22,12 @@ void write_json(const std::filesystem::path& path, const Json& json) {
 
 std::string describe(const Metrics& metrics) {
   std::vector<std::string> parts;
-  for (const auto& [name, value] : metrics) parts.push_back(fmt::format("{} {:.4f}", name, value));
+  for (const Metric& metric : metrics) {
+    const bool is_plain = metric.value == 0 || (metric.value >= 1e-3 && metric.value < 1e6);
+    if (!metric.is_count)
+      parts.push_back(is_plain ? fmt::format("{} {:.4f}", metric.name, metric.value)
+                               : fmt::format("{} {:.4g}", metric.name, metric.value));
+  }
   return fmt::to_string(fmt::join(parts, "  "));
 }
 
@@ -36,10 +41,22 @@ std::string describe(const Worker& worker) {
                      simd());
 }
 
+std::string describe(const Architecture& architecture, std::size_t parameters) {
+  std::vector<std::size_t> widths{architecture.layers().front().inputs};
+  if (architecture.is_deep())
+    widths.insert(widths.end(), architecture.hidden.begin(), architecture.hidden.end());
+  widths.push_back(architecture.outputs);
+  return fmt::format("{} {} with {} parameters{}", architecture.name(), fmt::join(widths, "-"),
+                     parameters, architecture.fields > 0 ? ", and rows for the ids" : "");
+}
+
 void write_history(const std::filesystem::path& path, const std::vector<Metrics>& epochs) {
   Json history = Json::object();
   for (const Metrics& metrics : epochs) {
-    for (const auto& [name, value] : metrics) history[name].push_back(value);
+    for (const Metric& metric : metrics) {
+      history[metric.name].push_back(
+          metric.is_count ? Json(static_cast<std::uint64_t>(metric.value)) : Json(metric.value));
+    }
   }
   write_json(path, history);
 }
@@ -64,6 +81,7 @@ void write_summary(const std::filesystem::path& path, const Worker& worker,
                     {"train_rows", summary.train_rows},
                     {"validation_rows", summary.validation_rows},
                     {"resumed_from_step", 0},
+                    {"model_epoch", summary.model_epoch},
                     {"samples_per_second", summary.samples_per_second},
                     {"shards", shards}});
 }

@@ -8,33 +8,73 @@
 #include <string>
 #include <vector>
 
-#include "train/output_file.h"
+#include "data/mapped_file.h"
+#include "data/output_file.h"
 
 namespace shardwell::train {
 
-/// Streams a file in the safetensors format: first all that the header says, then the bytes.
-class SafetensorsWriter {
- public:
+/// What a safetensors header says of one tensor, whose elements are row-major.
+struct TensorEntry {
   enum class Type : std::uint8_t { float32, uint64 };
 
-  struct Entry {
-    std::string name;
-    Type type = Type::float32;
-    std::vector<std::uint64_t> shape;
-  };
+  std::string name;
+  Type type = Type::float32;
+  std::vector<std::uint64_t> shape;
+};
 
-  SafetensorsWriter(const std::filesystem::path& path, std::span<const Entry> entries,
-                    const std::map<std::string, std::string>& metadata);
+using Metadata = std::map<std::string, std::string>;
 
-  /// Appends to the entries' elements, which follow each other in order and are row-major.
-  void write(std::span<const std::byte> bytes);
+/// Streams a file in the safetensors format. Every element is aligned to its size.
+class SafetensorsWriter {
+ public:
+  SafetensorsWriter(const std::filesystem::path& path, std::vector<TensorEntry> entries,
+                    const Metadata& metadata);
+
+  /// Appends to one tensor's elements.
+  void write(const std::string& name, std::span<const std::byte> bytes);
 
   /// Makes the file appear. All elements must have been written.
   void commit();
 
  private:
-  OutputFile file_;
-  std::uint64_t missing_ = 0;
+  struct Gap {
+    std::uint64_t begin = 0;
+    std::uint64_t end = 0;
+  };
+
+  data::OutputFile file_;
+  std::uint64_t data_offset_ = 0;
+  std::map<std::string, Gap> unwritten_;
+};
+
+/// Maps a safetensors file. Every call throws a `std::exception` that says what is wrong with it.
+class SafetensorsFile {
+ public:
+  explicit SafetensorsFile(const std::filesystem::path& path);
+
+  [[nodiscard]] const Metadata& metadata() const { return metadata_; }
+  [[nodiscard]] bool has(const std::string& name) const { return tensors_.contains(name); }
+  [[nodiscard]] std::uint64_t extent(const std::string& name, std::size_t dimension) const;
+
+  /// The elements of a tensor that has just this type and shape.
+  [[nodiscard]] std::span<const float> floats(const std::string& name,
+                                              const std::vector<std::uint64_t>& shape) const;
+  [[nodiscard]] std::span<const std::uint64_t> ids(const std::string& name) const;
+
+ private:
+  struct Stored {
+    std::string type;
+    std::vector<std::uint64_t> shape;
+    std::span<const std::byte> bytes;
+  };
+
+  [[nodiscard]] const Stored& find(const std::string& name) const;
+  template <class T>
+  [[nodiscard]] std::span<const T> elements(const TensorEntry& expected) const;
+
+  data::MappedFile file_;
+  Metadata metadata_;
+  std::map<std::string, Stored> tensors_;
 };
 
 }  // namespace shardwell::train

@@ -6,10 +6,6 @@
 
 namespace shardwell::train {
 
-std::uint64_t default_batch(int commits) {
-  return static_cast<std::uint64_t>(std::max(16, 256 / commits));
-}
-
 Optimizer spread_over(const OptimizerChoice& choice, int commits) {
   return std::visit(
       [&](auto optimizer) -> Optimizer {

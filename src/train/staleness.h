@@ -14,7 +14,6 @@
 namespace shardwell::train {
 
 /// `commits` is how many are under way at once: 1 in sync mode, else the number of workers.
-[[nodiscard]] std::uint64_t default_batch(int commits);
 [[nodiscard]] Optimizer spread_over(const OptimizerChoice& choice, int commits);
 
 /// Whether the optimizer moves steadily enough for a `Forecast` to help.

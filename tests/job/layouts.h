@@ -39,11 +39,12 @@ class InEveryLayout : public ::testing::TestWithParam<Layout> {
   static void job(const std::function<void(Worker&)>& body) { job({}, body); }
 };
 
-// NOLINTNEXTLINE(*-macro-usage)
+// NOLINTBEGIN(*-macro-*)
 #define SHARDWELL_LAYOUT_SUITE(Suite)                               \
   using Suite = InEveryLayout;                                      \
   INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::ValuesIn(layouts()), \
                            ::testing::PrintToStringParamName())
+// NOLINTEND(*-macro-*)
 
 [[nodiscard]] inline std::vector<float> pulled(const Tensor& tensor) {
   std::vector<float> values(tensor.size());

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+// What the text of one cell means. docs/data.md states these rules, and docs/model.md the hash.
+
+namespace shardwell::data {
+
+/// Without the blanks around it, and without single quotes or a spreadsheet's `="..."`. The
+/// functions below take cells that have been through this one.
+[[nodiscard]] std::string_view trimmed(std::string_view cell);
+
+[[nodiscard]] bool is_missing(std::string_view cell);
+
+/// Takes signs, exponents, groups of thousands, currency signs and percentages. `decimal` is '.' or
+/// ',', and settles a cell such as "1,234" that could have either.
+[[nodiscard]] std::optional<double> parse_number(std::string_view cell, char decimal);
+
+/// The cell itself if it is UTF-8, else what it says in Windows-1252.
+[[nodiscard]] std::string as_utf8(std::string_view cell);
+
+/// In lower case, as far as Latin-1 goes. `text` is UTF-8.
+[[nodiscard]] std::string folded(std::string_view text);
+
+/// In quotes, on one line and cut short, for a message.
+[[nodiscard]] std::string in_quotes(std::string_view cell);
+
+/// The id of a cell of the category column numbered `column` among those, from 0.
+[[nodiscard]] std::uint64_t category_id(std::string_view cell, std::uint64_t column);
+
+}  // namespace shardwell::data

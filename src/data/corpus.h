@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "data/classes.h"
+#include "data/dataset.h"
+#include "data/encoding.h"
+#include "data/workshop.h"
+
+namespace shardwell::data {
+
+/// What the user said of the data.
+struct DataChoices {
+  std::vector<std::filesystem::path> train;
+  std::vector<std::filesystem::path> validation;
+  double validation_split = 0;
+  CsvChoices csv;
+  ColumnChoices columns;
+  TaskChoice task = TaskChoice::automatic;
+  std::optional<std::string> positive;
+  std::optional<std::filesystem::path> cache;
+  bool skips_bad_rows = false;
+};
+
+/// The workers that load data together.
+struct Team {
+  std::uint64_t token = 0;  ///< Random, and the same for all.
+  std::function<void()> barrier;
+};
+
+/// A job's data.
+struct Corpus {
+  Encoding encoding;
+  std::shared_ptr<Dataset> train{};
+  std::shared_ptr<Dataset> validation{};  ///< May be null.
+  std::unique_ptr<Workshop> workshop{};   ///< Holds the parsed files, where they cannot go sooner.
+};
+
+/// Collective. Every worker gets the same, or throws the same input error.
+[[nodiscard]] Corpus load_corpus(const DataChoices& choices, std::uint64_t seed, const Team& team,
+                                 const Narrator& say);
+
+}  // namespace shardwell::data

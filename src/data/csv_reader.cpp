@@ -1,0 +1,179 @@
+#include "data/csv_reader.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "data/cells.h"
+
+namespace shardwell::data {
+namespace {
+
+using Fields = std::vector<std::optional<std::size_t>>;  // By column of the schema.
+
+/// Names that differ only in case, and in spaces, dashes and underscores, are the same.
+std::string loosely(const std::string& name) {
+  std::string key = folded(name);
+  std::erase_if(key, [](char c) { return c == ' ' || c == '_' || c == '-'; });
+  return key;
+}
+
+Fields match_by_name(const Schema& schema, const Dialect& dialect) {
+  Fields fields(schema.columns.size());
+  std::vector<bool> taken(dialect.header.size());
+  for (const bool exact : {true, false}) {
+    std::multimap<std::string, std::size_t> free;  // Equal names keep their order.
+    for (std::size_t i = 0; i < taken.size(); ++i) {
+      if (!taken[i]) free.emplace(exact ? dialect.header[i] : loosely(dialect.header[i]), i);
+    }
+    for (std::size_t i = 0; i < fields.size(); ++i) {
+      const std::string name = exact ? schema.columns[i].name : loosely(schema.columns[i].name);
+      const auto found = free.lower_bound(name);
+      if (fields[i] || found == free.end() || found->first != name) continue;
+      fields[i] = found->second;
+      taken[found->second] = true;
+      free.erase(found);
+    }
+  }
+  return fields;
+}
+
+Fields match_by_position(const Schema& schema, Dialect& dialect, bool labelled) {
+  const std::size_t all = schema.columns.size();
+  const std::size_t unlabelled = all - schema.count(Kind::label);
+  // Empty fields at the end are a stray separator only if the schema has no use for them.
+  const std::size_t wanted = dialect.fields >= all || labelled ? all : unlabelled;
+  if (wanted < dialect.columns || wanted > dialect.fields) {
+    throw BadRow{dialect.data.line - (dialect.header.empty() ? 0 : 1),
+                 {},
+                 fmt::format("{} fields, but the training data has {}{}", dialect.columns, all,
+                             labelled ? "" : " with its label")};
+  }
+  dialect.columns = wanted;
+  Fields fields(all);
+  for (std::size_t i = 0, field = 0; i < all; ++i) {
+    if (wanted == all || schema.columns[i].kind != Kind::label) fields[i] = field++;
+  }
+  return fields;
+}
+
+bool is_empty(std::string_view field) { return trimmed(field).empty(); }
+
+}  // namespace
+
+std::string CsvLayout::describe_field(std::size_t field) const {
+  const bool has_name = field < dialect.header.size() && !dialect.header[field].empty();
+  return fmt::format("column {}{}", field + 1,
+                     has_name ? " (" + in_quotes(dialect.header[field]) + ")" : "");
+}
+
+CsvLayout match_columns(const Schema& schema, Dialect dialect, bool labelled) {
+  const Fields fields = schema.has_names() && !dialect.header.empty()
+                            ? match_by_name(schema, dialect)
+                            : match_by_position(schema, dialect, labelled);
+  CsvLayout layout{std::move(dialect)};
+  for (std::size_t i = 0; i < fields.size(); ++i) {
+    const auto& [name, kind] = schema.columns[i];
+    if (kind == Kind::ignored || (!labelled && (kind == Kind::label || kind == Kind::weight)))
+      continue;
+    if (!fields[i]) {
+      throw BadRow{
+          layout.dialect.data.line - 1,
+          {},
+          fmt::format("the header has no column {}, which the training data has", in_quotes(name))};
+    }
+    if (kind == Kind::number) layout.numbers.push_back(*fields[i]);
+    if (kind == Kind::category) layout.categories.push_back(*fields[i]);
+    if (kind == Kind::label) layout.label = fields[i];
+    if (kind == Kind::weight) layout.weight = fields[i];
+  }
+  return layout;
+}
+
+// Small whole numbers are so common that they get a path of their own.
+inline float CsvReader::number(std::size_t field) const {
+  std::string_view cell = splitter_.fields()[field];
+  if (cell.starts_with(' ')) cell.remove_prefix(1);
+  if (cell.empty()) return kMissing;
+  if (cell.size() < 10) {
+    std::uint32_t whole = 0;
+    std::size_t i = 0;
+    for (; i < cell.size() && static_cast<unsigned>(cell[i] - '0') < 10; ++i) {
+      whole = 10 * whole + static_cast<unsigned>(cell[i] - '0');
+    }
+    if (i == cell.size()) return static_cast<float>(whole);
+  }
+  return any_number(field);
+}
+
+float CsvReader::any_number(std::size_t field) const {
+  const std::string_view cell = trimmed(splitter_.fields()[field]);
+  const auto value = parse_number(cell, layout_.dialect.decimals[field]);
+  if (!value) {
+    if (is_missing(cell)) return kMissing;
+    refuse(field, fmt::format("{} is not a number. Name the column in --categorical if it holds "
+                              "categories",
+                              in_quotes(cell)));
+  }
+  if (std::abs(*value) > kLargestNumber)
+    refuse(field, fmt::format("{} is too large", in_quotes(cell)));
+  return static_cast<float>(*value);
+}
+
+bool CsvReader::next(Row& row) {
+  do {
+    if (!splitter_.next()) return false;
+  } while (!is_row());
+  const auto fields = splitter_.fields();
+  if (fields.size() != layout_.dialect.columns) check_width();
+
+  row.numbers.resize(layout_.numbers.size());
+  std::ranges::transform(layout_.numbers, row.numbers.begin(),
+                         [this](std::size_t field) { return number(field); });
+  row.ids.resize(layout_.categories.size());
+  for (std::size_t i = 0; i < row.ids.size(); ++i) {
+    row.ids[i] = category_id(trimmed(fields[layout_.categories[i]]), i);
+  }
+  if (layout_.label) row.label = trimmed(fields[*layout_.label]);
+  if (layout_.weight) {
+    row.weight = parse_number(trimmed(fields[*layout_.weight]), '.') ? number(*layout_.weight) : -1;
+    if (!(row.weight >= 0)) {
+      refuse(*layout_.weight,
+             fmt::format("{} is not a weight of 0 or more", in_quotes(fields[*layout_.weight])));
+    }
+  }
+  return true;
+}
+
+// Files that were joined with cat repeat their header, perhaps with a byte-order mark before it.
+bool CsvReader::is_row() const {
+  const auto fields = splitter_.fields();
+  const std::vector<std::string>& header = layout_.dialect.header;
+  const bool repeats_header =
+      header.size() > 1 && fields.size() >= header.size() &&
+      std::equal(
+          header.rbegin(), header.rend() - 1, fields.rend() - std::ssize(header),
+          [](const std::string& name, std::string_view field) { return name == trimmed(field); }) &&
+      trimmed(fields.front()).ends_with(header.front());
+  return !repeats_header && !std::ranges::all_of(fields, is_empty);
+}
+
+void CsvReader::check_width() const {
+  const auto fields = splitter_.fields();
+  const Dialect& dialect = layout_.dialect;
+  if (fields.size() == dialect.fields &&
+      std::ranges::all_of(fields.subspan(dialect.columns), is_empty))
+    return;
+  refuse(std::min(fields.size(), dialect.columns),
+         fmt::format("{} field{}, but {} {}", fields.size(), fields.size() == 1 ? "" : "s",
+                     dialect.header.empty() ? "the other rows have" : "the header has",
+                     dialect.columns));
+}
+
+void CsvReader::refuse(std::size_t field, std::string what) const {
+  throw BadRow{line(), layout_.describe_field(field), std::move(what)};
+}
+
+}  // namespace shardwell::data

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "data/csv_sample.h"
+#include "data/csv_splitter.h"
+#include "data/row.h"
+#include "data/schema.h"
+
+namespace shardwell::data {
+
+/// Where one file keeps a schema's columns: a field for each, in the schema's order.
+struct CsvLayout {
+  Dialect dialect;
+  std::vector<std::size_t> numbers{};
+  std::vector<std::size_t> categories{};
+  std::optional<std::size_t> label{};
+  std::optional<std::size_t> weight{};
+
+  /// `column 3 ("age")`
+  [[nodiscard]] std::string describe_field(std::size_t field) const;
+};
+
+/// Matches columns by name where both sides have a header, else by position. Without `labelled`
+/// the label and the weight are not read, and need not be there. Throws a `BadRow` if it cannot.
+[[nodiscard]] CsvLayout match_columns(const Schema& schema, Dialect dialect, bool labelled);
+
+class CsvReader final : public RowReader {
+ public:
+  /// Both outlive the reader.
+  CsvReader(TextWindow& window, const CsvLayout& layout)
+      : layout_(layout), splitter_(window, layout.dialect.separator) {}
+
+  bool next(Row& row) override;
+  [[nodiscard]] std::uint64_t line() const override { return splitter_.position().line; }
+
+ private:
+  [[nodiscard]] bool is_row() const;
+  void check_width() const;
+  [[nodiscard]] float number(std::size_t field) const;
+  [[nodiscard]] float any_number(std::size_t field) const;
+  [[noreturn]] void refuse(std::size_t field, std::string what) const;
+
+  const CsvLayout& layout_;
+  CsvSplitter splitter_;
+};
+
+}  // namespace shardwell::data

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "data/schema.h"
+#include "data/text_window.h"
+
+namespace shardwell::data {
+
+/// How one CSV file is written.
+struct Dialect {
+  char separator = ',';
+  std::vector<std::string> header{};  ///< Empty if it has none.
+  std::size_t columns = 0;
+  std::size_t fields = 0;        ///< In a row. Those after the columns are empty.
+  std::vector<char> decimals{};  ///< By field.
+  Position data{};               ///< Where the rows begin.
+  std::uint64_t title_lines = 0;
+  bool has_quotes = false;
+};
+
+/// A file's dialect, and those of its first rows that fit it, with their cells trimmed.
+struct CsvSample {
+  Dialect dialect;
+  std::vector<std::vector<std::string>> rows;
+  bool is_whole_file = false;
+};
+
+/// A file's first lines, from which its format is worked out.
+struct Head {
+  std::string text;
+  Position begin;
+  bool is_whole_file = false;
+};
+
+[[nodiscard]] Head read_head(const TextFile& file, std::size_t bytes);
+
+/// Works out the dialect. `names` are ones that a header is expected to have. Throws an input error
+/// if numbers can be read in two ways.
+[[nodiscard]] CsvSample sample_csv(const std::filesystem::path& path, const Head& head,
+                                   const CsvChoices& choices, std::span<const std::string> names);
+
+}  // namespace shardwell::data

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "data/text_window.h"
+
+namespace shardwell::data {
+
+inline constexpr std::size_t kMaxColumns = std::size_t{1} << 16U;
+
+/// Cuts text into records and their fields, as RFC 4180 says, and as people bend it: blanks may
+/// surround quotes, a backslash may escape one, and one inside an unquoted field is just a quote.
+class CsvSplitter {
+ public:
+  /// A space as the separator stands for any run of them.
+  CsvSplitter(TextWindow& window, char separator) : window_(window), separator_(separator) {}
+
+  /// Consumes the next record, which may be blank. False if there is none. Throws a `BadRow`, after
+  /// consuming a line, if the quotes make no sense.
+  bool next();
+
+  /// Without their quotes. They last until the next call.
+  [[nodiscard]] std::span<const std::string_view> fields() const {
+    return {fields_.data(), count_};
+  }
+  /// Where the record began.
+  [[nodiscard]] Position position() const { return position_; }
+  [[nodiscard]] bool has_seen_quotes() const { return has_seen_quotes_; }
+
+ private:
+  /// Steps from one separator, quote or line end to the next, finding 64 bytes' worth at a time.
+  struct Marks {
+    const char* block = nullptr;
+    std::uint64_t bits = 0;
+
+    void start(const char* at, char separator);
+    const char* next(char separator);
+  };
+
+  enum class Outcome : std::uint8_t { done, open_quote, stray_quote, too_wide };
+
+  Outcome split();
+  Outcome take_quoted(const char*& mark, std::string_view& field, std::uint64_t& lines);
+  [[nodiscard]] std::string_view unescaped(std::string_view field, bool has_backslashes);
+
+  TextWindow& window_;
+  char separator_;
+  Marks marks_;
+  std::uint64_t generation_ = 0;  // Of the text that the marks are in.
+  Position position_;
+  std::vector<std::string_view> fields_;
+  std::size_t count_ = 0;
+  std::deque<std::string> rewritten_;
+  bool has_seen_quotes_ = false;
+};
+
+}  // namespace shardwell::data

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+namespace shardwell::data {
+
+inline constexpr std::size_t kMaxClasses = std::size_t{1} << 16U;
+
+/// One spelling of a label.
+struct Spelling {
+  std::string text;
+  std::optional<double> value{};  ///< If it is a number.
+  std::uint64_t line = 0;         ///< Where it first came.
+  std::uint64_t count = 0;
+};
+
+/// Keeps the spellings of the labels in a stretch of rows, while they could be classes.
+class LabelLog {
+ public:
+  static constexpr std::uint32_t kUnlisted = std::numeric_limits<std::uint32_t>::max();
+
+  /// What a row stores of its label.
+  struct Entry {
+    std::uint32_t spelling = kUnlisted;
+    float value = 0;
+  };
+
+  /// Numbers are listed only up to `most_numbers` spellings.
+  LabelLog(std::string column, char decimal, std::size_t most_numbers)
+      : column_(std::move(column)), decimal_(decimal), most_numbers_(most_numbers) {}
+
+  /// Throws a `BadRow` for a label that is missing, too large, or one class too many.
+  Entry add(std::string_view label, std::uint64_t line);
+
+  /// In order of appearance, and in UTF-8.
+  [[nodiscard]] std::vector<Spelling> spellings() const;
+  [[nodiscard]] bool is_complete() const { return is_complete_; }
+
+ private:
+  struct Hash : std::hash<std::string_view> {
+    using is_transparent = void;
+  };
+
+  [[nodiscard]] std::uint32_t find(std::string_view label) const;
+
+  std::string column_;
+  char decimal_;
+  std::size_t most_numbers_;
+  std::vector<Spelling> spellings_;
+  std::unordered_map<std::string, std::uint32_t, Hash, std::equal_to<>> numbers_;
+  bool is_complete_ = true;
+};
+
+}  // namespace shardwell::data

@@ -1,0 +1,97 @@
+#include "data/line_parser.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "data/cells.h"
+#include "data/libsvm_reader.h"
+
+namespace shardwell::data {
+
+LineParser::LineParser(const Schema& schema, const CsvChoices& choices)
+    : schema_(schema),
+      choices_(choices),
+      separators_(choices.separator ? std::string(1, *choices.separator)
+                                    : schema.separator + std::string(",\t;|")) {
+  for (const auto& [name, kind] : schema.columns) {
+    if (!name.empty() && (kind == Kind::number || kind == Kind::category))
+      names_.insert(folded(name));
+  }
+}
+
+bool LineParser::parse(std::string_view line, std::uint64_t number, Row& row) {
+  const auto window = [&] { return TextWindow(line, {0, number}); };
+  const BadRow empty{number, {}, "it is empty"};
+  if (schema_.format == Format::libsvm) {
+    TextWindow text = window();
+    if (!LibsvmReader(text).next(row)) throw BadRow(empty);
+    if (row.ids.empty() && !parse_number(row.label, '.') &&
+        line.find(':') == std::string_view::npos) {
+      throw BadRow{number, {}, "it has no index:value"};
+    }
+    return true;
+  }
+  if (trimmed(line).empty()) throw BadRow(empty);
+
+  std::optional<BadRow> first_fault;
+  for (const char separator : separators_) {
+    try {
+      TextWindow text = window();
+      CsvSplitter splitter(text, separator);
+      if (!splitter.next()) throw BadRow(empty);
+      if (!choose_layout(separator, splitter.fields(), number)) return false;
+    } catch (const BadRow& fault) {
+      if (!first_fault) first_fault = fault;
+      continue;
+    }
+    TextWindow text = window();
+    if (!CsvReader(text, *layout_).next(row)) throw BadRow(empty);
+    return true;
+  }
+  throw BadRow(*first_fault);
+}
+
+bool LineParser::choose_layout(char separator, std::span<const std::string_view> fields,
+                               std::uint64_t line) {
+  const bool is_header = names_columns(fields, line);
+  if (layout_ && !is_header) {
+    const Dialect& known = layout_->dialect;
+    if (known.separator == separator && known.fields == fields.size()) return true;
+    if (!known.header.empty()) {
+      throw BadRow{
+          line, {}, fmt::format("{} fields, but the header has {}", fields.size(), known.fields)};
+    }
+  }
+  const char decimal =
+      choices_.decimal.value_or(separator == schema_.separator ? schema_.decimal : '.');
+  Dialect dialect{separator, {}, fields.size(), fields.size(), std::vector(fields.size(), decimal),
+                  {0, line}};
+  if (is_header) {
+    for (const std::string_view field : fields) dialect.header.push_back(as_utf8(trimmed(field)));
+    ++dialect.data.line;
+  }
+  CsvLayout layout = match_columns(schema_, std::move(dialect), false);
+  if (!schema_.has_names()) layout.dialect.header.clear();
+  layout_ = std::move(layout);
+  return !is_header;
+}
+
+// Without names to go by, a header is a first line that has words for all of several numbers.
+bool LineParser::names_columns(std::span<const std::string_view> fields, std::uint64_t line) const {
+  if (choices_.header) return *choices_.header && line == 1;
+  const auto count = [&](auto holds) {
+    return static_cast<std::size_t>(std::ranges::count_if(fields, holds));
+  };
+  if (schema_.has_names()) {
+    return 2 * count([&](auto field) { return names_.contains(folded(as_utf8(trimmed(field)))); }) >
+           names_.size();
+  }
+  return line == 1 && schema_.count(Kind::number) > 1 &&
+         fields.size() + 1 >= schema_.columns.size() &&
+         count([](auto field) {
+           return is_missing(trimmed(field)) || parse_number(trimmed(field), '.');
+         }) == 0;
+}
+
+}  // namespace shardwell::data

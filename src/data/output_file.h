@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string_view>
+#include <vector>
+
+namespace shardwell::data {
+
+/// Whether a file must survive a power cut.
+enum class Durability : std::uint8_t { lasting, scratch };
+
+/// A file that appears whole or not at all: it is written under a name of its own, and takes the
+/// given one only in `commit`. Every call throws a storage error that names the file and the cause.
+class OutputFile {
+ public:
+  explicit OutputFile(std::filesystem::path path);
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+  OutputFile(OutputFile&&) = delete;
+  OutputFile& operator=(OutputFile&&) = delete;
+  ~OutputFile();
+
+  /// Appends, through a buffer.
+  void write(std::span<const std::byte> bytes) {
+    if (bytes.size() > buffer_.size() - buffered_) [[unlikely]]
+      return write_large(bytes);
+    std::copy(bytes.begin(), bytes.end(), buffer_.data() + buffered_);
+    buffered_ += bytes.size();
+  }
+  void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
+
+  /// Writes beyond what is appended.
+  void write_at(std::uint64_t offset, std::span<const std::byte> bytes);
+
+  void commit(Durability durability = Durability::lasting);
+
+ private:
+  void write_large(std::span<const std::byte> bytes);
+  void flush();
+  [[noreturn]] void fail() const;
+
+  std::filesystem::path path_;
+  std::filesystem::path draft_;
+  int descriptor_;
+  std::vector<std::byte> buffer_;
+  std::size_t buffered_ = 0;
+  std::uint64_t flushed_ = 0;
+};
+
+/// Makes the folder if need be. Throws a usage error unless files can be written in it.
+void prepare_folder(const std::filesystem::path& folder, std::string_view for_what);
+
+}  // namespace shardwell::data

@@ -1,0 +1,141 @@
+#include "data/part.h"
+
+#include <cstring>
+#include <nlohmann/json.hpp>
+#include <span>
+#include <utility>
+
+#include "data/json_optional.h"
+#include "shardwell/error.h"
+
+namespace shardwell::data {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Spelling, text, value, line, count)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BadRow, line, where, what, can_be_skipped)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PartInfo, begin, end, lines, rows, entries, labels,
+                                   lists_all_labels, skipped, first_bad_row)
+
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::size_t kEntryBytes = sizeof(std::uint64_t) + sizeof(float);
+
+struct Entries {
+  std::uint64_t first = 0;
+  std::uint64_t count = 0;
+};
+
+fs::path with(fs::path stem, const char* extension) { return stem += extension; }
+
+template <class T>
+void put(OutputFile& file, const T& value) {
+  file.write(std::as_bytes(std::span(&value, 1)));
+}
+
+template <class T>
+void put(OutputFile& file, const std::vector<T>& values) {
+  file.write(std::as_bytes(std::span(values)));
+}
+
+template <class T>
+T take(const std::byte*& at) {
+  T value;
+  std::memcpy(&value, std::exchange(at, at + sizeof value), sizeof value);
+  return value;
+}
+
+template <class T>
+void take(const std::byte*& at, std::size_t count, std::vector<T>& values) {
+  values.resize(count);
+  if (count > 0) std::memcpy(values.data(), at, count * sizeof(T));
+  at += count * sizeof(T);
+}
+
+}  // namespace
+
+RecordLayout::RecordLayout(const Schema& schema)
+    : has_weight(schema.count(Kind::weight) > 0),
+      has_entries(schema.format == Format::libsvm),
+      numbers(schema.count(Kind::number)),
+      ids(schema.count(Kind::category)),
+      bytes(sizeof(LabelLog::Entry) + (numbers + (has_weight ? 1 : 0)) * sizeof(float) +
+            ids * sizeof(std::uint64_t) + (has_entries ? sizeof(Entries) : 0)) {}
+
+PartWriter::PartWriter(fs::path stem, const Schema& schema)
+    : stem_(std::move(stem)), layout_(schema), rows_(with(stem_, ".rows")) {
+  if (layout_.has_entries) entries_.emplace(with(stem_, ".entries"));
+}
+
+void PartWriter::add(LabelLog::Entry label, const Row& row) {
+  ++row_count_;
+  put(rows_, label);
+  if (entries_) {
+    put(rows_, Entries{entry_count_, row.ids.size()});
+    put(*entries_, row.ids);
+    put(*entries_, row.values);
+    entry_count_ += row.ids.size();
+    return;
+  }
+  if (layout_.has_weight) put(rows_, row.weight);
+  put(rows_, row.numbers);
+  put(rows_, row.ids);
+}
+
+void PartWriter::commit(PartInfo info, Durability durability) {
+  info.rows = row_count_;
+  info.entries = entry_count_;
+  rows_.commit(durability);
+  if (entries_) entries_->commit(durability);
+  OutputFile file(with(stem_, ".json"));
+  file.write(nlohmann::json(info).dump());
+  file.commit(durability);
+}
+
+std::optional<Part> Part::open(const fs::path& stem, const Schema& schema) try {
+  if (!fs::exists(with(stem, ".json"))) return std::nullopt;
+  Part part(schema);
+  const MappedFile file(with(stem, ".json"));
+  nlohmann::json::parse(file.as<char>().begin(), file.as<char>().end()).get_to(part.info_);
+  part.rows_ = MappedFile(with(stem, ".rows"));
+  if (part.layout_.has_entries) part.entries_ = MappedFile(with(stem, ".entries"));
+  const bool agrees = part.rows_.size() == part.info_.rows * part.layout_.bytes &&
+                      part.entries_.size() == part.info_.entries * kEntryBytes;
+  return agrees ? std::optional(std::move(part)) : std::nullopt;
+} catch (const std::exception& /*parsed_again*/) {
+  return std::nullopt;
+}
+
+void Part::prefetch(std::uint64_t index) const {
+  const std::byte* const record = rows_.data() + index * layout_.bytes;
+  const std::size_t bytes = std::min<std::size_t>(layout_.bytes, 512);
+  for (std::size_t at = 0; at < bytes; at += 64) __builtin_prefetch(record + at);
+  __builtin_prefetch(record + bytes - 1);
+}
+
+LabelLog::Entry Part::label(std::uint64_t index) const {
+  const std::byte* at = rows_.data() + index * layout_.bytes;
+  return take<LabelLog::Entry>(at);
+}
+
+void Part::read(std::uint64_t index, Row& row) const {
+  const std::byte* at = rows_.data() + index * layout_.bytes + sizeof(LabelLog::Entry);
+  if (layout_.has_entries) {
+    const auto [first, count] = take<Entries>(at);
+    if (first > info_.entries || count > info_.entries - first) damaged_cache();
+    at = entries_.data() + first * kEntryBytes;
+    take(at, count, row.ids);
+    take(at, count, row.values);
+    return;
+  }
+  if (layout_.has_weight) row.weight = take<float>(at);
+  take(at, layout_.numbers, row.numbers);
+  take(at, layout_.ids, row.ids);
+}
+
+void damaged_cache() {
+  throw Error(ErrorCategory::input,
+              "the parsed data is damaged. Empty the --cache folder, and run again");
+}
+
+}  // namespace shardwell::data

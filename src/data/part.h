@@ -1,0 +1,94 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <vector>
+
+#include "data/label_log.h"
+#include "data/mapped_file.h"
+#include "data/output_file.h"
+#include "data/row.h"
+#include "data/schema.h"
+
+// A part is the parsed form of a stretch of one file, in three files with one stem:
+//
+//   .rows     a record per row: the label's spelling and value, then the weight if there is one,
+//             the numbers and the ids; or, for LIBSVM, where its entries begin and how many they
+//             are
+//   .entries  LIBSVM only: each row's ids, then its values
+//   .json     a `PartInfo`. It is written last, so a part that has it is whole
+
+namespace shardwell::data {
+
+/// Raise it with every change to these files, or to what parsing makes of a text.
+inline constexpr int kPartFormat = 1;
+
+/// Its lines count from 0, since a part cannot know how many come before it.
+struct PartInfo {
+  std::uint64_t begin = 0;  ///< Offsets in the text.
+  std::uint64_t end = 0;
+  std::uint64_t lines = 0;
+  std::uint64_t rows = 0;
+  std::uint64_t entries = 0;
+  std::vector<Spelling> labels{};
+  bool lists_all_labels = true;
+  std::uint64_t skipped = 0;
+  std::optional<BadRow> first_bad_row{};  ///< It ended the part, unless it was skipped.
+};
+
+/// What each record of a schema's parts holds.
+struct RecordLayout {
+  explicit RecordLayout(const Schema& schema);
+
+  bool has_weight;
+  bool has_entries;
+  std::size_t numbers;
+  std::size_t ids;
+  std::size_t bytes;
+};
+
+class PartWriter {
+ public:
+  PartWriter(std::filesystem::path stem, const Schema& schema);
+
+  void add(LabelLog::Entry label, const Row& row);
+  /// Makes the part appear. The counts of rows and entries are filled in.
+  void commit(PartInfo info, Durability durability);
+
+ private:
+  std::filesystem::path stem_;
+  RecordLayout layout_;
+  OutputFile rows_;
+  std::optional<OutputFile> entries_;
+  std::uint64_t row_count_ = 0;
+  std::uint64_t entry_count_ = 0;
+};
+
+class Part {
+ public:
+  /// Nothing if there is no such part, or its files do not agree.
+  [[nodiscard]] static std::optional<Part> open(const std::filesystem::path& stem,
+                                                const Schema& schema);
+
+  [[nodiscard]] const PartInfo& info() const { return info_; }
+
+  void prefetch(std::uint64_t index) const;
+  [[nodiscard]] LabelLog::Entry label(std::uint64_t index) const;
+  /// Sets all of `row` but its label.
+  void read(std::uint64_t index, Row& row) const;
+
+ private:
+  explicit Part(const Schema& schema) : layout_(schema) {}
+
+  RecordLayout layout_;
+  PartInfo info_;
+  MappedFile rows_;
+  MappedFile entries_;
+};
+
+/// Throws an input error for a part whose content cannot be right.
+[[noreturn]] void damaged_cache();
+
+}  // namespace shardwell::data

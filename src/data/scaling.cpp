@@ -1,0 +1,115 @@
+#include "data/scaling.h"
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_map>
+
+namespace shardwell::data {
+namespace {
+
+constexpr std::uint64_t kMostRows = 65'536;
+constexpr std::uint64_t kMostValues = 2'000'000;
+
+struct Moments {
+  double mean = 0;
+  double deviation = 0;
+  double kurtosis = 0;
+};
+
+Moments moments_of(std::span<const float> values, const Scale& scale) {
+  const auto count = static_cast<double>(values.size());
+  double mean = 0;
+  for (const float value : values) mean += static_cast<double>(scale.tamed(value));
+  mean /= count;
+  double second = 0;
+  double fourth = 0;
+  for (const float value : values) {
+    const double square = std::pow(static_cast<double>(scale.tamed(value)) - mean, 2);
+    second += square;
+    fourth += square * square;
+  }
+  return {mean, std::sqrt(second / count), second > 0 ? count * fourth / (second * second) : 0};
+}
+
+float median_of(std::vector<float> values) {
+  const auto middle = values.begin() + std::ssize(values) / 2;
+  std::ranges::nth_element(values, middle);
+  return *middle;
+}
+
+/// The LIBSVM indices that are really columns of numbers: common, and not just 1 when present.
+std::vector<std::uint64_t> dense_indices(std::uint64_t rows, const SampleRow& sample) {
+  constexpr std::uint64_t kOneIn = 10;
+  constexpr std::size_t kMostIndices = 4096;
+  struct Tally {
+    std::uint64_t count = 0;
+    bool varies = false;
+  };
+  std::unordered_map<std::uint64_t, Tally> tallies;
+  std::uint64_t seen = 0;
+  for (; seen < std::min<std::uint64_t>(rows, 4096) && tallies.size() < 200'000; ++seen) {
+    const Row& row = sample(seen);
+    for (std::size_t i = 0; i < row.ids.size(); ++i) {
+      Tally& tally = tallies[row.ids[i]];
+      tally = {tally.count + 1, tally.varies || row.values[i] != 1};
+    }
+  }
+  std::vector<std::uint64_t> indices;
+  for (const auto& [index, tally] : tallies) {
+    if (tally.varies && tally.count * kOneIn >= seen) indices.push_back(index);
+  }
+  std::ranges::sort(indices);
+  indices.resize(std::min(indices.size(), kMostIndices));
+  return indices;
+}
+
+}  // namespace
+
+Scale fit_scale(std::vector<float> values) {
+  constexpr double kHeavyKurtosis = 10;  // A Gaussian has 3, and an exponential 9.
+  Scale scale;
+  scale.flags_missing = std::erase_if(values, [](float value) { return std::isnan(value); }) > 0;
+  if (values.empty()) return scale;
+  scale.center = median_of(values);
+
+  Moments moments = moments_of(values, scale);
+  if (moments.kurtosis > kHeavyKurtosis) {
+    std::vector<float> offsets;
+    for (const float value : values) {
+      if (value != scale.center) offsets.push_back(std::abs(value - scale.center));
+    }
+    // A column of rare ones has a high kurtosis, and no tail.
+    const float typical = median_of(offsets);
+    if (std::ranges::max(offsets) > 2 * typical) {
+      scale.unit = typical;
+      moments = moments_of(values, scale);
+    }
+  }
+  scale.mean = static_cast<float>(moments.mean);
+  if (std::isnormal(static_cast<float>(moments.deviation)))
+    scale.deviation = static_cast<float>(moments.deviation);
+  return scale;
+}
+
+void fit_scales(Encoding& encoding, std::uint64_t rows, const SampleRow& sample) {
+  const bool is_libsvm = encoding.schema.format == Format::libsvm;
+  if (is_libsvm) encoding.indices = dense_indices(rows, sample);
+  const std::vector<std::uint64_t>& indices = encoding.indices;
+  const std::size_t count = is_libsvm ? indices.size() : encoding.schema.count(Kind::number);
+  if (count == 0) return;
+
+  rows = std::min(rows, std::clamp<std::uint64_t>(kMostValues / count, 1024, kMostRows));
+  std::vector<std::vector<float>> columns(count, std::vector<float>(rows));
+  for (std::uint64_t r = 0; r < rows; ++r) {
+    const Row& row = sample(r);
+    for (std::size_t i = 0; i < row.numbers.size(); ++i) columns[i][r] = row.numbers[i];
+    for (std::size_t i = 0; i < row.values.size(); ++i) {
+      const auto found = std::ranges::lower_bound(indices, row.ids[i]);
+      if (found == indices.end() || *found != row.ids[i]) continue;
+      columns[static_cast<std::size_t>(found - indices.begin())][r] = row.values[i];
+    }
+  }
+  for (auto& column : columns) encoding.scales.push_back(fit_scale(std::move(column)));
+}
+
+}  // namespace shardwell::data

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "data/dataset.h"
+#include "data/encoder.h"
+#include "data/parsed_text.h"
+
+namespace shardwell::data {
+
+/// Parsed text, scaled and labelled as it is read.
+class TextDataset final : public Dataset {
+ public:
+  /// Throws an input error for a label that the target does not know.
+  TextDataset(std::unique_ptr<const ParsedText> text, const Target& target);
+
+  /// Must come before `gather`. Weights are divided by `mean_weight`.
+  void set_encoding(const Encoding& encoding, double mean_weight);
+
+  /// The row as it was parsed, without its label. It lasts until the next call.
+  [[nodiscard]] const Row& raw(std::uint64_t row);
+
+  [[nodiscard]] std::uint64_t rows() const override { return text_->rows(); }
+  [[nodiscard]] float label(std::uint64_t row) const override {
+    return label_at(text_->locate(row));
+  }
+  void gather(std::span<const std::uint64_t> rows, Batch& batch) override;
+
+ private:
+  [[nodiscard]] float label_at(ParsedText::Place place) const;
+
+  std::unique_ptr<const ParsedText> text_;
+  Target target_;
+  std::vector<std::vector<float>> classes_;  // By piece and spelling.
+  std::optional<Encoder> encoder_;
+  std::optional<float> mean_weight_;  // Unset without weights.
+  std::vector<ParsedText::Place> places_;
+  Row row_;
+};
+
+}  // namespace shardwell::data

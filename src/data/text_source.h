@@ -1,0 +1,43 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "data/csv_reader.h"
+#include "data/schema.h"
+#include "data/text_files.h"
+
+namespace shardwell::data {
+
+/// Is told what has been decided, a line at a time.
+using Narrator = std::function<void(std::string_view line)>;
+
+/// A file, and all that it takes to read its rows against a schema.
+struct TextSource {
+  TextFile file;
+  std::optional<CsvLayout> csv;  ///< Unset for LIBSVM.
+
+  [[nodiscard]] Position first_row() const { return csv ? csv->dialect.data : Position{}; }
+  /// The source and the window outlive the reader.
+  [[nodiscard]] std::unique_ptr<RowReader> reader(TextWindow& window) const;
+  [[nodiscard]] char label_decimal() const;
+  /// `column 15 ("income")`
+  [[nodiscard]] std::string describe_label() const;
+};
+
+/// Works out the format and the columns from the first of the training files that is not small.
+[[nodiscard]] Schema infer_schema(std::span<const TextFile> files, const CsvChoices& csv,
+                                  const ColumnChoices& columns, const Narrator& say);
+
+/// Works out how each file is written, and leaves out empty ones. `labelled` is as for
+/// `match_columns`.
+[[nodiscard]] std::vector<TextSource> open_sources(std::span<const TextFile> files,
+                                                   const Schema& schema, const CsvChoices& csv,
+                                                   bool labelled, const Narrator& say);
+
+}  // namespace shardwell::data

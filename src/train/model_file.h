@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <filesystem>
+#include <span>
+#include <vector>
+
+#include "data/encoding.h"
+#include "shardwell/table.h"
+#include "train/architecture.h"
+#include "train/mlp.h"
+#include "train/safetensors.h"
+
+// model.safetensors, as docs/model.md describes it.
+
+namespace shardwell::train {
+
+/// All of a model but its weights.
+struct ModelFacts {
+  data::Encoding encoding;
+  Architecture architecture;
+  double logit_offset = 0;  ///< These two are for binary jobs.
+  double threshold = 0.5;
+};
+
+/// Streams the tables from their ps ranks, which must hold still.
+void write_model(const std::filesystem::path& path, const ModelFacts& facts, Mlp::Layers layers,
+                 std::span<const Table> tables);
+
+/// A table's rows in a mapped file.
+struct StoredTable {
+  std::span<const std::uint64_t> ids;  ///< By ascending `row_key`.
+  std::span<const float> rows;
+
+  /// Copies each id's row, or zeros.
+  void lookup(std::span<const std::uint64_t> wanted, std::span<float> into) const;
+};
+
+/// A model file, mapped. Only the dense layers are read at once.
+class StoredModel {
+ public:
+  /// Throws an input error that says what is wrong with the file.
+  explicit StoredModel(const std::filesystem::path& path);
+
+  [[nodiscard]] const ModelFacts& facts() const { return facts_; }
+  [[nodiscard]] Mlp::Layers layers() const { return layers_; }
+  [[nodiscard]] const StoredTable& wide_table() const { return wide_table_; }
+  [[nodiscard]] const StoredTable& embeddings() const { return embeddings_; }
+
+ private:
+  SafetensorsFile file_;
+  ModelFacts facts_;
+  std::deque<Matrix> weights_;
+  std::vector<Layer<const float>> layers_;
+  StoredTable wide_table_;
+  StoredTable embeddings_;
+};
+
+}  // namespace shardwell::train

@@ -1,0 +1,181 @@
+#include "train/plan.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "data/cells.h"
+#include "data/shuffle.h"
+#include "train/staleness.h"
+
+namespace shardwell::train {
+namespace {
+
+[[noreturn]] void refuse(const std::string& why) { throw Error(ErrorCategory::usage, why); }
+
+std::uint64_t divide_up(std::uint64_t value, std::uint64_t by) { return (value + by - 1) / by; }
+
+// Small data gets small batches and more epochs, or it would see too few updates to learn.
+std::uint64_t default_batch(std::uint64_t rows, int commits) {
+  return std::max<std::uint64_t>(
+      16, std::min<std::uint64_t>(256, rows / 32) / static_cast<std::uint64_t>(commits));
+}
+
+/// Whether a tenth of the rows in a bounded sample have an id that no other has.
+bool has_rare_ids(const data::Corpus& corpus, std::uint64_t seed) {
+  constexpr std::size_t kMostIds = 500'000;
+  const data::SampleOrder order(corpus.train->rows(), seed);
+  std::vector<std::pair<std::uint64_t, std::uint64_t>> sightings;  // An id and its row.
+  data::Batch batch;
+  std::uint64_t rows = 0;
+  for (; rows < std::min(corpus.train->rows(), kMostIds) && sightings.size() < kMostIds; ++rows) {
+    corpus.train->gather(std::array{order.at(rows)}, batch);
+    for (const std::uint64_t id : batch.ids) sightings.emplace_back(id, rows);
+  }
+  std::ranges::sort(sightings);
+  std::vector<bool> is_rare(rows);
+  for (std::size_t i = 0; i < sightings.size(); ++i) {
+    const auto [id, row] = sightings[i];
+    const bool repeats = (i > 0 && sightings[i - 1].first == id) ||
+                         (i + 1 < sightings.size() && sightings[i + 1].first == id);
+    if (!repeats) is_rare[row] = true;
+  }
+  return 10 * static_cast<std::uint64_t>(std::ranges::count(is_rare, true)) >= rows;
+}
+
+std::uint64_t default_epochs(const Config& config, const data::Corpus& corpus,
+                             std::uint64_t steps_per_epoch, const data::Narrator& say) {
+  constexpr std::uint64_t kUsual = 10;
+  if (config.steps_per_epoch) return kUsual;
+  const std::uint64_t enough = std::min<std::uint64_t>(divide_up(500, steps_per_epoch), 100);
+  const bool has_embeddings = config.model != ModelKind::linear && corpus.encoding.fields() > 0;
+  if (enough >= kUsual || config.patience || !has_embeddings ||
+      !has_rare_ids(corpus, config.seed)) {
+    return std::max(enough, kUsual);
+  }
+  say(fmt::format(
+      "many ids are rare, and more than {} epoch{} would learn their rows by heart (see --epochs)",
+      enough, enough == 1 ? "" : "s"));
+  return enough;
+}
+
+Schedule schedule_of(const Config& config, const Plan& plan) {
+  Schedule schedule{.warmup_steps = config.warmup_steps};
+  if (config.decay == Decay::step) {
+    schedule.decay = StepDecay{config.decay_epochs * plan.steps_per_epoch, config.decay_factor};
+  } else if (config.decay == Decay::cosine) {
+    const std::uint64_t steps = plan.epochs * plan.steps_per_epoch;
+    schedule.decay = CosineDecay{steps - std::min(steps - 1, config.warmup_steps)};
+  }
+  return schedule;
+}
+
+// From zero, Adagrad's first step is as long for an id seen once as for one seen in every sample.
+// So it starts as if one sample had already had a gradient of 1.
+Optimizer damped(Optimizer optimizer, std::uint64_t batch) {
+  const double share = 1 / static_cast<double>(batch);
+  std::visit(
+      [&](auto& chosen) {
+        if constexpr (requires { chosen.initial_accumulator; })
+          chosen.initial_accumulator = share * share;
+      },
+      optimizer);
+  return optimizer;
+}
+
+TableOptions table_options(const Config& config, const Plan& plan, const Initializer& init) {
+  return {.init = init,
+          .optimizer = damped(spread_over(config.table_optimizer, plan.commits), plan.batch),
+          .schedule = plan.tensors.schedule,
+          .admit_after = config.admit_after,
+          .evict_after = config.evict_after,
+          .evict_when_full = config.evict_when_full};
+}
+
+/// The share of each class in a bounded sample, with none quite 0.
+std::vector<double> class_shares(const data::Corpus& corpus, std::uint64_t seed) {
+  const data::SampleOrder order(corpus.train->rows(), seed);
+  const std::uint64_t rows = std::min<std::uint64_t>(corpus.train->rows(), 1U << 18U);
+  std::vector<double> shares(corpus.encoding.target.classes.size());
+  for (std::uint64_t i = 0; i < rows; ++i)
+    ++shares[static_cast<std::size_t>(corpus.train->label(order.at(i)))];
+  for (double& share : shares) share = std::max(share, 0.5) / static_cast<double>(rows);
+  return shares;
+}
+
+std::vector<float> parse_class_weights(std::string_view list, const data::Target& target) {
+  std::vector<float> weights(target.classes.size(), 1);
+  while (!list.empty()) {
+    // A label may hold commas and equals signs of its own, as "<=50K" does.
+    std::size_t end = 0;
+    std::optional<std::size_t> found;
+    std::optional<double> weight;
+    for (; !(found && weight >= 0 && weight <= 1e12) && end <= list.size(); ++end) {
+      end = std::min(list.size(), list.find(',', end));
+      const std::size_t equals = list.substr(0, end).rfind('=');
+      if (equals == std::string_view::npos) continue;
+      found = data::find_class(target, list.substr(0, equals));
+      weight = data::parse_number(data::trimmed(list.substr(equals + 1, end - equals - 1)), '.');
+    }
+    if (!(found && weight >= 0 && weight <= 1e12)) {
+      refuse(fmt::format(
+          "--class-weight: {} is not LABEL=WEIGHT for a label of this data, such as {}=5",
+          data::in_quotes(list), target.classes.back()));
+    }
+    weights[*found] = static_cast<float>(*weight);
+    list.remove_prefix(std::min(end, list.size()));
+  }
+  return weights;
+}
+
+void weigh_classes(Plan& plan, const Config& config, const data::Corpus& corpus) {
+  const data::Target& target = corpus.encoding.target;
+  const bool is_binary = target.task == data::Task::binary;
+  if (config.resample && !is_binary) refuse("--resample: this job does not have two classes");
+  if (config.threshold != 0.5 && !is_binary)
+    refuse("--threshold: this job does not have two classes");
+  if (config.class_weight && target.classes.empty())
+    refuse("--class-weight: a regression has no classes");
+  if (!is_binary && !config.class_weight) return;
+
+  std::vector<double> shares = config.resample ? std::vector{1 - *config.resample, *config.resample}
+                                               : class_shares(corpus, config.seed);
+  if (config.class_weight == "balanced") {
+    for (const double share : shares) {
+      plan.class_weights.push_back(
+          static_cast<float>(1 / (share * static_cast<double>(shares.size()))));
+    }
+  } else if (config.class_weight) {
+    plan.class_weights = parse_class_weights(*config.class_weight, target);
+  }
+  for (std::size_t i = 0; i < plan.class_weights.size(); ++i) {
+    shares[i] *= std::max(1e-6, static_cast<double>(plan.class_weights[i]));
+  }
+  if (is_binary) plan.first_logit = std::log(shares[1] / shares[0]);
+}
+
+}  // namespace
+
+Plan::Plan(const Config& config, const data::Corpus& corpus, const Worker& worker,
+           const data::Narrator& say)
+    : commits(worker.mode() == Mode::async ? worker.count() : 1),
+      batch(config.batch.value_or(default_batch(corpus.train->rows(), commits))),
+      epoch_samples(config.steps_per_epoch ? *config.steps_per_epoch * batch
+                                           : corpus.train->rows()),
+      steps_per_epoch(divide_up(epoch_samples, batch)),
+      epochs(config.epochs ? *config.epochs : default_epochs(config, corpus, steps_per_epoch, say)),
+      tensors{.optimizer = spread_over(config.optimizer, commits),
+              .schedule = schedule_of(config, *this)},
+      wide_table(table_options(config, *this, Constant{})),
+      embeddings(table_options(config, *this, Uniform{})) {
+  if (corpus.validation) validation_rows = corpus.validation->rows();
+  if (config.validation_steps) {
+    if (!corpus.validation) refuse("--validation-steps: give --validation or --validation-split");
+    validation_rows = std::min(validation_rows, *config.validation_steps * batch);
+  }
+  weigh_classes(*this, config, corpus);
+}
+
+}  // namespace shardwell::train

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "data/corpus.h"
+#include "shardwell/worker.h"
+#include "train/config.h"
+
+namespace shardwell::train {
+
+/// A `Config`, with what it left open worked out from the data and the mode.
+struct Plan {
+  /// Throws a usage error for choices that do not fit the data.
+  Plan(const Config& config, const data::Corpus& corpus, const Worker& worker,
+       const data::Narrator& say);
+
+  int commits;  ///< Under way at once.
+  std::uint64_t batch;
+  std::uint64_t epoch_samples;
+  std::uint64_t steps_per_epoch;
+  std::uint64_t epochs;
+  std::uint64_t validation_rows = 0;  ///< That each epoch scores.
+  TensorOptions tensors;
+  TableOptions wide_table;
+  TableOptions embeddings;
+  std::vector<float> class_weights;
+  double first_logit = 0;  ///< Where a binary job's output starts.
+};
+
+}  // namespace shardwell::train

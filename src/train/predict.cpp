@@ -1,0 +1,126 @@
+#include "train/predict.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+
+#include "data/idx_file.h"
+#include "data/idx_folder.h"
+#include "data/line_parser.h"
+#include "data/text_source.h"
+#include "shardwell/cpu.h"
+#include "train/answerer.h"
+
+namespace shardwell::train {
+namespace {
+
+namespace fs = std::filesystem;
+
+void answer_images(const fs::path& path, const data::Encoding& encoding, Answerer& answerer) {
+  const data::IdxFile images(path);
+  if (images.width() != encoding.scales.size()) {
+    data::bad_input(path, fmt::format("its images have {} values, but the model takes {}",
+                                      images.width(), encoding.scales.size()));
+  }
+  data::Row row;
+  row.numbers.resize(images.width());
+  for (std::uint64_t item = 0; item < images.items(); ++item) {
+    images.read(item, 1, row.numbers);
+    answerer.answer(row);
+  }
+}
+
+/// Returns what was wrong with the first bad row, if there was one.
+std::string answer_text(const data::TextSource& source, Answerer& answerer) {
+  data::TextWindow window(source.file, source.first_row());
+  const auto reader = source.reader(window);
+  std::string first_fault;
+  for (data::Row row;;) {
+    try {
+      while (reader->next(row)) answerer.answer(row);
+      return first_fault;
+    } catch (const data::BadRow& bad) {
+      answerer.refuse(bad.describe());
+      if (first_fault.empty()) first_fault = source.file.path.string() + " " + bad.describe();
+      if (bad.can_be_skipped) continue;
+      answerer.flush();
+      data::bad_row(source.file.path, bad);
+    }
+  }
+}
+
+void answer_files(std::span<const fs::path> paths, const data::CsvChoices& csv,
+                  const data::Encoding& encoding, Answerer& answerer) {
+  const auto say = [](std::string_view line) { fmt::print(stderr, "{}\n", line); };
+  std::string first_fault;
+  for (const fs::path& path : paths) {
+    if (encoding.schema.format == data::Format::idx && data::holds_idx_files(path)) {
+      answer_images(data::images_to_predict(path), encoding, answerer);
+      continue;
+    }
+    const auto files = data::list_text_files({&path, 1});
+    for (const auto& source : data::open_sources(files, encoding.schema, csv, false, say)) {
+      const std::string fault = answer_text(source, answerer);
+      if (first_fault.empty()) first_fault = fault;
+    }
+  }
+  answerer.flush();
+  if (const std::uint64_t count = answerer.refusals(); count > 0) {
+    throw Error(ErrorCategory::input, fmt::format("{} row{} got an error line, the first at {}",
+                                                  count, count == 1 ? "" : "s", first_fault));
+  }
+}
+
+/// Answers all that has come before it waits for more.
+void answer_live(data::LineParser parser, Answerer& answerer) {
+  std::string line;
+  std::uint64_t number = 0;
+  data::Row row;
+  const auto end_line = [&] {
+    try {
+      ++number;
+      if (line.size() > data::kMaxRowBytes)
+        throw data::BadRow{number, {}, "it is longer than the 16 MiB allowed"};
+      if (parser.parse(line, number, row)) answerer.answer(row);
+    } catch (const data::BadRow& bad) {
+      answerer.refuse(bad.describe());
+    }
+    line.clear();
+  };
+
+  std::string chunk(std::size_t{64} << 10U, '\0');
+  for (char previous = 0;;) {
+    answerer.flush();
+    const ssize_t count = read(STDIN_FILENO, chunk.data(), chunk.size());
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) data::bad_input("standard input", std::generic_category().message(errno));
+    if (count == 0) break;
+    for (const char c : std::string_view(chunk.data(), static_cast<std::size_t>(count))) {
+      if (c == '\r' || (c == '\n' && previous != '\r')) end_line();
+      if (c != '\r' && c != '\n' && line.size() <= data::kMaxRowBytes) line += c;
+      previous = c;
+    }
+  }
+  if (!line.empty()) end_line();
+  answerer.flush();
+}
+
+}  // namespace
+
+void predict(const PredictConfig& config) {
+  std::error_code error;
+  const StoredModel model(fs::is_directory(config.model, error) ? config.model / "model.safetensors"
+                                                                : config.model);
+  const data::Encoding& encoding = model.facts().encoding;
+  if (config.threshold && encoding.target.task != data::Task::binary) {
+    throw Error(ErrorCategory::usage, "--threshold: this model does not have two classes");
+  }
+  const FlushDenormals flush;
+  Answerer answerer(model, config.threshold.value_or(model.facts().threshold));
+  if (config.data.empty()) return answer_live({encoding.schema, config.csv}, answerer);
+  answer_files(config.data, config.csv, encoding, answerer);
+}
+
+}  // namespace shardwell::train

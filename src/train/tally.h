@@ -1,0 +1,61 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "data/encoding.h"
+#include "shardwell/worker.h"
+#include "train/objective.h"
+
+namespace shardwell::train {
+
+struct Metric {
+  std::string name;
+  double value = 0;
+  bool is_count = false;
+  bool higher_is_better = false;
+};
+
+/// In the order in which they are shown.
+using Metrics = std::vector<Metric>;
+
+/// Sums over samples, so that workers add theirs up and never average averages.
+class Tally {
+ public:
+  /// A binary job calls a sample positive if its probability is above `threshold`.
+  Tally(const data::Target& target, double threshold);
+
+  void add(std::span<const Outcome> outcomes);
+
+  /// Collective: makes this the tally of all workers.
+  void combine(Worker& worker);
+
+  [[nodiscard]] double loss() const;
+  [[nodiscard]] Metrics metrics(const std::string& prefix) const;
+
+ private:
+  enum Sum : std::uint8_t {
+    kSamples,
+    kWeight,
+    kLoss,
+    kCorrect,
+    kError,
+    kSquaredError,
+    kTp,
+    kFp,
+    kTn,
+    kFn,
+    kSums
+  };
+
+  data::Task task_;
+  double unit_;  // Of a regression's label.
+  double threshold_logit_;
+  std::array<double, kSums> sums_{};
+  std::vector<std::int64_t> histogram_;  // By ascending logit: negatives, then positives.
+};
+
+}  // namespace shardwell::train

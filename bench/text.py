@@ -39,6 +39,11 @@ def decimals(draw: random.Random) -> str:
     return ",".join([*(f"{draw.gauss(0, 1):.6f}" for _ in range(30)), str(draw.randrange(2))])
 
 
+def doubles(draw: random.Random) -> str:
+    """30 numbers with all their digits, as pandas writes them."""
+    return ",".join([*(repr(draw.gauss(0, 1)) for _ in range(30)), str(draw.randrange(2))])
+
+
 def pixels(draw: random.Random) -> str:
     """784 bytes, half of them 0."""
     cells = [str(draw.randrange(256) * draw.randrange(2)) for _ in range(784)]
@@ -81,7 +86,7 @@ def train(path: Path) -> str:
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "data.csv")
-        for row in clicks, census, quoted, decimals, pixels:
+        for row in clicks, census, quoted, decimals, doubles, pixels:
             write(path, row, 400)
             rate = last_number([str(ROOT / "build/bench/csv"), str(path)])
             print(f"{row.__name__:<10}{rate:>6.0f} MB/s", flush=True)

@@ -32,6 +32,12 @@ if(SHARDWELL_BUILD_CLI)
   target_link_libraries(shardwell_eigen INTERFACE Eigen3::Eigen)
   target_compile_definitions(shardwell_eigen INTERFACE EIGEN_MAX_ALIGN_BYTES=64)
 
+  find_path(UTF8PROC_INCLUDE_DIR utf8proc.h REQUIRED)
+  find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
+  add_library(shardwell_utf8proc INTERFACE)
+  target_include_directories(shardwell_utf8proc SYSTEM INTERFACE ${UTF8PROC_INCLUDE_DIR})
+  target_link_libraries(shardwell_utf8proc INTERFACE ${UTF8PROC_LIBRARY})
+
   # Debian's CMake package for oneDNN insists on OpenCL's headers, which we have no use for.
   find_path(DNNL_INCLUDE_DIR dnnl.h REQUIRED)
   find_library(DNNL_LIBRARY dnnl REQUIRED)

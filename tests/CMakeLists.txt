@@ -19,7 +19,7 @@ function(shardwell_test name)
   set_tests_properties(${name} PROPERTIES TIMEOUT 600)
 endfunction()
 
-add_library(shardwell_sequential OBJECT support/sequential.cpp)
+add_library(shardwell_sequential OBJECT support/plain_table.cpp support/sequential.cpp)
 target_link_libraries(shardwell_sequential PRIVATE shardwell_flags)
 
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)

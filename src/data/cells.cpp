@@ -5,10 +5,8 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cmath>
-
-#include "data/recoder.h"
+#include <cstring>
 
 namespace shardwell::data {
 namespace {
@@ -47,29 +45,30 @@ std::string_view without_blanks(std::string_view text) {
   return text;
 }
 
-bool is_utf8(std::string_view text) {
-  for (std::size_t i = 0; i < text.size();) {
-    const auto lead = static_cast<unsigned char>(text[i++]);
-    if (lead < 0x80) continue;
-    const int more = std::countl_one(lead) - 1;
-    if (more < 1 || more > 3) return false;
-    std::uint32_t point = lead & (0x3FU >> more);
-    for (int k = 0; k < more; ++k, ++i) {
-      if (i == text.size() || (text[i] & 0xC0) != 0x80) return false;
-      point = point << 6U | (static_cast<unsigned char>(text[i]) & 0x3FU);
-    }
-    const std::uint32_t least = more == 1 ? 0x80 : more == 2 ? 0x800 : 0x10000;
-    if (point < least || point > 0x10FFFF || (point >= 0xD800 && point < 0xE000)) return false;
-  }
-  return true;
+template <class Word>
+Word load(const char* at) {
+  Word word = 0;
+  std::memcpy(&word, at, sizeof word);
+  return word;
 }
 
-std::optional<double> plain_number(std::string_view text, char decimal) {
-  double value = 0;
+// Loads that overlap take the place of a loop whose length could not be predicted.
+bool is_all_ascii(std::string_view text) {
+  const std::size_t size = text.size();
+  if (size < 4)
+    return size == 0 || is_ascii(static_cast<char>(text[0] | text[size / 2] | text[size - 1]));
+  std::uint64_t bits = 0;
+  for (std::size_t i = 0; i < 4; ++i) bits |= load<std::uint32_t>(&text[i * (size - 4) / 3]);
+  for (std::size_t at = 0; size > 16 && at + 8 <= size; at += 4)
+    bits |= load<std::uint64_t>(&text[at]);
+  return (bits & 0x8080808080808080) == 0;
+}
+
+[[gnu::always_inline]] inline bool read_plain(std::string_view text, char decimal, double& value) {
   const char* const end = text.data() + text.size();
   const auto [stop, error] = fast_float::from_chars_advanced(
       text.data(), end, value, fast_float::parse_options(fast_float::general, decimal));
-  return error != std::errc::invalid_argument && stop == end ? std::optional(value) : std::nullopt;
+  return error != std::errc::invalid_argument && stop == end;
 }
 
 /// A number without a sign, whose whole part may come in groups: 1,234,567 or India's 12,34,567.
@@ -84,14 +83,16 @@ std::optional<double> grouped_number(std::string_view text, char decimal) {
     digits += text.substr(0, size);
     text.remove_prefix(size);
     if (std::ranges::none_of(marks, [&](auto mark) { return take_prefix(text, mark); })) {
-      return is_first || size == 3 ? plain_number(digits += text, decimal) : std::nullopt;
+      double value = 0;
+      const bool fits = (is_first || size == 3) && read_plain(digits += text, decimal, value);
+      return fits ? std::optional(value) : std::nullopt;
     }
     if (size > 3 || size < (is_first ? 1 : 2) || digits.front() == '0') return std::nullopt;
   }
 }
 
 std::optional<double> dressed_number(std::string_view text, char decimal) {
-  bool negative = take_both(text, "(", ")");
+  bool negative = take_both(text, "(", ")") || take_suffix(text, "-");  // As accounts have it.
   const auto take_sign = [&] {
     if (negative) return;
     negative = !take_prefix(text, "+") && (take_prefix(text, "-") || take_prefix(text, "\u2212"));
@@ -109,6 +110,12 @@ std::optional<double> dressed_number(std::string_view text, char decimal) {
   if (!value) value = grouped_number(text, decimal == '.' ? ',' : '.');
   if (value) *value /= negative ? -divisor : divisor;
   return value;
+}
+
+[[gnu::noinline]] std::uint64_t recoded_id(std::string_view cell, std::uint64_t column) {
+  if (is_normal(cell)) return XXH3_64bits_withSeed(cell.data(), cell.size(), column);
+  const std::string text = as_utf8(cell);
+  return XXH3_64bits_withSeed(text.data(), text.size(), column);
 }
 
 }  // namespace
@@ -134,53 +141,21 @@ bool is_missing(std::string_view cell) {
 }
 
 std::optional<double> parse_number(std::string_view cell, char decimal) {
-  if (const auto value = plain_number(cell, decimal)) return value;
+  if (double value = 0; read_plain(cell, decimal, value)) return value;
   if (std::ranges::none_of(cell, is_digit)) return std::nullopt;
   return dressed_number(as_utf8(cell), decimal);
 }
 
-std::string as_utf8(std::string_view cell) {
-  if (is_utf8(cell)) return std::string(cell);
-  thread_local Recoder recoder("WINDOWS-1252", 1);
-  std::string text;
-  recoder.append(cell, text);
-  return text;
-}
-
-std::string folded(std::string_view text) {
-  std::string result(text);
-  for (std::size_t i = 0; i < result.size(); ++i) {
-    const auto byte = static_cast<unsigned char>(result[i]);
-    const bool is_capital = i > 0 && result[i - 1] == '\xC3' && byte <= 0x9E && byte != 0x97;
-    result[i] = is_capital ? static_cast<char>(byte + 0x20) : lower(result[i]);
-  }
-  return result;
-}
-
-std::string in_quotes(std::string_view cell) {
-  constexpr std::size_t kMostBytes = 60;
-  std::string text = as_utf8(cell);
-  if (text.size() > kMostBytes) {
-    std::size_t size = kMostBytes;
-    while ((text[size] & 0xC0) == 0x80) --size;
-    text = text.substr(0, size) + "...";
-  }
-  std::ranges::replace_if(
-      text, [](unsigned char c) { return c < ' ' || c == 0x7F; }, ' ');
-  return '"' + text + '"';
-}
-
-std::uint64_t category_id(std::string_view cell, std::uint64_t column) {
-  const auto hash = [column](std::string_view text) {
-    return XXH3_64bits_withSeed(text.data(), text.size(), column);
-  };
-  if (is_missing(cell)) return hash("");
+[[gnu::flatten]] std::uint64_t category_id(std::string_view field, std::uint64_t column) {
+  std::string_view cell = trimmed(field);
+  if (is_missing(cell)) cell = "";
   // pandas writes the ids of a column with gaps as 17.0.
-  if (cell.size() > 2 && (cell.ends_with(".0") || cell.ends_with(",0")) &&
-      std::ranges::all_of(cell.substr(0, cell.size() - 2), is_digit)) {
+  if (cell.size() > 2 && (cell[cell.size() - 2] == '.' || cell[cell.size() - 2] == ',') &&
+      cell.back() == '0' && std::ranges::all_of(cell.substr(0, cell.size() - 2), is_digit)) {
     cell.remove_suffix(2);
   }
-  return std::ranges::all_of(cell, is_ascii) ? hash(cell) : hash(as_utf8(cell));
+  if (!is_all_ascii(cell)) return recoded_id(cell, column);
+  return XXH3_64bits_withSeed(cell.data(), cell.size(), column);
 }
 
 }  // namespace shardwell::data

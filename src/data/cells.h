@@ -2,8 +2,9 @@
 
 #include <cstdint>
 #include <optional>
-#include <string>
 #include <string_view>
+
+#include "data/unicode.h"
 
 // What the text of one cell means. docs/data.md states these rules, and docs/model.md the hash.
 
@@ -19,16 +20,8 @@ namespace shardwell::data {
 /// ',', and settles a cell such as "1,234" that could have either.
 [[nodiscard]] std::optional<double> parse_number(std::string_view cell, char decimal);
 
-/// The cell itself if it is UTF-8, else what it says in Windows-1252.
-[[nodiscard]] std::string as_utf8(std::string_view cell);
-
-/// In lower case, as far as Latin-1 goes. `text` is UTF-8.
-[[nodiscard]] std::string folded(std::string_view text);
-
-/// In quotes, on one line and cut short, for a message.
-[[nodiscard]] std::string in_quotes(std::string_view cell);
-
-/// The id of a cell of the category column numbered `column` among those, from 0.
-[[nodiscard]] std::uint64_t category_id(std::string_view cell, std::uint64_t column);
+/// The id of a cell of the category column numbered `column` among those, from 0. It trims the
+/// field itself.
+[[nodiscard]] std::uint64_t category_id(std::string_view field, std::uint64_t column);
 
 }  // namespace shardwell::data

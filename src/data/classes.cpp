@@ -188,7 +188,7 @@ std::vector<std::vector<float>> map_labels(const ParsedText& text, const Target&
 }
 
 std::optional<std::size_t> find_class(const Target& target, std::string_view text) {
-  const auto found = std::ranges::find(target.classes, key_of(as_utf8(trimmed(text))),
+  const auto found = std::ranges::find(target.classes, key_of(std::string(trimmed(text))),
                                        [](const std::string& name) { return key_of(name); });
   if (found == target.classes.end()) return std::nullopt;
   return found - target.classes.begin();

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <charconv>
 #include <cmath>
 #include <numeric>
@@ -90,7 +91,7 @@ bool is_id_name(const std::string& name) {
   const std::string lower = folded(name);
   const std::string_view last_word = std::string_view(lower).substr(lower.find_last_of("_-. ") + 1);
   const bool is_camel = name.size() > 2 && (name.ends_with("Id") || name.ends_with("ID")) &&
-                        name[name.size() - 3] == lower[name.size() - 3];
+                        std::islower(static_cast<unsigned char>(name[name.size() - 3])) != 0;
   return is_camel || lower.starts_with("id_") || std::ranges::count(kLastWords, last_word) > 0 ||
          std::ranges::any_of(kThings, [&](std::string_view thing) {
            return lower == thing || lower == std::string(thing) + "id";

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "data/cells.h"
+#include "data/short_number.h"
 
 namespace shardwell::data {
 namespace {
@@ -92,23 +93,19 @@ CsvLayout match_columns(const Schema& schema, Dialect dialect, bool labelled) {
   return layout;
 }
 
-// Small whole numbers are so common that they get a path of their own.
-inline float CsvReader::number(std::size_t field) const {
-  std::string_view cell = splitter_.fields()[field];
-  if (cell.starts_with(' ')) cell.remove_prefix(1);
-  if (cell.empty()) return kMissing;
-  if (cell.size() < 10) {
-    std::uint32_t whole = 0;
-    std::size_t i = 0;
-    for (; i < cell.size() && static_cast<unsigned>(cell[i] - '0') < 10; ++i) {
-      whole = 10 * whole + static_cast<unsigned>(cell[i] - '0');
-    }
-    if (i == cell.size()) return static_cast<float>(whole);
+void CsvReader::read_numbers(std::span<float> numbers) const {
+  const std::string_view* const fields = splitter_.fields().data();
+  const char* const decimals = layout_.dialect.decimals.data();
+  for (float* out = numbers.data(); const std::size_t field : layout_.numbers) {
+    std::string_view cell = fields[field];
+    if (cell.starts_with(' ')) cell.remove_prefix(1);
+    float value = kMissing;
+    *out++ =
+        cell.empty() || parse_short_number(cell, decimals[field], value) ? value : number(field);
   }
-  return any_number(field);
 }
 
-float CsvReader::any_number(std::size_t field) const {
+float CsvReader::number(std::size_t field) const {
   const std::string_view cell = trimmed(splitter_.fields()[field]);
   const auto value = parse_number(cell, layout_.dialect.decimals[field]);
   if (!value) {
@@ -118,7 +115,7 @@ float CsvReader::any_number(std::size_t field) const {
                               in_quotes(cell)));
   }
   if (std::abs(*value) > kLargestNumber)
-    refuse(field, fmt::format("{} is too large", in_quotes(cell)));
+    refuse(field, fmt::format("{} is too large to learn from", in_quotes(cell)));
   return static_cast<float>(*value);
 }
 
@@ -130,11 +127,10 @@ bool CsvReader::next(Row& row) {
   if (fields.size() != layout_.dialect.columns) check_width();
 
   row.numbers.resize(layout_.numbers.size());
-  std::ranges::transform(layout_.numbers, row.numbers.begin(),
-                         [this](std::size_t field) { return number(field); });
+  read_numbers(row.numbers);
   row.ids.resize(layout_.categories.size());
   for (std::size_t i = 0; i < row.ids.size(); ++i) {
-    row.ids[i] = category_id(trimmed(fields[layout_.categories[i]]), i);
+    row.ids[i] = category_id(fields[layout_.categories[i]], i);
   }
   if (layout_.label) row.label = trimmed(fields[*layout_.label]);
   if (layout_.weight) {

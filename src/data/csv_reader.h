@@ -42,7 +42,7 @@ class CsvReader final : public RowReader {
   [[nodiscard]] bool is_row() const;
   void check_width() const;
   [[nodiscard]] float number(std::size_t field) const;
-  [[nodiscard]] float any_number(std::size_t field) const;
+  void read_numbers(std::span<float> numbers) const;
   [[noreturn]] void refuse(std::size_t field, std::string what) const;
 
   const CsvLayout& layout_;

@@ -121,7 +121,7 @@ bool is_header(Records records, const std::set<std::string>& names) {
   const std::size_t first = cells.front().empty() ? 1 : 0;
   for (std::size_t column = first; column < cells.size(); ++column) {
     const int odd = oddness(cells[column], column, body);
-    if (odd >= 0 && names.contains(folded(as_utf8(cells[column])))) return true;
+    if (odd >= 0 && names.contains(folded(cells[column]))) return true;
     total += odd;
     counts_up = counts_up && cells[column] == std::to_string(column - first);
   }
@@ -216,10 +216,10 @@ Head read_head(const TextFile& file, std::size_t bytes) try {
   constexpr std::size_t kLeastLines = 50;
   TextWindow window(file, {});
   Head head{{}, window.position()};
-  while (window.has_row() &&
-         head.text.size() < (window.position().line > kLeastLines ? bytes : 4 * bytes)) {
+  while (window.has_row() && head.text.size() < (head.lines >= kLeastLines ? bytes : 4 * bytes)) {
     const std::string_view text = window.text();
     window.take_line();
+    ++head.lines;
     head.text += text.substr(0, text.size() - window.text().size());
   }
   head.is_whole_file = !window.has_row();

@@ -35,6 +35,7 @@ struct CsvSample {
 struct Head {
   std::string text;
   Position begin;
+  std::uint64_t lines = 0;
   bool is_whole_file = false;
 };
 

@@ -79,49 +79,53 @@ CsvSplitter::Outcome CsvSplitter::split() {
   }
   if (!rewritten_.empty()) rewritten_.clear();
 
-  // Copies that no store can alias, so that they stay in registers.
+  // Locals whose addresses are never taken, so that they stay in registers.
   const char separator = separator_;
   Marks marks = marks_;
-  std::size_t count = 0;
-  std::uint64_t lines = 1;
+  std::string_view* next_field = fields_.data();
+  const std::string_view* last_field = next_field + fields_.size();
+  lines_ = 1;
   const char* mark = nullptr;
   for (const char* start = begin;; start = mark + 1) {
-    mark = marks.next(separator);
-    std::string_view field(start, static_cast<std::size_t>(mark - start));
-    if (*mark == '"') [[unlikely]] {
-      marks_ = marks;
-      count_ = count;
-      if (const Outcome outcome = take_quoted(mark, field, lines); outcome != Outcome::done)
-        return outcome;
-      marks = marks_;
-    } else if (separator == ' ' && field.empty()) {
-      if (*mark == separator) continue;
-      break;
-    }
-    if (count == fields_.size()) [[unlikely]] {
+    if (next_field == last_field) [[unlikely]] {
+      const std::size_t count = fields_.size();
       if (count == kMaxColumns) return Outcome::too_wide;
       fields_.resize(std::max<std::size_t>(16, 2 * count));
+      next_field = fields_.data() + count;
+      last_field = fields_.data() + fields_.size();
     }
-    fields_[count++] = field;
+    mark = marks.next(separator);
+    *next_field = {start, mark};
+    if (*mark == '"') [[unlikely]] {
+      marks_ = marks;
+      count_ = static_cast<std::size_t>(next_field - fields_.data());
+      if (const Outcome outcome = take_quoted(*next_field); outcome != Outcome::done)
+        return outcome;
+      marks = marks_;
+      mark = field_end_;
+      ++next_field;
+    } else if (separator != ' ' || mark != start) {
+      ++next_field;
+    }
     if (*mark != separator) break;
   }
 
   if (*mark == '\r' && mark != &window_.text().back() && mark[1] == '\n')
     mark = marks.next(separator);
-  window_.consume(static_cast<std::size_t>(mark + 1 - begin), lines);
+  window_.consume(static_cast<std::size_t>(mark + 1 - begin), lines_);
   marks_ = marks;
-  count_ = count;
+  count_ = static_cast<std::size_t>(next_field - fields_.data());
   return Outcome::done;
 }
 
-// `mark` is at a quote, and `field` is what came before it. Leaves `mark` at the field's end.
-CsvSplitter::Outcome CsvSplitter::take_quoted(const char*& mark, std::string_view& field,
-                                              std::uint64_t& lines) {
+// `field` is what came before the quote.
+CsvSplitter::Outcome CsvSplitter::take_quoted(std::string_view& field) {
+  const char* mark = field.data() + field.size();
   const auto ends_field = [this](char c) { return c == separator_ || is_line_end(c); };
   const auto is_blank = [this](char c) { return c != separator_ && (c == ' ' || c == '\t'); };
   if (!std::ranges::all_of(field, is_blank)) {
     while (*mark == '"') mark = marks_.next(separator_);
-    field = {field.data(), mark};
+    field = {field.data(), field_end_ = mark};
     return Outcome::done;
   }
 
@@ -135,7 +139,7 @@ CsvSplitter::Outcome CsvSplitter::take_quoted(const char*& mark, std::string_vie
     if (is_line_end(*mark)) {
       if (mark == &window_.text().back()) return Outcome::open_quote;
       is_plain = is_plain && *mark == '\n';
-      lines += *mark == '\n' || mark[1] != '\n' ? 1 : 0;
+      lines_ += *mark == '\n' || mark[1] != '\n' ? 1 : 0;
       continue;
     }
     const char* after = mark + 1;
@@ -152,7 +156,7 @@ CsvSplitter::Outcome CsvSplitter::take_quoted(const char*& mark, std::string_vie
     }
   }
   field = is_plain ? std::string_view(first, mark) : unescaped({first, mark}, has_backslashes);
-  mark = marks_.next(separator_);
+  field_end_ = marks_.next(separator_);
   return Outcome::done;
 }
 
@@ -163,7 +167,8 @@ std::string_view CsvSplitter::unescaped(std::string_view field, bool has_backsla
     if (pair == "\r\n" || pair == (has_backslashes ? "\\\"" : "\"\"")) ++i;
     text += field[i] == '\r' ? '\n' : field[i];
   }
-  return text;
+  const std::size_t size = text.size();
+  return std::string_view(text.append(16, ' ')).substr(0, size);
 }
 
 }  // namespace shardwell::data

@@ -25,7 +25,7 @@ class CsvSplitter {
   /// consuming a line, if the quotes make no sense.
   bool next();
 
-  /// Without their quotes. They last until the next call.
+  /// Without their quotes. They last until the next call, and 16 bytes after each can be read.
   [[nodiscard]] std::span<const std::string_view> fields() const {
     return {fields_.data(), count_};
   }
@@ -46,7 +46,7 @@ class CsvSplitter {
   enum class Outcome : std::uint8_t { done, open_quote, stray_quote, too_wide };
 
   Outcome split();
-  Outcome take_quoted(const char*& mark, std::string_view& field, std::uint64_t& lines);
+  Outcome take_quoted(std::string_view& field);
   [[nodiscard]] std::string_view unescaped(std::string_view field, bool has_backslashes);
 
   TextWindow& window_;
@@ -56,6 +56,8 @@ class CsvSplitter {
   Position position_;
   std::vector<std::string_view> fields_;
   std::size_t count_ = 0;
+  std::uint64_t lines_ = 0;          // Of the record.
+  const char* field_end_ = nullptr;  // The mark after the last field that had a quote.
   std::deque<std::string> rewritten_;
   bool has_seen_quotes_ = false;
 };

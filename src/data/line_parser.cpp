@@ -84,7 +84,7 @@ bool LineParser::names_columns(std::span<const std::string_view> fields, std::ui
     return static_cast<std::size_t>(std::ranges::count_if(fields, holds));
   };
   if (schema_.has_names()) {
-    return 2 * count([&](auto field) { return names_.contains(folded(as_utf8(trimmed(field)))); }) >
+    return 2 * count([&](auto field) { return names_.contains(folded(trimmed(field))); }) >
            names_.size();
   }
   return line == 1 && schema_.count(Kind::number) > 1 &&

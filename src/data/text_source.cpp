@@ -23,7 +23,7 @@ bool is_blank(const Head& head) {
 std::string describe(const TextSource& source, const Head& head) {
   std::vector<std::string> facts{source.csv ? "CSV" : "LIBSVM"};
   if (source.file.is_packed) facts.emplace_back("gzip");
-  facts.push_back(as_utf8(head.text) == head.text ? source.file.encoding : "Windows-1252");
+  facts.push_back(is_utf8(head.text) ? source.file.encoding : "Windows-1252");
   if (source.csv) {
     const Dialect& dialect = source.csv->dialect;
     facts.push_back(fmt::format(
@@ -92,6 +92,8 @@ Schema infer_schema(std::span<const TextFile> files, const CsvChoices& csv,
       bad_row(file.path, bad);
     }
   }
+  if (files.size() == 1 && head.is_whole_file && head.lines == 1)
+    bad_input(file.path, "it has one line only");
   Schema schema =
       infer_schema(file.path, sample, files.size() == 1 && sample.is_whole_file, columns);
   for (const std::string& line : describe_columns(schema, sample)) say(line);

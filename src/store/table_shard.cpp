@@ -137,7 +137,7 @@ void TableShard::insert(Ledger& ledger, const Slot& slot) {
 }
 
 void TableShard::write_initial_values(Key key, float* values) const {
-  initialize(init_, row_key(stream_ ^ key), 0, {values, width_});
+  initialize(init_, stream_of(stream_, key), 0, {values, width_});
 }
 
 void TableShard::end_step() {

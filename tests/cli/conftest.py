@@ -1,6 +1,7 @@
 import itertools
 
 import idx
+import people
 import pytest
 
 pytest.register_assert_rewrite("launch")
@@ -10,6 +11,11 @@ from launch import SHARDWELL, Trained, succeed  # noqa: E402
 @pytest.fixture
 def images(tmp_path):
     return idx.write_folder(tmp_path / "images")
+
+
+@pytest.fixture
+def customers(tmp_path):
+    return people.write(tmp_path / "customers.csv", people.rows(600))
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Starts the built programs as a user does, always with a time-out."""
 
+import csv
 import json
 import os
 import subprocess
@@ -52,6 +53,11 @@ class Trained:
     @property
     def model(self):
         return self.out / "model.safetensors"
+
+    def predict(self, data, *flags):
+        """The rows of `predict`'s output, without its header."""
+        result = succeed(SHARDWELL, "predict", "--model", self.model, "--data", data, *flags)
+        return list(csv.reader(result.stdout.splitlines()))[1:]
 
     @property
     def weights(self):

@@ -11,6 +11,7 @@ Actor::Actor(const Scenario& scenario, std::size_t worker, client::Client& clien
     declare(scenario.variables[v], scenario.supplied(worker, v));
   }
   declare(scenario.ledger, {});
+  declare(scenario.table, {});
   if (program.only_reads) then([this] { return client_.sit_out(); });
 
   for (std::size_t phase = 0; phase < program.phases.size(); ++phase) {
@@ -57,14 +58,22 @@ std::function<void()> Actor::start_pulls(Referee::Place place) {
       return nullptr;
     });
   }
-  return [this, pulls, place] {
+  const auto rows = std::make_shared<Pull>();
+  then([this, rows] {
+    rows->values.assign(scenario_.ids.size() * scenario_.table.size(), std::nanf(""));
+    rows->operation = client_.pull(*variables_.back(), scenario_.ids, true, rows->values);
+    return nullptr;
+  });
+  return [this, pulls, rows, place] {
+    then([rows] { return rows->operation; });
     for (std::size_t v = 0; v < pulls->size(); ++v)
       then([pulls, v] { return (*pulls)[v].operation; });
-    then([this, pulls, place] {
+    then([this, pulls, rows, place] {
+      referee_.pulled_rows(place, rows->values);
       for (std::size_t v = 0; v + 1 < pulls->size(); ++v)
         referee_.pulled(place, v, (*pulls)[v].values);
       std::vector<store::Range> pieces;
-      for (const auto& shard : variables_.back()->shards) {
+      for (const auto& shard : variables_[pulls->size() - 1]->shards) {
         for (std::uint64_t i = 0; i < shard.layout.pieces(); ++i)
           pieces.push_back(shard.layout.piece(i));
       }
@@ -84,6 +93,12 @@ void Actor::step(Referee::Place place, const Scenario::Commit& commit) {
       return nullptr;
     });
     push(ledger, wire::PushKind::add, entry, !commit.overlapped);
+    for (auto& [ids, gradients] : scenario_.rows(commit)) {
+      then([this, ids = ids, &kept = borrowed_.emplace_back(std::move(gradients))] {
+        client_.push(*variables_.back(), wire::PushKind::gradient, ids, kept);
+        return nullptr;
+      });
+    }
   };
 
   const auto check_before = start_pulls(place);

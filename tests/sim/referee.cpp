@@ -43,11 +43,13 @@ void Referee::play_sync() {
   Sequential model(scenario_.settings.seed, scenario_.settings.clip_norm);
   const auto record = [&](SyncStep step) {
     for (const auto& spec : scenario_.variables) step.values.push_back(model.values(spec.name));
+    step.rows = model.table(scenario_.table.name).pull(scenario_.ids);
     steps_.push_back(std::move(step));
   };
   for (std::size_t v = 0; v < scenario_.variables.size(); ++v) {
     model.declare(scenario_.variables[v], scenario_.supplied(0, v));
   }
+  model.declare(scenario_.table);
   record({});
 
   for (std::size_t phase = 0; phase + 1 < phase_starts_.size(); ++phase) {
@@ -60,6 +62,8 @@ void Referee::play_sync() {
         step.samples += commit.samples;
         step.accepted = step.accepted && !commit.poisoned;
         shares.push_back({commit.samples, {}});
+        if (auto rows = scenario_.rows(commit); !rows.empty())
+          shares.back().rows[scenario_.table.name] = std::move(rows);
         for (const std::size_t v : commit.pushes) {
           shares.back().gradients[scenario_.variables[v].name] = scenario_.gradient(commit, v);
         }
@@ -106,21 +110,27 @@ void Referee::committed(Place place, const StepResult& result) {
 void Referee::pulled(Place place, std::size_t variable, const std::vector<float>& values) const {
   require(std::ranges::all_of(values, [](float value) { return std::isfinite(value); }), place,
           "a parameter is not finite");
-  if (sync_ && !scenario_.programs[place.worker].only_reads) {
+  if (holds_steps(place)) {
     require(values == steps_[sync_steps_before(place)].values[variable], place,
             fmt::format("variable {} differs from the sequential result", variable));
   }
 }
 
+void Referee::pulled_rows(Place place, const std::vector<float>& rows) const {
+  require(std::ranges::all_of(rows, [](float value) { return std::isfinite(value); }), place,
+          "a row is not finite");
+  require(!holds_steps(place) || rows == steps_[sync_steps_before(place)].rows, place,
+          "the table differs from the sequential result");
+}
+
 void Referee::pulled_ledger(Place place, const std::vector<float>& values,
                             std::span<const store::Range> pieces) const {
-  const bool holds_steps = sync_ && !scenario_.programs[place.worker].only_reads;
   for (const store::Range piece : pieces) {
     const auto part = std::span(values).subspan(piece.begin, piece.size());
     require(std::ranges::count(part, part.front()) == std::ssize(part), place, "a piece is torn");
     for (std::size_t worker = 0; worker < submitted_.size(); ++worker) {
       const std::uint64_t seen = static_cast<std::uint64_t>(part.front()) >> (4 * worker) & 15U;
-      const bool exact = holds_steps || worker == place.worker;
+      const bool exact = holds_steps(place) || worker == place.worker;
       // Past phases are whole. Of this one, another worker's part may be anywhere.
       const std::uint64_t least = accepted_before({worker, place.phase, exact ? place.commits : 0});
       const std::uint64_t most =

@@ -28,6 +28,7 @@ class Referee {
   void committed(Place place, const StepResult& result);
 
   void pulled(Place place, std::size_t variable, const std::vector<float>& values) const;
+  void pulled_rows(Place place, const std::vector<float>& rows) const;
   /// `pieces` are the ranges that no update may tear.
   void pulled_ledger(Place place, const std::vector<float>& values,
                      std::span<const store::Range> pieces) const;
@@ -40,6 +41,7 @@ class Referee {
     std::uint64_t samples = 0;
     bool accepted = true;
     std::vector<std::vector<float>> values;  // By variable, after the step.
+    std::vector<float> rows;                 // Of the scenario's ids.
   };
 
   [[nodiscard]] std::span<const Scenario::Commit> commits(std::size_t worker,
@@ -49,6 +51,9 @@ class Referee {
   }
   /// How many of the worker's commits before `place` must have been accepted.
   [[nodiscard]] std::uint64_t accepted_before(Place place) const;
+  [[nodiscard]] bool holds_steps(Place place) const {
+    return sync_ && !scenario_.programs[place.worker].only_reads;
+  }
   void play_sync();
 
   const Scenario& scenario_;

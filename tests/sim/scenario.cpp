@@ -29,6 +29,17 @@ store::VariableSpec random_variable(Random& random, std::size_t index) {
   return spec;
 }
 
+store::VariableSpec random_table(Random& random) {
+  std::vector<Optimizer> optimizers = every_optimizer();
+  optimizers.insert(optimizers.end(), 3, RowwiseAdagrad{.weight_decay = 0.1});
+  return store::table_spec(
+      "table", random.one_in(8) ? random.between(100, 400) : random.between(1, 20),
+      {.optimizer = optimizers[random.below(optimizers.size())],
+       .clip_value = random.one_in(4) ? 0.2 : 0,
+       .admit_after = static_cast<std::uint32_t>(random.one_in(3) ? random.between(2, 5) : 1),
+       .evict_after = static_cast<std::uint32_t>(random.one_in(3) ? random.between(1, 4) : 0)});
+}
+
 Scenario::Commit random_commit(Random& random, std::size_t variables) {
   Scenario::Commit commit{.samples = random.below(6), .pushes = {}, .gradient_seed = random.bits()};
   for (std::size_t variable = 0; variable < variables; ++variable) {
@@ -69,6 +80,9 @@ Scenario::Scenario(std::uint64_t seed) {
     variables.push_back(random_variable(random, variables.size()));
   }
   ledger = store::tensor_spec(kLedger, {random_size(random)}, {});
+  table = random_table(random);
+  ids.resize(random.one_in(3) ? random.between(1, 4) : random.between(1, 300));
+  for (std::uint64_t& id : ids) id = random.one_in(2) ? random.bits() : random.below(50);
 
   const std::uint64_t phases = random.between(1, kMostPhases);
   programs.resize(workers);
@@ -87,6 +101,17 @@ std::vector<float> Scenario::gradient(const Commit& commit, std::size_t variable
   if (commit.poisoned && variable == commit.pushes.back())
     values[values.size() / 2] = std::nanf("");
   return values;
+}
+
+std::vector<PlainTable::Push> Scenario::rows(const Commit& commit) const {
+  Random random(commit.gradient_seed - 1);
+  std::vector<PlainTable::Push> pushes(random.below(3));
+  for (auto& [chosen, gradients] : pushes) {
+    chosen.resize(random.below(ids.size() + 1));
+    for (std::uint64_t& id : chosen) id = ids[random.below(ids.size())];
+    gradients = random.floats(chosen.size() * table.size());
+  }
+  return pushes;
 }
 
 std::vector<float> Scenario::supplied(std::size_t worker, std::size_t variable) const {

@@ -6,6 +6,7 @@
 
 #include "store/spec.h"
 #include "tests/sim/network.h"
+#include "tests/support/plain_table.h"
 #include "wire/roster.h"
 #include "wire/settings.h"
 
@@ -36,6 +37,8 @@ struct Scenario {
   explicit Scenario(std::uint64_t seed);
 
   [[nodiscard]] std::vector<float> gradient(const Commit& commit, std::size_t variable) const;
+  /// The calls by which a commit pushes to the table: up to two.
+  [[nodiscard]] std::vector<PlainTable::Push> rows(const Commit& commit) const;
   /// What a worker offers for a variable whose first values are supplied.
   [[nodiscard]] std::vector<float> supplied(std::size_t worker, std::size_t variable) const;
 
@@ -44,7 +47,9 @@ struct Scenario {
   wire::Settings settings;
   std::vector<store::VariableSpec> variables;
   store::VariableSpec ledger;
-  std::vector<Program> programs;  ///< By worker.
+  store::VariableSpec table;
+  std::vector<std::uint64_t> ids;  ///< All that the table is ever asked for.
+  std::vector<Program> programs;   ///< By worker.
 };
 
 }  // namespace shardwell::test

@@ -50,6 +50,11 @@ class PlainParameter {
           (std::sqrt(o.initial_accumulator + square_) + o.eps);
   }
 
+  // As for a row that has only this parameter.
+  void apply(const RowwiseAdagrad& o, double g) {
+    apply(Adagrad{o.lr, o.lr_decay, o.weight_decay, o.initial_accumulator, o.eps}, g);
+  }
+
   void apply(const RmsProp& o, double g) {
     g += o.weight_decay * w_;
     square_ = o.alpha * square_ + (1 - o.alpha) * g * g;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "kernels/cpu/kernels.h"
 #include "store/blocks.h"
@@ -11,6 +12,10 @@
 namespace shardwell::test {
 
 void Sequential::declare(const store::VariableSpec& spec, const std::vector<float>& values) {
+  if (spec.is_table) {
+    tables_.emplace(spec.name, PlainTable(spec, seed_));
+    return;
+  }
   Variable variable{spec.tuning, values, {kernels::kMaxSlots, std::vector<float>(spec.size())}};
   if (!std::holds_alternative<store::Supplied>(spec.init)) {
     variable.values.resize(spec.size());
@@ -31,16 +36,21 @@ void Sequential::step(const std::vector<Share>& shares) {
     for (const auto& [name, gradient] : share.gradients) {
       sources[name].push_back({gradient.data(), weight});
     }
+    for (const auto& [name, pushes] : share.rows) tables_.at(name).add(pushes, weight);
   }
 
-  double squares = 0;
+  std::map<std::string, std::vector<double>> squares_by_name;
+  for (const auto& [name, table] : tables_) squares_by_name[name] = table.squares();
   for (const auto& [name, parts] : sources) {
     const std::uint64_t size = values(name).size();
     const std::uint64_t block = store::block_elements(size);
     for (std::uint64_t at = 0; at < size; at += block) {
-      squares += kernels::squared_norm(parts, at, std::min(block, size - at));
+      squares_by_name[name].push_back(kernels::squared_norm(parts, at, std::min(block, size - at)));
     }
   }
+  double squares = 0;
+  for (const auto& [name, parts] : squares_by_name)
+    squares = std::accumulate(parts.begin(), parts.end(), squares);
   const double scale = clip_norm_ > 0 ? std::min(1.0, clip_norm_ / (std::sqrt(squares) + 1e-6)) : 1;
 
   for (const auto& [name, parts] : sources) {
@@ -51,6 +61,9 @@ void Sequential::step(const std::vector<Share>& shares) {
                    {weights.data(), {slots[0].data(), slots[1].data(), slots[2].data()}},
                    weights.size());
   }
+  for (auto& [name, table] : tables_) table.end_step(steps_, static_cast<float>(scale));
 }
+
+void Sequential::reject_step() { step({}); }
 
 }  // namespace shardwell::test

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "store/spec.h"
+#include "tests/support/plain_table.h"
 
 namespace shardwell::test {
 
@@ -16,6 +17,7 @@ class Sequential {
   struct Share {
     std::uint64_t samples = 0;
     std::map<std::string, std::vector<float>> gradients;
+    std::map<std::string, std::vector<PlainTable::Push>> rows{};
   };
 
   Sequential(std::uint64_t seed, double clip_norm) : seed_(seed), clip_norm_(clip_norm) {}
@@ -25,11 +27,13 @@ class Sequential {
 
   /// `shares` is in worker order.
   void step(const std::vector<Share>& shares);
-  void reject_step() { ++steps_; }
+  void reject_step();
 
   [[nodiscard]] const std::vector<float>& values(const std::string& name) const {
     return variables_.at(name).values;
   }
+
+  [[nodiscard]] const PlainTable& table(const std::string& name) const { return tables_.at(name); }
 
  private:
   struct Variable {
@@ -43,6 +47,7 @@ class Sequential {
   double clip_norm_;
   std::uint64_t steps_ = 0;
   std::map<std::string, Variable> variables_;
+  std::map<std::string, PlainTable> tables_;
 };
 
 }  // namespace shardwell::test

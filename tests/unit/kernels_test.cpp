@@ -88,6 +88,41 @@ TEST_P(Kernels, EveryOptimizerMatchesThePlainReference) {
   }
 }
 
+TEST_P(Kernels, ARowIsUpdatedAsATensorWouldBe) {
+  const UseTarget use(GetParam());
+  for (const Optimizer& optimizer : every_optimizer()) {
+    Random random(4);
+    State tensor(random.floats(kOddSize), store::first_slot_value(optimizer));
+    State row = tensor;
+    for (std::uint64_t t = 1; t <= 3; ++t) {
+      const std::vector<float> gradient = random.floats(kOddSize);
+      const kernels::Rule rule = store::rule_for({optimizer, {}}, t, t);
+      kernels::apply(rule, {{{{gradient.data()}}}, 0.5F, 0.3F}, tensor.parameters(), kOddSize);
+      kernels::apply_rows(rule, false, 0.5F, 0.3F, {{{&row.memory[1], gradient.data()}}}, kOddSize);
+    }
+    EXPECT_EQ(row.memory, tensor.memory) << store::name_of(optimizer);
+  }
+}
+
+TEST_P(Kernels, RowwiseAdagradMatchesItsDefinition) {
+  const UseTarget use(GetParam());
+  const RowwiseAdagrad optimizer{.lr = 0.1, .weight_decay = 0.05, .initial_accumulator = 0.2};
+  Random random(5);
+  std::vector<float> row = random.floats(kOddSize);
+  std::vector<double> plain(row.begin(), row.end());
+  double squares = 0.2;
+  row.push_back(store::first_row_state({optimizer, {}}, kOddSize).at(0));
+  for (std::uint64_t t = 1; t <= 10; ++t) {
+    const std::vector<float> gradient = random.floats(kOddSize);
+    kernels::apply_rows(store::rule_for({optimizer, {}}, t, t), true, 0.5F, kInfinity,
+                        {{{row.data(), gradient.data()}}}, kOddSize);
+    const auto decayed = [&](std::size_t i) { return 0.5 * gradient[i] + 0.05 * plain[i]; };
+    for (std::size_t i = 0; i < kOddSize; ++i) squares += decayed(i) * decayed(i) / kOddSize;
+    for (std::size_t i = 0; i < kOddSize; ++i) plain[i] -= 0.1 * decayed(i) / std::sqrt(squares);
+  }
+  for (std::size_t i = 0; i < kOddSize; ++i) EXPECT_NEAR(row[i], plain[i], 5e-6);
+}
+
 TEST_P(Kernels, GivesTheBitsOfTheBaseline) {
   const std::vector<float> values = Random(3).floats(5000);
   const auto compute = [&](std::int64_t target) {

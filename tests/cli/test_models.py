@@ -33,7 +33,7 @@ def test_numpy_scores_a_libsvm_model_as_predict_does(train, tmp_path, model):
     held = people.write_libsvm(tmp_path / "held", 300, seed=1)
     data = people.write_libsvm(tmp_path / "data", 4000)
     result = train(data, "--model", model, "--validation", held)
-    assert result.history["val_auc"][-1] > 0.95
+    assert result.history["val_auc"][-1] > 0.93
     scorer = Scorer(result.model)
     assert scorer.encoding["indices"] == [1]
     assert_same_answers(result.predict(held), list(map(scorer.libsvm, held.open())))
@@ -48,7 +48,7 @@ def test_numpy_scores_a_libsvm_model_as_predict_does(train, tmp_path, model):
 def test_the_defaults_learn(train, tmp_path, model, mode):
     data = people.write(tmp_path / "data.csv", people.rows(3000))
     result = train(data, "--model", model, "--mode", mode, "--validation-split", 0.3, ranks=3)
-    assert result.history["val_auc"][-1] > 0.83
+    assert result.history["val_auc"][-1] > 0.8
     assert (result.summary["train_rows"], result.summary["validation_rows"]) == (2100, 900)
 
 

@@ -34,6 +34,11 @@ struct StepResult {
 /// A commit that goes on while the caller computes. It borrows nothing and may be dropped.
 class StepHandle {
  public:
+  StepHandle(const StepHandle& other) = default;
+  StepHandle(StepHandle&& other) noexcept = default;
+  StepHandle& operator=(StepHandle other) noexcept;
+  ~StepHandle() = default;
+
   /// Blocks until every ps has applied the step. Throws if the job has failed.
   StepResult wait();
 
@@ -81,8 +86,8 @@ class [[nodiscard]] Step {
   Handle push_async(const Table& table, Ids ids, Buffer<const float> gradients);
   void add(const Table& table, Ids ids, Buffer<const float> rows);
 
-  /// Replaces rows. For each id the lowest worker's last row wins, over other workers' gradients
-  /// too.
+  /// Replaces rows, after other workers' gradients have been applied. For each id the lowest
+  /// worker's last row wins.
   void assign(const Table& table, Ids ids, Buffer<const float> rows);
 
   /// Sets the rate that the variable's schedule multiplies, from this step on, even if the step is

@@ -6,7 +6,7 @@
 #include <memory>
 #include <span>
 #include <string>
-#include <utility>
+#include <type_traits>
 
 #include "shardwell/buffer.h"
 #include "shardwell/handle.h"
@@ -22,12 +22,16 @@ struct Variable;
 /// A buffer of any 64-bit ids, in any order, repeats welcome. Signed ones are taken by their bits.
 class Ids : public Buffer<const std::uint64_t> {
  public:
-  using Buffer::Buffer;
+  Ids() = default;
+  Ids(const std::uint64_t* ids, std::size_t size) : Buffer(ids, size) {}
+  Ids(const std::int64_t* ids, std::size_t size)
+      : Buffer(reinterpret_cast<const std::uint64_t*>(ids), size) {}
 
-  template <StorageOf<const std::int64_t> Container>
-  Ids(Container&& ids)  // NOLINT(*-explicit-*, *-forwarding-reference-overload)
-      : Buffer(reinterpret_cast<const std::uint64_t*>(Buffer<const std::int64_t>(ids).data()),
-               static_cast<std::size_t>(std::size(ids))) {}
+  template <class Container, class Id = std::conditional_t<StorageOf<Container, const std::int64_t>,
+                                                           const std::int64_t, const std::uint64_t>>
+  requires StorageOf<Container, Id> Ids(
+      Container&& ids)  // NOLINT(*-explicit-*, *-forwarding-reference-overload)
+      : Ids(Buffer<Id>(ids).data(), static_cast<std::size_t>(std::size(ids))) {}
 };
 
 /// How a table's rows start, change and go. Name the fields that you set: later releases append
@@ -43,7 +47,8 @@ struct TableOptions {
   /// An id gets a row once it has been pushed this many times, repeats in one step included. Until
   /// then it reads as zeros and its gradients are dropped. `Step::assign` admits it at once.
   std::uint32_t admit_after = 1;
-  /// A row, or a count towards admission, goes after this many steps without a push. 0 is never.
+  /// A row, or a count towards admission, goes after this many of the job's steps, rejected ones
+  /// too, without a push. 0 is never.
   std::uint32_t evict_after = 0;
   /// At `Options::memory_limit`, evict rows that have long gone without a push, where the job
   /// would otherwise end with an error. Which rows go then depends on the layout.

@@ -49,8 +49,8 @@ struct Accumulator {
   }
 
   Source source;
-  std::int32_t kept_bits;
-  float* total;
+  std::int32_t kept_bits = 0;
+  float* total = nullptr;
 };
 
 template <class R>
@@ -67,10 +67,10 @@ struct RowUpdater {
   }
 
   R rule;
-  float scale;
-  float limit;
+  float scale = 1;
+  float limit = 0;
   RowUpdate target;
-  std::ptrdiff_t stride;
+  std::ptrdiff_t stride = 0;
 };
 
 template <class R>

@@ -24,6 +24,8 @@ FlagGroup csv_flags() {
   return {"CSV",
           {{"separator", "C", "The character between fields, or tab or space (default worked out)"},
            {"header", "yes|no", "Whether files have a header (default worked out)"},
+           {"quotes", "yes|no",
+            "Whether quotes enclose fields (default yes, unless a TSV shows otherwise)"},
            {"decimal", "point|comma", "The decimal mark (default worked out)"}}};
 }
 
@@ -31,6 +33,7 @@ data::CsvChoices csv_choices(const Flags& flags) {
   data::CsvChoices choices;
   if (flags.has("separator")) choices.separator = separator_of(flags);
   if (flags.has("header")) choices.header = flags.choice("header", {"yes", "no"}) == 0;
+  if (flags.has("quotes")) choices.quotes = flags.choice("quotes", {"yes", "no"}) == 0;
   if (flags.has("decimal"))
     choices.decimal = flags.choice("decimal", {"point", "comma"}) == 0 ? '.' : ',';
   return choices;

@@ -26,7 +26,7 @@ void CommitOperation::start(Link& link) {
   link.sits_out = false;
   for (wire::PsIndex ps = 0; ps < link.ps_count(); ++ps) {
     for (const auto& [id, staged] : draft_.row_pushes) {
-      commits[ps].row_pushes.push_back(staged->push(link.keys_of(ps)));
+      commits[ps].row_pushes.push_back(staged->push(link, ps));
     }
     commits[ps].bytes_read = std::exchange(link.bytes_read[ps], 0);
     link.send(ps, ticket(), std::move(commits[ps]));

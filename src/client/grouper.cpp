@@ -10,7 +10,7 @@ std::shared_ptr<const store::KeyGroups> Grouper::group(std::span<const std::uint
       return recent.groups;
     }
   }
-  std::ranges::rotate(recent_, recent_.end() - 1);
+  std::rotate(recent_.begin(), recent_.end() - 1, recent_.end());
   auto& [own_ids, groups] = recent_.front();
   if (groups.use_count() != 1) groups = std::make_shared<store::KeyGroups>();
   own_ids.assign(ids.begin(), ids.end());

@@ -9,9 +9,10 @@ namespace shardwell::client {
 
 std::pair<std::uint32_t*, float*> StagedRows::append(Link& link, std::span<const store::Key> keys) {
   const wire::RowLayout layout{keys.size(), width()};
-  RegionPool::Loan memory = link.regions.borrow(layout.bytes());
-  std::byte* const data = memory->data;
-  lists_.push_back({std::move(memory), layout.view(data)});
+  if (lists_.empty()) memory_ = link.regions.borrow(layout.bytes());
+  std::byte* const data =
+      lists_.empty() ? memory_->data : later_lists_.emplace_back(layout.bytes()).data();
+  lists_.push_back(layout.view(data));
   std::ranges::copy(keys, reinterpret_cast<store::Key*>(data + layout.keys_offset()));
   return {reinterpret_cast<std::uint32_t*>(data + layout.sightings_offset()),
           reinterpret_cast<float*>(data)};
@@ -29,20 +30,23 @@ void StagedRows::add(Link& link, const store::KeyGroups& groups, std::span<const
 
 void StagedRows::seal(Link& link) {
   if (lists_.size() == 1) return;
-  std::vector<store::Rows> lists;
-  for (const List& list : lists_) lists.push_back(list.rows);
-  const store::Rows merged = link.merger.merge(lists, width(), wire::merge_for(kind_));
+  const store::Rows merged = link.merger.merge(lists_, width(), wire::merge_for(kind_));
   lists_.clear();
+  later_lists_.clear();
   const auto [sightings, values] = append(link, merged.keys);
   std::ranges::copy(merged.sightings, sightings);
   std::ranges::copy(merged.values, values);
 }
 
-wire::RowPush StagedRows::push(store::KeyRange keys) const {
+wire::RowPush StagedRows::push(const Link& link, wire::PsIndex ps) const {
   const std::span<const store::Key> all = rows().keys;
-  const store::Range share = keys.within(all);
-  if (share.size() > 0) keys = {all[share.begin], all[share.end - 1]};
-  return {table_.id, kind_, lists_.front().memory->address, all.size(), share.size(), keys};
+  const store::Range share = link.keys_of(ps).within(all);
+  wire::RowPush push{table_.id, kind_, memory_->address, all.size(), share.size(), {}};
+  if (share.size() > 0) push.keys = {all[share.begin], all[share.end - 1]};
+  const std::uint64_t interval = wire::rows_per_mark(link.context, width());
+  for (std::uint64_t end = share.begin + interval; end < share.end; end += interval)
+    push.marks.push_back(all[end - 1]);
+  return push;
 }
 
 std::optional<std::string> StagedRows::fault() const {

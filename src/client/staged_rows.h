@@ -26,25 +26,22 @@ class StagedRows {
   /// Merges what the calls to `add` left. The calls below come after it.
   void seal(Link& link);
 
-  [[nodiscard]] store::Rows rows() const { return lists_.front().rows; }
+  [[nodiscard]] store::Rows rows() const { return lists_.front(); }
   [[nodiscard]] std::size_t width() const { return table_.size; }
-  /// Announces the rows with these keys.
-  [[nodiscard]] wire::RowPush push(store::KeyRange keys) const;
+  /// Announces the rows with this ps's keys.
+  [[nodiscard]] wire::RowPush push(const Link& link, wire::PsIndex ps) const;
   /// Why these rows must not be applied, in words that follow the worker's name.
   [[nodiscard]] std::optional<std::string> fault() const;
 
  private:
-  struct List {
-    RegionPool::Loan memory;
-    store::Rows rows;
-  };
-
   /// Adds a list, of which the caller writes the sightings and the values.
   std::pair<std::uint32_t*, float*> append(Link& link, std::span<const store::Key> keys);
 
   const Variable& table_;
   wire::PushKind kind_;
-  std::vector<List> lists_;
+  std::vector<store::Rows> lists_;
+  RegionPool::Loan memory_;  // Of the first list, which is mostly the only one.
+  std::vector<wire::Bytes> later_lists_;
 };
 
 /// Copies the caller's rows into a step.

@@ -14,7 +14,6 @@ namespace {
 constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
-bool is_blank(char c) { return c == ' ' || c == '\t'; }
 bool is_ascii(char c) { return static_cast<unsigned char>(c) < 0x80; }
 char lower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }
 
@@ -153,6 +152,12 @@ std::optional<double> parse_number(std::string_view cell, char decimal) {
   if (cell.size() > 2 && (cell[cell.size() - 2] == '.' || cell[cell.size() - 2] == ',') &&
       cell.back() == '0' && std::ranges::all_of(cell.substr(0, cell.size() - 2), is_digit)) {
     cell.remove_suffix(2);
+  }
+  // A spreadsheet changes the case of these two.
+  if (lower(cell.empty() ? ' ' : cell.back()) == 'e' && cell.size() <= 5) {
+    for (const std::string_view word : {"true", "false"}) {
+      if (std::ranges::equal(cell, word, {}, lower)) cell = word;
+    }
   }
   if (!is_all_ascii(cell)) return recoded_id(cell, column);
   return XXH3_64bits_withSeed(cell.data(), cell.size(), column);

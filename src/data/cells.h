@@ -10,6 +10,8 @@
 
 namespace shardwell::data {
 
+inline constexpr auto is_blank = [](char c) { return c == ' ' || c == '\t'; };
+
 /// Without the blanks around it, and without single quotes or a spreadsheet's `="..."`. The
 /// functions below take cells that have been through this one.
 [[nodiscard]] std::string_view trimmed(std::string_view cell);

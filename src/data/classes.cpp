@@ -16,7 +16,7 @@ namespace {
 using ClassKey = std::pair<std::string, double>;
 
 ClassKey key_of(const std::string& text, std::optional<double> value) {
-  if (value) return {"", *value};
+  if (value && std::abs(*value) < 0x1p53) return {"", *value};  // A double would merge larger ones.
   std::string word = folded(text);
   if (word.size() > 1 && word.ends_with('.')) word.pop_back();
   return {word, 0};
@@ -172,7 +172,9 @@ std::vector<std::vector<float>> map_labels(const ParsedText& text, const Target&
         if (!spelling.value)
           refuse(
               piece, spelling,
-              fmt::format("{} is not a number, as the other labels are", in_quotes(spelling.text)));
+              fmt::format(
+                  "{} is not a number, as the other labels are. Mend it, or name the job in --task",
+                  in_quotes(spelling.text)));
         continue;
       }
       const auto found = numbers.find(key_of(spelling.text, spelling.value));

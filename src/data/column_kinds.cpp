@@ -12,6 +12,7 @@
 
 #include "data/cells.h"
 #include "data/input.h"
+#include "data/row.h"
 #include "shardwell/error.h"
 
 namespace shardwell::data {
@@ -142,6 +143,20 @@ Kind kind_of(const CsvSample& sample, std::size_t column, const std::string& nam
   return words == 0 || (are_few && words < values.size()) ? Kind::number : Kind::category;
 }
 
+/// The least value, if all are far from 0 and near each other, as timestamps are. Else 0.
+double origin_of(const CsvSample& sample, std::size_t column) {
+  double least = kLargestNumber;
+  double most = -kLargestNumber;
+  for (const auto& row : sample.rows) {
+    const auto value = parse_number(row[column], sample.dialect.decimals[column]);
+    if (!value || std::isnan(*value)) continue;
+    least = std::min(least, *value);
+    most = std::max(most, *value);
+  }
+  return least <= most && std::abs(least) > 1000 * (most - least) && std::abs(least) >= 1e4 ? least
+                                                                                            : 0;
+}
+
 bool never_repeats(const CsvSample& sample, std::size_t column) {
   std::set<std::string_view> cells;
   return sample.rows.size() >= 100 && std::ranges::all_of(sample.rows, [&](const auto& row) {
@@ -192,21 +207,24 @@ Schema infer_schema(const std::filesystem::path& path, const CsvSample& sample, 
   }
 
   for (std::size_t i = 0; i < given.size(); ++i) {
-    auto& [name, kind] = schema.columns[i];
+    auto& [name, kind, origin] = schema.columns[i];
     kind = given[i] ? *given[i] : kind_of(sample, i, name);
     const bool is_index = i == 0 && (name == "Unnamed: 0" || (name.empty() && schema.has_names()));
     const bool names_rows = kind == Kind::category && is_all_data && never_repeats(sample, i);
     if (!given[i] && (is_index || names_rows)) kind = Kind::ignored;
+    if (kind == Kind::number) origin = origin_of(sample, i);
   }
   if (schema.count(Kind::number) + schema.count(Kind::category) == 0) {
     bad_input(path, given.size() == 1
                         ? "it has one column only. Pass --separator if its own is unusual"
-                        : "no column is left to learn from");
+                        : "no column is left to learn from. One whose values never repeat is "
+                          "ignored, unless --categorical names it");
   }
   return schema;
 }
 
-std::vector<std::string> describe_columns(const Schema& schema, const CsvSample& sample) {
+std::vector<std::string> describe_columns(const Schema& schema, const CsvSample& sample,
+                                          const ColumnChoices& choices) {
   constexpr std::array kTitles{"numbers", "categories", "label", "weight", "ignored"};
   std::array<std::vector<std::size_t>, kTitles.size()> by_kind;
   std::vector<std::size_t> unique;
@@ -222,6 +240,11 @@ std::vector<std::string> describe_columns(const Schema& schema, const CsvSample&
                                 : by_kind.at(kind).size() > 1 ? "columns "
                                                               : "column ",
                                 list_of(schema, by_kind.at(kind))));
+  }
+  if (!choices.label && std::ranges::none_of(label_names(), [&](const auto& name) {
+        return named(schema, name).has_value();
+      })) {
+    lines.emplace_back("the last column was taken for the label: --label names another");
   }
   if (!unique.empty()) {
     lines.push_back(fmt::format("no value repeats in the first {} rows of {}: consider --ignore",

@@ -19,6 +19,7 @@ namespace shardwell::data {
 
 /// Lines that say what the columns were taken for, and which look as if they should be left out.
 [[nodiscard]] std::vector<std::string> describe_columns(const Schema& schema,
-                                                        const CsvSample& sample);
+                                                        const CsvSample& sample,
+                                                        const ColumnChoices& choices);
 
 }  // namespace shardwell::data

@@ -34,7 +34,8 @@ Corpus load_images(const DataChoices& choices, std::uint64_t seed) {
                             choices.train.front().string()));
   }
   IdxFolder folder = read_idx_folder(choices.train.front());
-  Corpus corpus{std::move(folder.encoding), std::move(folder.train), std::move(folder.validation)};
+  Corpus corpus{nullptr, std::move(folder.encoding), std::move(folder.train),
+                std::move(folder.validation)};
   hold_out(corpus, choices, seed);
   return corpus;
 }
@@ -45,6 +46,11 @@ std::unique_ptr<ParsedText> plan_parsing(Paths paths, std::span<const TextFile> 
   auto sources = open_sources(files, rules.schema, choices.csv, true, say);
   if (sources.empty()) bad_input(paths.front(), "the file holds no data");
   return std::make_unique<ParsedText>(std::move(sources), rules, workshop);
+}
+
+std::size_t most_numeric_labels(TaskChoice task) {
+  if (task == TaskChoice::automatic) return 2048;
+  return task == TaskChoice::classification ? kMaxClasses : 0;
 }
 
 /// Runs a stage, and waits for the other workers even if it fails: its files must not be removed
@@ -99,10 +105,9 @@ Corpus load_corpus(const DataChoices& choices, std::uint64_t seed, const Team& t
   std::vector<std::string> columns;  // They are told after the files.
   const ParseRules rules{infer_schema(files, choices.csv, choices.columns,
                                       [&](auto line) { columns.emplace_back(line); }),
-                         choices.skips_bad_rows,
-                         choices.task == TaskChoice::classification ? kMaxClasses : 2048};
+                         choices.skips_bad_rows, most_numeric_labels(choices.task)};
 
-  Corpus corpus{{rules.schema}};
+  Corpus corpus{nullptr, {rules.schema}};
   std::vector<std::unique_ptr<ParsedText>> texts;
   together(team, [&] {
     corpus.workshop = std::make_unique<Workshop>(choices.cache, team.token);
@@ -113,6 +118,9 @@ Corpus load_corpus(const DataChoices& choices, std::uint64_t seed, const Team& t
                                    *corpus.workshop, say));
     }
     for (const auto& text : texts) text->parse_share();
+  });
+  together(team, [&] {
+    for (const auto& text : texts) text->mend();
   });
   together(team, [&] {
     for (const auto& text : texts) text->open(say);
@@ -126,6 +134,7 @@ Corpus load_corpus(const DataChoices& choices, std::uint64_t seed, const Team& t
   encoding.target =
       choose_target(*texts.front(), rules.schema, choices.task, choices.positive, say);
   std::vector<std::shared_ptr<TextDataset>> sets;
+  sets.reserve(texts.size());
   for (auto& text : texts)
     sets.push_back(std::make_shared<TextDataset>(std::move(text), encoding.target));
   corpus.train = sets.front();

@@ -36,10 +36,10 @@ struct Team {
 
 /// A job's data.
 struct Corpus {
+  std::unique_ptr<Workshop> workshop;  ///< Holds the parsed files, where they cannot go sooner.
   Encoding encoding;
   std::shared_ptr<Dataset> train{};
   std::shared_ptr<Dataset> validation{};  ///< May be null.
-  std::unique_ptr<Workshop> workshop{};   ///< Holds the parsed files, where they cannot go sooner.
 };
 
 /// Collective. Every worker gets the same, or throws the same input error.

@@ -75,8 +75,9 @@ CsvLayout match_columns(const Schema& schema, Dialect dialect, bool labelled) {
                             ? match_by_name(schema, dialect)
                             : match_by_position(schema, dialect, labelled);
   CsvLayout layout{std::move(dialect)};
+  layout.origins.resize(layout.dialect.fields);
   for (std::size_t i = 0; i < fields.size(); ++i) {
-    const auto& [name, kind] = schema.columns[i];
+    const auto& [name, kind, origin] = schema.columns[i];
     if (kind == Kind::ignored || (!labelled && (kind == Kind::label || kind == Kind::weight)))
       continue;
     if (!fields[i]) {
@@ -85,6 +86,7 @@ CsvLayout match_columns(const Schema& schema, Dialect dialect, bool labelled) {
           {},
           fmt::format("the header has no column {}, which the training data has", in_quotes(name))};
     }
+    layout.origins[*fields[i]] = origin;
     if (kind == Kind::number) layout.numbers.push_back(*fields[i]);
     if (kind == Kind::category) layout.categories.push_back(*fields[i]);
     if (kind == Kind::label) layout.label = fields[i];
@@ -96,12 +98,14 @@ CsvLayout match_columns(const Schema& schema, Dialect dialect, bool labelled) {
 void CsvReader::read_numbers(std::span<float> numbers) const {
   const std::string_view* const fields = splitter_.fields().data();
   const char* const decimals = layout_.dialect.decimals.data();
+  const double* const origins = layout_.origins.data();
   for (float* out = numbers.data(); const std::size_t field : layout_.numbers) {
     std::string_view cell = fields[field];
     if (cell.starts_with(' ')) cell.remove_prefix(1);
     float value = kMissing;
-    *out++ =
-        cell.empty() || parse_short_number(cell, decimals[field], value) ? value : number(field);
+    const bool is_read =
+        cell.empty() || (origins[field] == 0 && parse_short_number(cell, decimals[field], value));
+    *out++ = is_read ? value : number(field);
   }
 }
 
@@ -110,13 +114,14 @@ float CsvReader::number(std::size_t field) const {
   const auto value = parse_number(cell, layout_.dialect.decimals[field]);
   if (!value) {
     if (is_missing(cell)) return kMissing;
-    refuse(field, fmt::format("{} is not a number. Name the column in --categorical if it holds "
-                              "categories",
-                              in_quotes(cell)));
+    refuse(
+        field,
+        fmt::format("{} is not a number. If the column holds categories, train with --categorical",
+                    in_quotes(cell)));
   }
   if (std::abs(*value) > kLargestNumber)
     refuse(field, fmt::format("{} is too large to learn from", in_quotes(cell)));
-  return static_cast<float>(*value);
+  return static_cast<float>(*value - layout_.origins[field]);
 }
 
 bool CsvReader::next(Row& row) {
@@ -144,16 +149,27 @@ bool CsvReader::next(Row& row) {
 }
 
 // Files that were joined with cat repeat their header, perhaps with a byte-order mark before it.
-bool CsvReader::is_row() const {
+bool CsvReader::is_row() {
   const auto fields = splitter_.fields();
   const std::vector<std::string>& header = layout_.dialect.header;
-  const bool repeats_header =
-      header.size() > 1 && fields.size() >= header.size() &&
+  if (header.size() > 1 && fields.size() >= header.size() &&
       std::equal(
           header.rbegin(), header.rend() - 1, fields.rend() - std::ssize(header),
           [](const std::string& name, std::string_view field) { return name == trimmed(field); }) &&
-      trimmed(fields.front()).ends_with(header.front());
-  return !repeats_header && !std::ranges::all_of(fields, is_empty);
+      trimmed(fields.front()).ends_with(header.front()) && !parse_number(header.back(), '.')) {
+    oddities_.repeated_headers.add(line());
+    return false;
+  }
+  if (std::ranges::all_of(fields, is_empty)) {
+    // pandas writes a missing value in a file of one column as "".
+    if (layout_.dialect.fields == 1 && splitter_.has_seen_quotes() && fields.size() == 1 &&
+        splitter_.bytes() > 2)
+      return true;
+    if (fields.size() > 1) oddities_.empty_rows.add(line());
+    return false;
+  }
+  if (splitter_.lines() > 1) oddities_.long_rows.add(line());
+  return true;
 }
 
 void CsvReader::check_width() const {

@@ -17,6 +17,7 @@ namespace shardwell::data {
 struct CsvLayout {
   Dialect dialect;
   std::vector<std::size_t> numbers{};
+  std::vector<double> origins{};  ///< By field.
   std::vector<std::size_t> categories{};
   std::optional<std::size_t> label{};
   std::optional<std::size_t> weight{};
@@ -33,13 +34,13 @@ class CsvReader final : public RowReader {
  public:
   /// Both outlive the reader.
   CsvReader(TextWindow& window, const CsvLayout& layout)
-      : layout_(layout), splitter_(window, layout.dialect.separator) {}
+      : layout_(layout), splitter_(window, layout.dialect.separator, layout.dialect.takes_quotes) {}
 
   bool next(Row& row) override;
   [[nodiscard]] std::uint64_t line() const override { return splitter_.position().line; }
 
  private:
-  [[nodiscard]] bool is_row() const;
+  [[nodiscard]] bool is_row();
   void check_width() const;
   [[nodiscard]] float number(std::size_t field) const;
   void read_numbers(std::span<float> numbers) const;

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
 #include "data/cells.h"
+#include "data/csv_header.h"
 #include "data/csv_splitter.h"
 #include "data/row.h"
 
@@ -15,35 +15,10 @@ namespace {
 
 constexpr std::size_t kMostRecords = 10'000;
 constexpr std::size_t kTrialRecords = 200;
-constexpr std::ptrdiff_t kMostTitles = 100;
 
-bool is_number(std::string_view cell) {
-  return !is_missing(cell) && parse_number(cell, '.').has_value();
-}
-
-/// A record that is not blank.
-struct Record {
-  std::vector<std::string> cells;
-  Position begin;
-  Position end;
-  bool is_broken = false;
-
-  [[nodiscard]] std::size_t filled() const {
-    return cells.size() - static_cast<std::size_t>(std::ranges::count(cells, ""));
-  }
-  [[nodiscard]] std::size_t width() const {
-    std::size_t width = cells.size();
-    while (width > 0 && cells[width - 1].empty()) --width;
-    return width;
-  }
-  [[nodiscard]] bool has_numbers() const { return std::ranges::any_of(cells, is_number); }
-};
-
-using Records = std::span<const Record>;
-
-std::vector<Record> split(const Head& head, char separator, std::size_t most, bool& has_quotes) {
+std::vector<Record> split(const Head& head, Dialect& dialect, std::size_t most) {
   TextWindow window(head.text, head.begin);
-  CsvSplitter splitter(window, separator);
+  CsvSplitter splitter(window, dialect.separator, dialect.takes_quotes);
   std::vector<Record> records;
   while (records.size() < most) {
     Record record{{}, window.position(), {}};
@@ -56,7 +31,7 @@ std::vector<Record> split(const Head& head, char separator, std::size_t most, bo
     record.end = window.position();
     if (record.is_broken || record.filled() > 0) records.push_back(std::move(record));
   }
-  has_quotes = splitter.has_seen_quotes();
+  dialect.has_quotes = splitter.has_seen_quotes();
   return records;
 }
 
@@ -77,8 +52,8 @@ char choose_separator(const Head& head) {
   char best = ',';
   double best_score = 0;
   for (const char separator : {'\t', ';', '|', ',', ' '}) {
-    bool has_quotes = false;
-    const std::vector<Record> records = split(head, separator, kTrialRecords, has_quotes);
+    Dialect trial{separator};
+    const std::vector<Record> records = split(head, trial, kTrialRecords);
     double cells = 1;
     double numbers = 0;
     for (const Record& record : records) {
@@ -93,74 +68,29 @@ char choose_separator(const Head& head) {
   return best;
 }
 
-/// Above 0 if the cell is unlike the rest of its column, below 0 if it is like it.
-int oddness(const std::string& cell, std::size_t column, Records body) {
-  if (is_missing(cell)) return 0;
-  std::set<std::string_view> words;
-  std::size_t numbers = 0;
-  std::size_t others = 0;
-  for (const Record& record : body) {
-    if (column >= record.cells.size() || is_missing(record.cells[column])) continue;
-    if (is_number(record.cells[column])) {
-      ++numbers;
-    } else {
-      ++others;
-      words.insert(record.cells[column]);
-    }
-  }
-  if (numbers > others) return is_number(cell) ? -2 : 2;
-  if (words.contains(cell)) return -2;
-  return others > 0 && 4 * words.size() <= others ? 1 : 0;
+// Text is often written between tabs with no thought of quotes. Then every line is a whole row.
+bool has_stray_quotes(const Head& head) {
+  Dialect tabs{'\t'};
+  const bool has_trouble =
+      std::ranges::any_of(split(head, tabs, kMostRecords), [](const Record& record) {
+        return record.is_broken || record.end.line > record.begin.line + 1;
+      });
+  if (!has_trouble) return false;
+  tabs.takes_quotes = false;
+  const std::vector<Record> lines = split(head, tabs, kMostRecords);
+  return usual_fields(lines).second == lines.size();
 }
 
-bool is_header(Records records, const std::set<std::string>& names) {
-  const std::vector<std::string>& cells = records.front().cells;
-  const Records body = records.subspan(1, std::min(records.size() - 1, 2 * kTrialRecords));
-  int total = 0;
-  bool counts_up = cells.size() > 2;  // pandas numbers the columns that have no names.
-  const std::size_t first = cells.front().empty() ? 1 : 0;
-  for (std::size_t column = first; column < cells.size(); ++column) {
-    const int odd = oddness(cells[column], column, body);
-    if (odd >= 0 && names.contains(folded(cells[column]))) return true;
-    total += odd;
-    counts_up = counts_up && cells[column] == std::to_string(column - first);
-  }
-  return total > 0 || counts_up;
-}
-
-/// Sets the header and where the data begins, and returns the records from there on.
-Records find_data(Records records, const CsvChoices& choices, const std::set<std::string>& names,
-                  Dialect& dialect) {
-  const auto is_title = [&](const Record& record) {
-    if (record.is_broken || dialect.fields == 1) return false;
-    return (record.filled() == 1 && !record.has_numbers()) ||
-           (record.cells.front().starts_with('#') && record.cells.size() != dialect.fields);
-  };
-  const auto is_full = [&](const Record& record) {
-    return !is_title(record) && record.width() <= dialect.fields &&
-           2 * record.filled() > dialect.fields && record.cells.size() + 1 >= dialect.fields;
-  };
-  const auto last = records.begin() + std::min(std::ssize(records), kMostTitles);
-  const auto has_header_at = [&](auto at) {
-    return at != last && !at->is_broken &&
-           choices.header.value_or(is_header({at, records.end()}, names));
-  };
-
-  // Above a header anything goes. Without one, only what cannot be a row is passed over.
-  auto start = std::find_if(records.begin(), last, is_full);
-  bool has_header = !choices.header && has_header_at(start);
-  if (!has_header) {
-    start = std::find_if_not(records.begin(), last, is_title);
-    has_header = has_header_at(start);
-  }
-  if (start == last) start = records.begin();
-  if (start != records.begin()) dialect.title_lines = start->begin.line - 1;
-  dialect.data = has_header ? start->end : start->begin;
-  if (has_header) {
-    for (const std::string& cell : start->cells) dialect.header.push_back(as_utf8(cell));
-    dialect.header.resize(start->width());
-  }
-  return {start + (has_header ? 1 : 0), records.end()};
+/// Whether the file is the one feature of its schema and nothing else, whatever its lines hold.
+bool is_lone_column(const Head& head, const Schema* schema) {
+  if (schema == nullptr || schema->columns.size() != 2) return false;
+  return std::ranges::none_of(std::string_view(",;\t|"),
+                              [&](char separator) {
+                                Dialect trial{separator};
+                                const std::vector<Record> first = split(head, trial, 1);
+                                return !first.empty() && first.front().cells.size() > 1;
+                              }) &&
+         schema->separator != ' ';
 }
 
 /// Which decimal mark a column's cells show.
@@ -229,22 +159,22 @@ Head read_head(const TextFile& file, std::size_t bytes) try {
 }
 
 CsvSample sample_csv(const std::filesystem::path& path, const Head& head, const CsvChoices& choices,
-                     std::span<const std::string> names) {
+                     const Expectation& expected) {
   CsvSample sample;
   Dialect& dialect = sample.dialect;
-  dialect.separator = choices.separator ? *choices.separator : choose_separator(head);
-  const std::vector<Record> records =
-      split(head, dialect.separator, kMostRecords, dialect.has_quotes);
+  const bool is_lone = !choices.separator && is_lone_column(head, expected.schema);
+  dialect.separator = choices.separator ? *choices.separator
+                      : is_lone         ? expected.schema->separator
+                                        : choose_separator(head);
+  dialect.takes_quotes =
+      choices.quotes ? *choices.quotes : dialect.separator != '\t' || !has_stray_quotes(head);
+  const std::vector<Record> records = split(head, dialect, kMostRecords);
   sample.is_whole_file = head.is_whole_file && records.size() < kMostRecords;
   dialect.data = head.begin;
   if (records.empty()) return sample;
 
-  std::set<std::string> expected;
-  for (const std::string& name : names) {
-    if (!name.empty() && !is_number(name)) expected.insert(folded(name));
-  }
-  dialect.fields = usual_fields(records).first;
-  const Records body = find_data(records, choices, expected, dialect);
+  dialect.fields = is_lone ? 1 : usual_fields(records).first;
+  const Records body = find_data(records, choices.header, expected, dialect);
 
   dialect.columns = dialect.header.size();
   std::size_t widest = 0;

@@ -21,6 +21,7 @@ struct Dialect {
   std::vector<char> decimals{};  ///< By field.
   Position data{};               ///< Where the rows begin.
   std::uint64_t title_lines = 0;
+  bool takes_quotes = true;
   bool has_quotes = false;
 };
 
@@ -41,9 +42,14 @@ struct Head {
 
 [[nodiscard]] Head read_head(const TextFile& file, std::size_t bytes);
 
-/// Works out the dialect. `names` are ones that a header is expected to have. Throws an input error
-/// if numbers can be read in two ways.
+/// What is known of a file before it is looked at.
+struct Expectation {
+  std::vector<std::string> names;  ///< That a header would have.
+  const Schema* schema = nullptr;  ///< Null while that is being worked out.
+};
+
+/// Works out the dialect. Throws an input error if numbers can be read in two ways.
 [[nodiscard]] CsvSample sample_csv(const std::filesystem::path& path, const Head& head,
-                                   const CsvChoices& choices, std::span<const std::string> names);
+                                   const CsvChoices& choices, const Expectation& expected);
 
 }  // namespace shardwell::data

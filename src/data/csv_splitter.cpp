@@ -18,19 +18,19 @@ namespace {
 constexpr unsigned kBlock = 64;
 static_assert(kBlock <= TextWindow::kPadding);
 
-std::uint64_t marks_in(const char* block, char separator) {
+std::uint64_t marks_in(const char* block, char separator, char quote) {
   std::uint64_t bits = 0;
 #if defined(__SSE2__)
   for (unsigned i = 0; i < kBlock; i += 16) {
     const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(block + i));
     const auto is = [bytes](char c) { return _mm_cmpeq_epi8(bytes, _mm_set1_epi8(c)); };
-    const int found = _mm_movemask_epi8(is(separator) | is('"') | is('\n') | is('\r'));
+    const int found = _mm_movemask_epi8(is(separator) | is(quote) | is('\n') | is('\r'));
     bits |= static_cast<std::uint64_t>(found) << i;
   }
 #else
   for (unsigned i = 0; i < kBlock; ++i) {
     const char c = block[i];
-    bits |= static_cast<std::uint64_t>(c == separator || c == '"' || c == '\n' || c == '\r') << i;
+    bits |= static_cast<std::uint64_t>(c == separator || c == quote || c == '\n' || c == '\r') << i;
   }
 #endif
   return bits;
@@ -40,14 +40,14 @@ bool is_line_end(char c) { return c == '\n' || c == '\r'; }
 
 }  // namespace
 
-void CsvSplitter::Marks::start(const char* at, char separator) {
+void CsvSplitter::Marks::start(const char* at) {
   block = at;
-  bits = marks_in(block, separator);
+  bits = marks_in(block, separator, quote);
 }
 
 // The text ends in a line end, so there is always a next mark before that has been seen.
-inline const char* CsvSplitter::Marks::next(char separator) {
-  while (bits == 0) bits = marks_in(block += kBlock, separator);
+inline const char* CsvSplitter::Marks::next() {
+  while (bits == 0) bits = marks_in(block += kBlock, separator, quote);
   const char* const mark = block + std::countr_zero(bits);
   bits &= bits - 1;
   return mark;
@@ -65,17 +65,17 @@ bool CsvSplitter::next() {
   if (outcome == Outcome::too_wide) {
     throw BadRow{position_.line, {}, fmt::format("more than the {} columns allowed", kMaxColumns)};
   }
-  throw BadRow{
-      position_.line, fmt::format("column {}", count_ + 1),
-      outcome == Outcome::open_quote
-          ? "a quote opens and never closes"
-          : "a quoted field goes on after its closing quote. Write a quote inside one as \"\""};
+  throw BadRow{position_.line, fmt::format("column {}", count_ + 1),
+               outcome == Outcome::open_quote
+                   ? "a quote opens and never closes"
+                   : "a quoted field goes on after its closing quote. Write a quote inside one as "
+                     "\"\", or pass --quotes no"};
 }
 
 CsvSplitter::Outcome CsvSplitter::split() {
   const char* const begin = window_.text().data();
   if (std::exchange(generation_, window_.generation()) != window_.generation()) {
-    marks_.start(begin, separator_);
+    marks_.start(begin);
   }
   if (!rewritten_.empty()) rewritten_.clear();
 
@@ -94,7 +94,7 @@ CsvSplitter::Outcome CsvSplitter::split() {
       next_field = fields_.data() + count;
       last_field = fields_.data() + fields_.size();
     }
-    mark = marks.next(separator);
+    mark = marks.next();
     *next_field = {start, mark};
     if (*mark == '"') [[unlikely]] {
       marks_ = marks;
@@ -110,8 +110,7 @@ CsvSplitter::Outcome CsvSplitter::split() {
     if (*mark != separator) break;
   }
 
-  if (*mark == '\r' && mark != &window_.text().back() && mark[1] == '\n')
-    mark = marks.next(separator);
+  if (*mark == '\r' && mark != &window_.text().back() && mark[1] == '\n') mark = marks.next();
   window_.consume(static_cast<std::size_t>(mark + 1 - begin), lines_);
   marks_ = marks;
   count_ = static_cast<std::size_t>(next_field - fields_.data());
@@ -122,9 +121,9 @@ CsvSplitter::Outcome CsvSplitter::split() {
 CsvSplitter::Outcome CsvSplitter::take_quoted(std::string_view& field) {
   const char* mark = field.data() + field.size();
   const auto ends_field = [this](char c) { return c == separator_ || is_line_end(c); };
-  const auto is_blank = [this](char c) { return c != separator_ && (c == ' ' || c == '\t'); };
-  if (!std::ranges::all_of(field, is_blank)) {
-    while (*mark == '"') mark = marks_.next(separator_);
+  const auto pads = [this](char c) { return c != separator_ && (c == ' ' || c == '\t'); };
+  if (!std::ranges::all_of(field, pads)) {
+    while (*mark == '"') mark = marks_.next();
     field = {field.data(), field_end_ = mark};
     return Outcome::done;
   }
@@ -134,7 +133,7 @@ CsvSplitter::Outcome CsvSplitter::take_quoted(std::string_view& field) {
   bool is_plain = true;
   bool has_backslashes = false;
   for (;;) {
-    mark = marks_.next(separator_);
+    mark = marks_.next();
     if (*mark == separator_) continue;
     if (is_line_end(*mark)) {
       if (mark == &window_.text().back()) return Outcome::open_quote;
@@ -143,20 +142,20 @@ CsvSplitter::Outcome CsvSplitter::take_quoted(std::string_view& field) {
       continue;
     }
     const char* after = mark + 1;
-    while (is_blank(*after)) ++after;
+    while (pads(*after)) ++after;
     if (ends_field(*after)) break;
     is_plain = false;
     // \"" is an escaped quote and the closing one, if the field ends there.
     if (mark[-1] == '\\' && (mark[1] != '"' || (has_backslashes && ends_field(mark[2])))) {
       has_backslashes = true;
     } else if (mark[1] == '"') {
-      marks_.next(separator_);
+      marks_.next();
     } else {
       return Outcome::stray_quote;
     }
   }
   field = is_plain ? std::string_view(first, mark) : unescaped({first, mark}, has_backslashes);
-  field_end_ = marks_.next(separator_);
+  field_end_ = marks_.next();
   return Outcome::done;
 }
 

@@ -19,7 +19,9 @@ inline constexpr std::size_t kMaxColumns = std::size_t{1} << 16U;
 class CsvSplitter {
  public:
   /// A space as the separator stands for any run of them.
-  CsvSplitter(TextWindow& window, char separator) : window_(window), separator_(separator) {}
+  /// Without `quotes`, a quote is a character like any other.
+  CsvSplitter(TextWindow& window, char separator, bool quotes = true)
+      : window_(window), separator_(separator), marks_{separator, quotes ? '"' : separator} {}
 
   /// Consumes the next record, which may be blank. False if there is none. Throws a `BadRow`, after
   /// consuming a line, if the quotes make no sense.
@@ -31,16 +33,20 @@ class CsvSplitter {
   }
   /// Where the record began.
   [[nodiscard]] Position position() const { return position_; }
+  [[nodiscard]] std::uint64_t bytes() const { return window_.position().offset - position_.offset; }
+  [[nodiscard]] std::uint64_t lines() const { return lines_; }
   [[nodiscard]] bool has_seen_quotes() const { return has_seen_quotes_; }
 
  private:
   /// Steps from one separator, quote or line end to the next, finding 64 bytes' worth at a time.
   struct Marks {
+    char separator = 0;
+    char quote = 0;
     const char* block = nullptr;
     std::uint64_t bits = 0;
 
-    void start(const char* at, char separator);
-    const char* next(char separator);
+    void start(const char* at);
+    const char* next();
   };
 
   enum class Outcome : std::uint8_t { done, open_quote, stray_quote, too_wide };

@@ -33,8 +33,9 @@ Enum parse(const Words& words, const json& word) {
 std::string to_json(const Encoding& encoding) {
   const auto& [schema, scales, indices, target] = encoding;
   json columns = json::array();
-  for (const auto& [name, kind] : schema.columns) {
-    columns.push_back({{"name", name}, {"kind", kKinds.at(static_cast<std::size_t>(kind))}});
+  for (const auto& [name, kind, origin] : schema.columns) {
+    columns.push_back(
+        {{"name", name}, {"kind", kKinds.at(static_cast<std::size_t>(kind))}, {"origin", origin}});
   }
   return json{{"format", kFormats.at(static_cast<std::size_t>(schema.format))},
               {"separator", std::string(1, schema.separator)},
@@ -57,7 +58,8 @@ Encoding encoding_from_json(std::string_view text) {
   schema.separator = all.at("separator").get<std::string>().at(0);
   schema.decimal = all.at("decimal").get<std::string>().at(0);
   for (const json& column : all.at("columns")) {
-    schema.columns.push_back({column.at("name"), parse<Kind>(kKinds, column.at("kind"))});
+    schema.columns.push_back(
+        {column.at("name"), parse<Kind>(kKinds, column.at("kind")), column.at("origin")});
   }
   all.at("scales").get_to(scales);
   all.at("indices").get_to(indices);

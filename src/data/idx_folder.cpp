@@ -13,13 +13,12 @@
 
 #include "data/idx_file.h"
 #include "data/input.h"
+#include "data/label_log.h"
 
 namespace shardwell::data {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr float kMaxClasses = 65536;
 
 class IdxDataset final : public Dataset {
  public:
@@ -34,7 +33,7 @@ class IdxDataset final : public Dataset {
     for (std::uint64_t row = 0; row < labels_.size(); ++row) {
       float& label = labels_[row];
       file.read(row, 1, {&label, 1});
-      if (label < 0 || label >= kMaxClasses || label != std::floor(label)) {
+      if (label < 0 || label >= static_cast<float>(kMaxClasses) || label != std::floor(label)) {
         bad_input(labels, fmt::format("label {} is {}, and not a class from 0 to {}", row + 1,
                                       label, kMaxClasses - 1));
       }

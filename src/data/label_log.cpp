@@ -29,12 +29,13 @@ LabelLog::Entry LabelLog::add(std::string_view label, std::uint64_t line) {
 
   const auto refuse = [&](std::string what) { throw BadRow{line, column_, std::move(what)}; };
   // These two are as often classes as gaps.
-  if (is_missing(label) && label != "-" && folded(label) != "none") refuse("the label is missing");
+  if (is_missing(label) && label != "-" && folded(label) != "none")
+    refuse("the label is missing, or --label is not the right column");
   const auto value = parse_number(label, decimal_);
   if (value && !(std::abs(*value) <= kLargestNumber)) refuse(in_quotes(label) + " is too large");
   if (value && spellings_.size() >= most_numbers_) is_complete_ = false;
   if (!is_complete_) {
-    if (!value) refuse(in_quotes(label) + " is not a number, as the labels before it are");
+    if (!value) refuse(in_quotes(label) + " is not a number, as a regression's labels are");
     return {kUnlisted, static_cast<float>(*value)};
   }
   if (spellings_.size() == kMaxClasses || label.size() > kMostBytes) {

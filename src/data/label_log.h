@@ -55,7 +55,7 @@ class LabelLog {
   std::size_t most_numbers_;
   std::vector<Spelling> spellings_;
   std::unordered_map<std::string, std::uint32_t, Hash, std::equal_to<>> numbers_;
-  bool is_complete_ = true;
+  bool is_complete_ = most_numbers_ > 0;
 };
 
 }  // namespace shardwell::data

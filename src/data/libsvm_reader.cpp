@@ -12,8 +12,6 @@
 namespace shardwell::data {
 namespace {
 
-bool is_blank(char c) { return c == ' ' || c == '\t'; }
-
 /// Reads `index:value` at `at`, and returns its end, or null.
 const char* take_entry(const char* at, const char* end, Row& row) {
   std::uint64_t index = 0;
@@ -49,8 +47,8 @@ bool looks_like_libsvm(std::string_view text) {
       const bool is_csv = row.label.find_first_of(";|") != std::string_view::npos ||
                           (row.ids.empty() && row.label.find(',') != std::string_view::npos);
       balance += is_csv ? -1 : row.ids.empty() ? 0 : 1;
-    } catch (const BadRow& /*not_libsvm*/) {
-      --balance;
+    } catch (const BadRow& bad) {
+      balance += bad.where == "column 1" && !row.ids.empty() ? 1 : -1;  // Several labels.
     }
   }
   return balance > 0;
@@ -84,6 +82,10 @@ bool LibsvmReader::next(Row& row) {
                    fmt::format("{} is not index:value, with a whole index and a finite value",
                                in_quotes(word))};
     }
+  }
+  if (!row.ids.empty() && row.label.find(',') != std::string_view::npos) {
+    throw BadRow{line_, "column 1",
+                 in_quotes(row.label) + " is several labels, and a row may have only one"};
   }
   return true;
 }

@@ -14,8 +14,9 @@ LineParser::LineParser(const Schema& schema, const CsvChoices& choices)
       choices_(choices),
       separators_(choices.separator ? std::string(1, *choices.separator)
                                     : schema.separator + std::string(",\t;|")) {
-  for (const auto& [name, kind] : schema.columns) {
-    if (!name.empty() && (kind == Kind::number || kind == Kind::category))
+  for (const auto& [name, kind, origin] : schema.columns) {
+    if (!name.empty() && !parse_number(name, '.') &&
+        (kind == Kind::number || kind == Kind::category))
       names_.insert(folded(name));
   }
 }
@@ -38,7 +39,7 @@ bool LineParser::parse(std::string_view line, std::uint64_t number, Row& row) {
   for (const char separator : separators_) {
     try {
       TextWindow text = window();
-      CsvSplitter splitter(text, separator);
+      CsvSplitter splitter(text, separator, choices_.quotes.value_or(true));
       if (!splitter.next()) throw BadRow(empty);
       if (!choose_layout(separator, splitter.fields(), number)) return false;
     } catch (const BadRow& fault) {
@@ -55,6 +56,10 @@ bool LineParser::parse(std::string_view line, std::uint64_t number, Row& row) {
 bool LineParser::choose_layout(char separator, std::span<const std::string_view> fields,
                                std::uint64_t line) {
   const bool is_header = names_columns(fields, line);
+  if (bad_header_ && !is_header) {
+    throw BadRow{
+        line, {}, fmt::format("the header on line {} was refused. Send another", *bad_header_)};
+  }
   if (layout_ && !is_header) {
     const Dialect& known = layout_->dialect;
     if (known.separator == separator && known.fields == fields.size()) return true;
@@ -67,13 +72,17 @@ bool LineParser::choose_layout(char separator, std::span<const std::string_view>
       choices_.decimal.value_or(separator == schema_.separator ? schema_.decimal : '.');
   Dialect dialect{separator, {}, fields.size(), fields.size(), std::vector(fields.size(), decimal),
                   {0, line}};
+  dialect.takes_quotes = choices_.quotes.value_or(true);
   if (is_header) {
+    if (fields.size() >= schema_.count(Kind::number) + schema_.count(Kind::category))
+      bad_header_ = line;
     for (const std::string_view field : fields) dialect.header.push_back(as_utf8(trimmed(field)));
     ++dialect.data.line;
   }
   CsvLayout layout = match_columns(schema_, std::move(dialect), false);
   if (!schema_.has_names()) layout.dialect.header.clear();
   layout_ = std::move(layout);
+  bad_header_.reset();
   return !is_header;
 }
 
@@ -83,15 +92,20 @@ bool LineParser::names_columns(std::span<const std::string_view> fields, std::ui
   const auto count = [&](auto holds) {
     return static_cast<std::size_t>(std::ranges::count_if(fields, holds));
   };
-  if (schema_.has_names()) {
-    return 2 * count([&](auto field) { return names_.contains(folded(trimmed(field))); }) >
-           names_.size();
+  const std::size_t numbers =
+      count([](auto field) { return parse_number(trimmed(field), '.').has_value(); });
+  if (!schema_.has_names()) {
+    return line == 1 && schema_.count(Kind::number) > 1 &&
+           fields.size() + 1 >= schema_.columns.size() && numbers == 0 &&
+           count([](auto field) { return is_missing(trimmed(field)); }) == 0;
   }
-  return line == 1 && schema_.count(Kind::number) > 1 &&
-         fields.size() + 1 >= schema_.columns.size() &&
-         count([](auto field) {
-           return is_missing(trimmed(field)) || parse_number(trimmed(field), '.');
-         }) == 0;
+  const std::size_t known =
+      count([&](auto field) { return names_.contains(folded(trimmed(field))); });
+  const bool repeats_all =
+      fields.size() <= schema_.columns.size() && fields.size() + 1 >= schema_.columns.size() &&
+      std::equal(fields.begin(), fields.end(), schema_.columns.begin(),
+                 [](auto field, const Column& column) { return trimmed(field) == column.name; });
+  return 2 * known > names_.size() || (line == 1 && (repeats_all || (known > 0 && numbers == 0)));
 }
 
 }  // namespace shardwell::data

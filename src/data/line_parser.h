@@ -34,6 +34,7 @@ class LineParser {
   std::string separators_;
   std::set<std::string> names_;
   std::optional<CsvLayout> layout_;
+  std::optional<std::uint64_t> bad_header_;  // Its line. Rows after it would be misread.
 };
 
 }  // namespace shardwell::data

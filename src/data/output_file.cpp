@@ -56,6 +56,10 @@ void OutputFile::commit(Durability durability) {
   if (close(std::exchange(descriptor_, -1)) != 0) fail();
   if (std::rename(draft_.c_str(), path_.c_str()) != 0) fail();
   draft_.clear();
+  if (durability == Durability::scratch) return;
+  const std::filesystem::path folder = std::filesystem::absolute(path_).parent_path();
+  descriptor_ = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);  // NOLINT(*-vararg)
+  if (descriptor_ >= 0 && fsync(descriptor_) != 0 && errno != EINVAL) fail();
 }
 
 void OutputFile::fail() const {

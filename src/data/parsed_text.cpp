@@ -34,6 +34,7 @@ std::string fingerprint_of(std::span<const TextSource> sources, const ParseRules
   for (const auto& [file, csv] : sources) {
     facts += "\n" + describe(file);
     if (!csv) continue;
+    facts += fmt::format("/{}/{}", csv->dialect.takes_quotes, fmt::join(csv->origins, ","));
     const Dialect& dialect = csv->dialect;
     facts += fmt::format("/{}/{}/{}/{}/{}/{}/{}/{}/{}", dialect.separator, dialect.data.offset,
                          dialect.columns, dialect.fields, fmt::join(dialect.decimals, ""),
@@ -100,9 +101,19 @@ Part ParsedText::open_part(std::size_t stretch, std::uint64_t begin) const {
   return std::move(*part);
 }
 
+void ParsedText::mend() const {
+  if (!workshop_.claim(fingerprint_ + ".mend")) return;
+  for (std::uint64_t i = 0, end = 0; i < stretches_.size(); ++i) {
+    const PartInfo info = open_part(i, stretches_[i].is_first ? stretches_[i].begin : end).info();
+    if (info.first_bad_row && info.skipped == 0) return;
+    end = info.end;
+  }
+}
+
 void ParsedText::open(const Narrator& say) {
   std::uint64_t skipped = 0;
   std::string first_skipped;
+  OddityReport oddities;
   Position position;
   for (std::size_t i = 0; i < stretches_.size(); ++i) {
     const TextSource& source = *stretches_[i].source;
@@ -117,12 +128,14 @@ void ParsedText::open(const Narrator& say) {
       }
       if (skipped == 0) first_skipped = source.file.path.string() + " " + bad->describe();
     }
+    oddities.add(source.file, info.oddities, position.line);
     skipped += info.skipped;
     position = {info.end, position.line + info.lines};
     ends_.push_back(rows_ += info.rows);
   }
   if (is_cached_)
     say(fmt::format("{}: already parsed in {}", first_path().string(), folder_.string()));
+  oddities.tell(say);
   if (skipped > 0) {
     say(fmt::format("skipped {} bad row{}, the first at {}", skipped, skipped == 1 ? "" : "s",
                     first_skipped));

@@ -14,7 +14,7 @@ namespace shardwell::data {
 
 /// The rows of some sources in order, parsed into files and mapped.
 ///
-/// Each worker calls `parse_share`, waits for the others, and then calls `open`.
+/// Each worker calls `parse_share`, `mend` and `open`, and waits for the others after each.
 class ParsedText {
  public:
   struct Piece {
@@ -35,8 +35,11 @@ class ParsedText {
   /// Parses stretches that nobody has claimed, on the cores that this process may use.
   void parse_share() const;
 
-  /// Maps the parts, and parses again any that is missing or began at the wrong place. Throws an
-  /// input error for the first bad row.
+  /// One worker parses again any part that is missing or began at the wrong place. On NFS a file
+  /// must not be replaced once another host has mapped it.
+  void mend() const;
+
+  /// Maps the parts. Throws an input error for the first bad row.
   void open(const Narrator& say);
 
   /// Names the text and the rules, and the subfolder that has their parts.

@@ -11,9 +11,11 @@
 namespace shardwell::data {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Spelling, text, value, line, count)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Oddities::Count, count, first_line)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Oddities, empty_rows, repeated_headers, long_rows)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BadRow, line, where, what, can_be_skipped)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PartInfo, begin, end, lines, rows, entries, labels,
-                                   lists_all_labels, skipped, first_bad_row)
+                                   lists_all_labels, oddities, skipped, first_bad_row)
 
 namespace {
 

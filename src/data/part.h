@@ -34,6 +34,7 @@ struct PartInfo {
   std::uint64_t entries = 0;
   std::vector<Spelling> labels{};
   bool lists_all_labels = true;
+  Oddities oddities{};
   std::uint64_t skipped = 0;
   std::optional<BadRow> first_bad_row{};  ///< It ended the part, unless it was skipped.
 };

@@ -75,6 +75,7 @@ bool parse_stretch(const Stretch& stretch, std::uint64_t begin, const ParseRules
   }
   info.end = window.position().offset;
   info.lines = window.position().line;
+  info.oddities = reader->oddities();
   info.labels = labels.spellings();
   info.lists_all_labels = labels.is_complete();
   writer.commit(info, durability);

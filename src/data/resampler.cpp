@@ -4,14 +4,13 @@
 #include <cmath>
 
 #include "data/random.h"
-#include "data/workshop.h"
 #include "shardwell/error.h"
 
 namespace shardwell::data {
 
 Resampler::Resampler(const Dataset& data, double share, std::uint64_t seed,
                      const std::optional<std::filesystem::path>& cache)
-    : share_(share) {
+    : scratch_(cache, random_token()), share_(share) {
   std::uint64_t positives = 0;
   for (std::uint64_t row = 0; row < data.rows(); ++row) positives += data.label(row) == 1 ? 1U : 0U;
   const std::uint64_t negatives = data.rows() - positives;
@@ -23,8 +22,7 @@ Resampler::Resampler(const Dataset& data, double share, std::uint64_t seed,
                            (1 - share) / share);
   positives_are_rare_ = positives <= negatives;
 
-  const Workshop scratch(cache, random_token());
-  const std::filesystem::path path = scratch.folder() / "rare rows";
+  const std::filesystem::path path = scratch_.folder() / "rare rows";
   OutputFile file(path);
   for (std::uint64_t row = 0; row < data.rows(); ++row) {
     if ((data.label(row) == 1) == positives_are_rare_)
@@ -32,6 +30,7 @@ Resampler::Resampler(const Dataset& data, double share, std::uint64_t seed,
   }
   file.commit(Durability::scratch);
   rare_rows_ = MappedFile(path);
+  scratch_.clear_early();
   rare_order_.emplace(std::min(positives, negatives), random_bits(seed, 0));
   common_order_.emplace(std::max(positives, negatives), random_bits(seed, 1));
 }

@@ -7,6 +7,7 @@
 #include "data/dataset.h"
 #include "data/mapped_file.h"
 #include "data/shuffle.h"
+#include "data/workshop.h"
 
 namespace shardwell::data {
 
@@ -26,6 +27,7 @@ class Resampler {
  private:
   [[nodiscard]] std::uint64_t common_row(std::uint64_t index) const;
 
+  Workshop scratch_;
   double share_;
   double logit_offset_ = 0;
   bool positives_are_rare_ = true;

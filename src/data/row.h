@@ -34,6 +34,22 @@ struct BadRow {
   }
 };
 
+/// Lines that are no errors, and that the user should hear of since they change the count of rows.
+struct Oddities {
+  struct Count {
+    std::uint64_t count = 0;
+    std::uint64_t first_line = 0;
+
+    void add(std::uint64_t line) {
+      if (count++ == 0) first_line = line;
+    }
+  };
+
+  Count empty_rows;
+  Count repeated_headers;
+  Count long_rows;
+};
+
 /// Parses the rows of a text window.
 class RowReader {
  public:
@@ -50,6 +66,11 @@ class RowReader {
 
   /// The line on which the last row began.
   [[nodiscard]] virtual std::uint64_t line() const = 0;
+
+  [[nodiscard]] const Oddities& oddities() const { return oddities_; }
+
+ protected:
+  Oddities oddities_;
 };
 
 }  // namespace shardwell::data

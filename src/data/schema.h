@@ -16,6 +16,7 @@ enum class Kind : std::uint8_t { number, category, label, weight, ignored };
 struct Column {
   std::string name;  ///< Empty without a header.
   Kind kind = Kind::ignored;
+  double origin = 0;  ///< Is taken from numbers whose differences a float would lose.
 };
 
 /// What the training data's columns are. Every other file is read against it.
@@ -38,6 +39,7 @@ struct CsvChoices {
   std::optional<char> separator;
   std::optional<char> decimal;
   std::optional<bool> header;
+  std::optional<bool> quotes;
 };
 
 /// What the user said of the columns, as lists of names, positions from 1 and ranges.

@@ -9,8 +9,8 @@
 namespace shardwell::data {
 namespace {
 
-constexpr std::uint64_t kBlock = 1024;
-constexpr std::uint64_t kMostWindow = 1024 * kBlock;
+constexpr std::uint64_t kBlockRows = 1024;
+constexpr std::uint64_t kMostWindow = 1024 * kBlockRows;
 
 std::uint64_t divide_up(std::uint64_t value, std::uint64_t by) { return (value + by - 1) / by; }
 
@@ -41,7 +41,7 @@ std::uint64_t Shuffle::at(std::uint64_t position) const {
 SampleOrder::SampleOrder(std::uint64_t size, std::uint64_t seed)
     : size_(size),
       seed_(seed),
-      window_(divide_up(divide_up(size, divide_up(size, kMostWindow)), kBlock) * kBlock) {}
+      window_(divide_up(divide_up(size, divide_up(size, kMostWindow)), kBlockRows) * kBlockRows) {}
 
 std::uint64_t SampleOrder::at(std::uint64_t position) const {
   if (size_ <= window_) return Shuffle(size_, seed_).at(position);
@@ -50,9 +50,10 @@ std::uint64_t SampleOrder::at(std::uint64_t position) const {
   const Shuffle within(std::min(window_, size_ - first), random_bits(seed_, pass, first));
   const std::uint64_t place = first + within.at(position % size_ - first);
 
-  const std::uint64_t blocks = size_ / kBlock;  // The rows after these stay in the last window.
-  if (place >= blocks * kBlock) return place;
-  return Shuffle(blocks, seed_).at(pass * blocks + place / kBlock) * kBlock + place % kBlock;
+  const std::uint64_t blocks = size_ / kBlockRows;  // The rows after these stay in the last window.
+  if (place >= blocks * kBlockRows) return place;
+  return Shuffle(blocks, seed_).at(pass * blocks + place / kBlockRows) * kBlockRows +
+         place % kBlockRows;
 }
 
 }  // namespace shardwell::data

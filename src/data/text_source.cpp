@@ -16,7 +16,7 @@ namespace {
 constexpr std::size_t kHeadForSchema = std::size_t{1} << 20U;
 constexpr std::size_t kHeadForDialect = std::size_t{64} << 10U;
 
-bool is_blank(const Head& head) {
+bool has_no_text(const Head& head) {
   return head.text.find_first_not_of(" \t\r\n") == std::string::npos;
 }
 
@@ -30,6 +30,7 @@ std::string describe(const TextSource& source, const Head& head) {
         "separator {}", dialect.separator == '\t' ? "tab" : in_quotes({&dialect.separator, 1})));
     if (std::ranges::count(dialect.decimals, ',') > 0) facts.emplace_back("decimal commas");
     if (dialect.has_quotes) facts.emplace_back("quoted fields");
+    if (!dialect.takes_quotes) facts.emplace_back("quotes as text");
     facts.emplace_back(dialect.header.empty() ? "no header" : "a header");
     if (const auto lines = dialect.title_lines; lines > 0) {
       facts.push_back(fmt::format("{} line{} of title passed over", lines, lines == 1 ? "" : "s"));
@@ -63,13 +64,33 @@ std::string TextSource::describe_label() const {
   return csv ? csv->describe_field(csv->label.value()) : "column 1";
 }
 
+void OddityReport::add(const TextFile& file, const Oddities& oddities, std::uint64_t first_line) {
+  const std::array found{oddities.empty_rows, oddities.repeated_headers, oddities.long_rows};
+  for (std::size_t i = 0; i < found.size(); ++i) {
+    auto& [count, place] = kinds_.at(i);
+    if (count == 0)
+      place = fmt::format("{} line {}", file.path.string(), first_line + found.at(i).first_line);
+    count += found.at(i).count;
+  }
+}
+
+void OddityReport::tell(const Narrator& say) const {
+  constexpr std::array kWords{"rows with no values, passed over",
+                              "repeats of the header, passed over",
+                              "rows that span lines inside quotes (see --quotes)"};
+  for (std::size_t i = 0; i < kinds_.size(); ++i) {
+    const auto& [count, place] = kinds_.at(i);
+    if (count > 0) say(fmt::format("{}: {}, the first at {}", kWords.at(i), count, place));
+  }
+}
+
 Schema infer_schema(std::span<const TextFile> files, const CsvChoices& csv,
                     const ColumnChoices& columns, const Narrator& say) {
   const TextFile& file = *std::ranges::max_element(files, {}, [](const TextFile& each) {
     return std::min<std::uint64_t>(each.size, kHeadForDialect);
   });
   const Head head = read_head(file, kHeadForSchema);
-  if (is_blank(head)) bad_input(file.path, "the file holds no data");
+  if (has_no_text(head)) bad_input(file.path, "the file holds no data");
   if (!csv.separator && looks_like_libsvm(head.text)) {
     if (columns.label.value_or("1") != "1" || columns.weight || !columns.categorical.empty() ||
         !columns.numeric.empty() || !columns.ignored.empty()) {
@@ -82,7 +103,7 @@ Schema infer_schema(std::span<const TextFile> files, const CsvChoices& csv,
 
   std::vector<std::string> names = label_names();
   if (columns.label) names.push_back(*columns.label);
-  const CsvSample sample = sample_csv(file.path, head, csv, names);
+  const CsvSample sample = sample_csv(file.path, head, csv, {names});
   if (sample.dialect.columns == 0) bad_input(file.path, "the file holds no data");
   if (sample.dialect.columns == 1) {  // Perhaps because its first row cannot be read.
     TextWindow window(head.text, head.begin);
@@ -96,7 +117,7 @@ Schema infer_schema(std::span<const TextFile> files, const CsvChoices& csv,
     bad_input(file.path, "it has one line only");
   Schema schema =
       infer_schema(file.path, sample, files.size() == 1 && sample.is_whole_file, columns);
-  for (const std::string& line : describe_columns(schema, sample)) say(line);
+  for (const std::string& line : describe_columns(schema, sample, columns)) say(line);
   if (const auto words = missing_words(sample); !words.empty()) {
     say(fmt::format("missing values: {}", fmt::join(words, ", ")));
   }
@@ -114,14 +135,14 @@ std::vector<TextSource> open_sources(std::span<const TextFile> files, const Sche
   std::set<std::string> said;
   for (const TextFile& file : files) {
     const Head head = read_head(file, head_bytes);
-    if (is_blank(head)) continue;
+    if (has_no_text(head)) continue;
     TextSource& source = sources.emplace_back(TextSource{file, std::nullopt});
     if (schema.format != Format::libsvm) {
       if (!csv.separator && looks_like_libsvm(head.text))
         bad_input(file.path, "it is LIBSVM, but the training data is not");
       try {
-        source.csv =
-            match_columns(schema, sample_csv(file.path, head, csv, names).dialect, labelled);
+        source.csv = match_columns(
+            schema, sample_csv(file.path, head, csv, {names, &schema}).dialect, labelled);
       } catch (const BadRow& bad) {
         bad_row(file.path, bad);
       }

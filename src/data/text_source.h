@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -28,6 +29,17 @@ struct TextSource {
   [[nodiscard]] char label_decimal() const;
   /// `column 15 ("income")`
   [[nodiscard]] std::string describe_label() const;
+};
+
+/// Adds up the oddities of many files, and tells of the first of each kind.
+class OddityReport {
+ public:
+  /// `first_line` is added to the oddities' lines.
+  void add(const TextFile& file, const Oddities& oddities, std::uint64_t first_line = 0);
+  void tell(const Narrator& say) const;
+
+ private:
+  std::array<std::pair<std::uint64_t, std::string>, 3> kinds_;  // A count, and the first place.
 };
 
 /// Works out the format and the columns from the first of the training files that is not small.

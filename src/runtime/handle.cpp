@@ -15,8 +15,8 @@ Handle::Handle(std::shared_ptr<Node> node, std::shared_ptr<client::Operation> op
 Handle& Handle::operator=(Handle&& other) noexcept {
   if (this != &other) {
     release();
+    operation_ = std::move(other.operation_);  // First: it may hold memory of the node's.
     node_ = std::move(other.node_);
-    operation_ = std::move(other.operation_);
   }
   return *this;
 }

@@ -124,6 +124,13 @@ StepHandle Step::commit_async() {
 StepHandle::StepHandle(std::shared_ptr<Node> node, std::shared_ptr<client::CommitOperation> commit)
     : node_(std::move(node)), commit_(std::move(commit)) {}
 
+// `other` then destroys the old commit before the node whose memory it may hold.
+StepHandle& StepHandle::operator=(StepHandle other) noexcept {
+  node_.swap(other.node_);
+  commit_.swap(other.commit_);
+  return *this;
+}
+
 StepResult StepHandle::wait() {
   Node::Call(*node_).wait(*commit_);
   return commit_->result();

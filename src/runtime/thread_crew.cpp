@@ -11,7 +11,7 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
 constexpr auto kListener = transport::Doorbell::Listener::background;
-constexpr auto kSpin = 25us;  // Bridges the gap between the pieces of one update.
+constexpr auto kLinger = 25us;  // Bridges the gap between the pieces of one update.
 
 }  // namespace
 
@@ -47,7 +47,7 @@ void ThreadCrew::run(std::size_t count, const Task& task) {
   }
   work();
   for (const auto start = Clock::now(); unfinished_ > 0;) {
-    if (Clock::now() - start > 10 * kSpin)
+    if (Clock::now() - start > 10 * kLinger)
       std::this_thread::yield();  // A helper has lost its core.
   }
 }
@@ -68,8 +68,8 @@ void ThreadCrew::help(Helper& helper) {
   CPU_SET(static_cast<std::size_t>(helper.core), &core);
   sched_setaffinity(0, sizeof core, &core);  // If it fails, the helper is only less well placed.
   while (!stops_) {
-    for (auto until = Clock::now() + kSpin; Clock::now() < until;) {
-      if (work()) until = Clock::now() + kSpin;
+    for (auto until = Clock::now() + kLinger; Clock::now() < until;) {
+      if (work()) until = Clock::now() + kLinger;
     }
     const std::uint32_t token = helper.bell.listen(kListener);
     if (unclaimed_ == 0 && !stops_) helper.bell.sleep(kListener, token, 1h);

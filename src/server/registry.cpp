@@ -90,6 +90,7 @@ void Registry::attach(const Declaration& declaration, Entry& entry) {
     entry.tuner = worker;
     if (spec.tuning != entry.spec.tuning) {
       entry.spec.tuning = spec.tuning;
+      entry.shards_missing += load_.size();  // A pull must not overtake the news.
       context_.tell_every_ps(wire::Retune{entry.declared.variable, spec.tuning});
     }
   }

@@ -25,19 +25,22 @@ bool RowSweeper::advance() {
   return true;
 }
 
-// Keys are hashes, so equal ranges of them hold nearly equal numbers of rows.
+// A slice with k marks has fewer than k intervals of rows, and one more for each worker.
 RowSweeper::Cut RowSweeper::cut(const RowInput& input) const {
-  store::KeyRange keys = input.parts.front().push.keys;
+  std::vector<store::Key> marks;
   std::uint64_t rows = 0;
   for (const RowPart& part : input.parts) {
-    keys = {std::min(keys.first, part.push.keys.first), std::max(keys.last, part.push.keys.last)};
+    marks.insert(marks.end(), part.push.marks.begin(), part.push.marks.end());
     rows += part.push.share;
   }
-  const std::uint64_t bytes = wire::RowLayout{rows, input.width}.bytes();
-  const std::uint64_t wanted = std::min(context_.settings.row_budget() / 4,
-                                        input.parts.size() * store::kPieceElements * sizeof(float));
-  const std::uint64_t slices = 1 + std::min({bytes / wanted, rows - 1, keys.last - keys.first});
-  return {keys, slices, bytes / slices};
+  std::ranges::sort(marks);
+  Cut cut;
+  for (std::size_t end = input.parts.size(); end <= marks.size(); end += input.parts.size()) {
+    if (cut.lasts.empty() || cut.lasts.back() < marks[end - 1]) cut.lasts.push_back(marks[end - 1]);
+  }
+  cut.lasts.push_back(store::KeyRange{}.last);
+  cut.bytes = wire::RowLayout{rows, input.width}.bytes() / cut.lasts.size();
+  return cut;
 }
 
 bool RowSweeper::start_slice() {
@@ -45,8 +48,10 @@ bool RowSweeper::start_slice() {
       running_, [](const Running& each) { return each.input < each.sweep.inputs.size(); });
   if (running == running_.end() || 2 * bytes_open_ >= context_.settings.row_budget()) return false;
   const RowInput& input = running->sweep.inputs[running->input];
-  const auto [all_keys, slices, bytes] = cut(input);
-  const store::KeyRange keys = all_keys.part(running->slice, slices);
+  if (running->slice == 0) running->cut = cut(input);
+  const auto& [lasts, bytes] = running->cut;
+  const store::KeyRange keys{running->slice == 0 ? 0 : lasts[running->slice - 1] + 1,
+                             lasts[running->slice]};
 
   Slice& slice = slices_[++slices_started_] = {&*running, running->input, bytes};
   for (const RowPart& part : input.parts) {
@@ -68,7 +73,7 @@ bool RowSweeper::start_slice() {
 
   bytes_open_ += bytes;
   ++running->open;
-  if (++running->slice == slices) {
+  if (++running->slice == lasts.size()) {
     ++running->input;
     running->slice = 0;
   }

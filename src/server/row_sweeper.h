@@ -50,18 +50,18 @@ class RowSweeper {
   [[nodiscard]] std::uint64_t bytes_in() const { return bytes_in_; }
 
  private:
+  /// How an input is cut into slices.
+  struct Cut {
+    std::vector<store::Key> lasts;  // The last key of each.
+    std::uint64_t bytes = 0;        // In each, about.
+  };
+
   struct Running {
     RowSweep sweep;
     std::size_t input = 0;  // The next slice to start.
-    std::uint64_t slice = 0;
+    std::size_t slice = 0;
+    Cut cut{};  // Of that input.
     std::size_t open = 0;
-  };
-
-  /// An input's keys, and into how many slices of how many bytes they are cut.
-  struct Cut {
-    store::KeyRange keys;
-    std::uint64_t slices = 0;
-    std::uint64_t bytes = 0;
   };
 
   struct Fetched {

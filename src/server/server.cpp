@@ -81,6 +81,7 @@ void Server::create(const wire::Create& create) {
   const wire::Region region = context_.port.allocate(layout.bytes());
   variables_.push_back({create.spec.tuning, store::DenseShard(create.spec, layout, region.data,
                                                               context_.settings.seed)});
+  variables_.back().address = region.address;
   budget_.used += variables_.back().dense().bytes();
 
   Sweep fill;
@@ -101,6 +102,8 @@ void Server::retune(const wire::Retune& retune) {
   Variable& variable = variables_.at(retune.variable);
   std::visit([&](auto& shard) { shard.retune(retune.tuning); }, variable.shard);
   variable.tuning = retune.tuning;
+  context_.port.send(context_.roster.coordinator(),
+                     wire::Directive(wire::Created{retune.variable, variable.address}));
 }
 
 ShardStats Server::stats(std::optional<wire::VariableId> only) {

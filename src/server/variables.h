@@ -7,6 +7,7 @@
 #include "store/dense_shard.h"
 #include "store/spec.h"
 #include "store/table_shard.h"
+#include "wire/messages.h"
 
 namespace shardwell::server {
 
@@ -14,6 +15,7 @@ namespace shardwell::server {
 struct Variable {
   store::Tuning tuning;
   std::variant<store::DenseShard, store::TableShard> shard;
+  wire::Address address{};    ///< Of a dense shard.
   std::uint64_t updates = 0;  ///< By the optimizer.
 
   [[nodiscard]] store::DenseShard& dense() { return std::get<store::DenseShard>(shard); }

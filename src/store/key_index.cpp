@@ -1,7 +1,6 @@
 #include "store/key_index.h"
 
 #include <algorithm>
-#include <iterator>
 #include <utility>
 
 namespace shardwell::store {
@@ -57,10 +56,12 @@ void KeyIndex::erase(Slot& slot) {
 }
 
 void KeyIndex::split(std::size_t leaf, Key coming) {
-  memory_.grow(bytes() + kLeafBytes);
+  if (spare_places_.empty()) {
+    memory_.grow(bytes() + kLeafBytes);
+    spare_places_.push_back(static_cast<std::uint32_t>(leaves()));
+  }
   moving_.clear();
-  std::ranges::copy_if(slots_of(leaf), std::back_inserter(moving_),
-                       [](const Slot& slot) { return slot.value != 0; });
+  collect(leaf);
 
   // Keys that come in ascending order, as from a scan, would never fill the lower leaf again.
   const bool ascends = coming > std::ranges::max(moving_, {}, &Slot::key).key;
@@ -70,9 +71,31 @@ void KeyIndex::split(std::size_t leaf, Key coming) {
   std::ranges::nth_element(moving_, middle, {}, &Slot::key);
 
   leaves_.insert(leaves_.begin() + static_cast<std::ptrdiff_t>(leaf) + 1,
-                 {middle->key, static_cast<std::uint32_t>(leaves())});
+                 {middle->key, spare_places_.back()});
+  spare_places_.pop_back();
   refill(leaf, std::span(moving_).first(lower));
   refill(leaf + 1, std::span(moving_).subspan(lower));
+}
+
+bool KeyIndex::join_sparse_leaves() {
+  const auto pair = std::ranges::adjacent_find(
+      leaves_, [](const Leaf& a, const Leaf& b) { return a.size + b.size <= kLeafSlots * 3 / 4; });
+  if (pair == leaves_.end()) return false;
+  const auto leaf = static_cast<std::size_t>(pair - leaves_.begin());
+  moving_.clear();
+  collect(leaf);
+  collect(leaf + 1);
+  size_ -= pair[1].size;
+  spare_places_.push_back(pair[1].place);
+  leaves_.erase(pair + 1);
+  refill(leaf, moving_);
+  return true;
+}
+
+void KeyIndex::collect(std::size_t leaf) {
+  for (const Slot& slot : slots_of(leaf)) {
+    if (slot.value != 0) moving_.push_back(slot);
+  }
 }
 
 void KeyIndex::refill(std::size_t leaf, std::span<const Slot> slots) {

@@ -31,7 +31,9 @@ class KeyIndex {
 
   [[nodiscard]] std::size_t leaves() const { return leaves_.size(); }
   [[nodiscard]] std::uint64_t size() const { return size_; }
-  [[nodiscard]] std::uint64_t bytes() const { return leaves() * kLeafBytes; }
+  [[nodiscard]] std::uint64_t bytes() const {
+    return (leaves() + spare_places_.size()) * kLeafBytes;
+  }
 
   // Leaves are numbered in key order, so a split renumbers them.
   [[nodiscard]] std::size_t leaf_of(Key key) const;
@@ -57,6 +59,10 @@ class KeyIndex {
   /// Makes room in a full leaf for `coming`.
   void split(std::size_t leaf, Key coming);
 
+  /// Joins two neighbours that have few keys between them, so that the next split needs no memory.
+  /// False if there are none.
+  bool join_sparse_leaves();
+
   /// Erases the leaf's slots for which `goes`, which is called once for each, is true.
   template <class Predicate>
   void erase_if(std::size_t leaf, Predicate goes) {
@@ -80,10 +86,12 @@ class KeyIndex {
     return leaf[at];
   }
 
+  void collect(std::size_t leaf);
   void refill(std::size_t leaf, std::span<const Slot> slots);
 
   Pages memory_;
   std::vector<Leaf> leaves_;
+  std::vector<std::uint32_t> spare_places_;
   std::uint64_t size_ = 0;
   std::vector<Slot> moving_;
 };

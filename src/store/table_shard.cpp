@@ -123,17 +123,34 @@ std::uint32_t TableShard::take_row() {
 }
 
 void TableShard::insert(Ledger& ledger, const Slot& slot) {
-  std::size_t leaf = ledger.index.leaf_of(slot.key);
-  if (ledger.index.is_full(leaf)) {
-    if (budget_.allows(KeyIndex::kLeafBytes)) {
+  KeyIndex& index = ledger.index;
+  if (index.is_full(index.leaf_of(slot.key))) {
+    // Counts that may be evicted must not crowd out the rows that they are kept for.
+    const bool has_its_share =
+        &ledger == &candidates_ && retention_.evict_when_full && index.bytes() >= budget_.limit / 4;
+    if (!has_its_share && budget_.allows(KeyIndex::kLeafBytes)) {
       budget_.used += KeyIndex::kLeafBytes;
-      ledger.index.split(leaf, slot.key);
-      leaf = ledger.index.leaf_of(slot.key);
-    } else if (!make_room(ledger, leaf)) {
-      fail_full();
+      index.split(index.leaf_of(slot.key), slot.key);
+    } else {
+      make_room_in_index(ledger, slot.key);
     }
   }
-  ledger.index.insert(leaf, slot);
+  index.insert(index.leaf_of(slot.key), slot);
+}
+
+// A leaf that has far more than its share of the key range, as after a load in key order, gets the
+// memory of others. Or all keys in that range would compete for its slots.
+void TableShard::make_room_in_index(Ledger& ledger, Key key) {
+  KeyIndex& index = ledger.index;
+  const KeyRange range = index.range_of(index.leaf_of(key));
+  const bool is_too_wide = (range.last - range.first) / 3 > KeyRange{}.last / index.leaves();
+  for (std::size_t in_vain = 0; in_vain < index.leaves();) {
+    if (index.join_sparse_leaves()) return index.split(index.leaf_of(key), key);
+    if (!is_too_wide) break;
+    const std::size_t other = ledger.take_turn();
+    in_vain = other != index.leaf_of(key) && make_room(ledger, other) ? 0 : in_vain + 1;
+  }
+  if (!make_room(ledger, index.leaf_of(key))) fail_full();
 }
 
 void TableShard::write_initial_values(Key key, float* values) const {
@@ -151,10 +168,10 @@ void TableShard::end_step() {
   }
 }
 
-bool TableShard::erase_old(Ledger& ledger, std::size_t leaf, std::optional<std::int32_t> from_age) {
+bool TableShard::erase_old(Ledger& ledger, std::size_t leaf, std::optional<Seniority> from) {
   const std::uint64_t before = ledger.index.size();
   ledger.index.erase_if(leaf, [&](const Slot& slot) {
-    const bool goes = !is_live(slot) || (from_age && age(slot) >= *from_age);
+    const bool goes = !is_live(slot) || (from && seniority(slot) >= *from);
     if (goes && &ledger == &rows_) pool_.give_back(slot.value);
     return goes;
   });
@@ -164,9 +181,9 @@ bool TableShard::erase_old(Ledger& ledger, std::size_t leaf, std::optional<std::
 // A leaf is a fair sample of the table, so its oldest rows are among the oldest of all.
 bool TableShard::make_room(Ledger& ledger, std::size_t leaf) {
   if (!retention_.evict_when_full) return erase_old(ledger, leaf);
-  std::vector<std::int32_t> ages;
+  std::vector<Seniority> ages;
   for (const Slot& slot : ledger.index.slots_of(leaf)) {
-    if (slot.value != 0 && age(slot) >= 0) ages.push_back(age(slot));  // Not of an open step.
+    if (slot.value != 0 && age(slot) >= 0) ages.push_back(seniority(slot));  // Not of an open step.
   }
   if (ages.empty()) return false;
   const auto cut = ages.begin() + std::ssize(ages) / 16;

@@ -71,6 +71,11 @@ class TableShard {
   [[nodiscard]] std::int32_t age(const Slot& slot) const {
     return static_cast<std::int32_t>(static_cast<std::uint32_t>(now_) - slot.step);
   }
+  /// The age, and bits that break ties without favouring a range of keys.
+  using Seniority = std::pair<std::int32_t, std::uint64_t>;
+  [[nodiscard]] Seniority seniority(const Slot& slot) const {
+    return {age(slot), row_key(slot.key)};
+  }
   [[nodiscard]] bool is_live(const Slot& slot) const {
     return slot.value != 0 && (retention_.evict_after == 0 ||
                                age(slot) < static_cast<std::int32_t>(retention_.evict_after));
@@ -80,10 +85,11 @@ class TableShard {
   [[nodiscard]] std::uint32_t make_row(Key key, std::uint32_t step);
   [[nodiscard]] std::uint32_t take_row();
   void insert(Ledger& ledger, const Slot& slot);
+  void make_room_in_index(Ledger& ledger, Key key);
   void write_initial_values(Key key, float* values) const;
 
   // These two return whether anything went.
-  bool erase_old(Ledger& ledger, std::size_t leaf, std::optional<std::int32_t> from_age = {});
+  bool erase_old(Ledger& ledger, std::size_t leaf, std::optional<Seniority> from = {});
   bool make_room(Ledger& ledger, std::size_t leaf);
   void erase_all_expired();
   [[noreturn]] void fail_full() const;

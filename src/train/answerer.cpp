@@ -12,7 +12,7 @@
 namespace shardwell::train {
 namespace {
 
-constexpr std::size_t kBatch = 256;
+constexpr std::size_t kRowsAtOnce = 256;
 
 /// Quoted if need be, and with an apostrophe before what a spreadsheet would take for a formula.
 std::string as_cell(std::string_view text) {
@@ -37,13 +37,13 @@ Answerer::Answerer(const StoredModel& model, double threshold)
 
 void Answerer::answer(const data::Row& row) {
   encoder_.append(row, batch_);
-  if (batch_.size == kBatch) flush();
+  if (batch_.size == kRowsAtOnce) flush();
 }
 
 void Answerer::refuse(std::string_view why) {
   score_batch();
   text_ += "error," + as_cell(why) + "\n";
-  if (++refusals_ % kBatch == 0) flush();
+  if (++refusals_ % kRowsAtOnce == 0) flush();
 }
 
 void Answerer::flush() {

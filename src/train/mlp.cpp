@@ -72,6 +72,7 @@ void Mlp::backward(Layers layers, const ConstMatrixView& inputs,
   }
 }
 
+// NOLINTNEXTLINE(*-unnecessary-value-param): a view that is written through.
 void Mlp::input_gradient(Layers layers, Eigen::Ref<Matrix> out) const {
   multiply_transposed_right(delta(0), weight_of(layers[0]).bottomRows(out.cols()), out);
 }

@@ -33,13 +33,15 @@ void answer_images(const fs::path& path, const data::Encoding& encoding, Answere
 }
 
 /// Returns what was wrong with the first bad row, if there was one.
-std::string answer_text(const data::TextSource& source, Answerer& answerer) {
+std::string answer_text(const data::TextSource& source, Answerer& answerer,
+                        data::OddityReport& oddities) {
   data::TextWindow window(source.file, source.first_row());
   const auto reader = source.reader(window);
   std::string first_fault;
   for (data::Row row;;) {
     try {
       while (reader->next(row)) answerer.answer(row);
+      oddities.add(source.file, reader->oddities());
       return first_fault;
     } catch (const data::BadRow& bad) {
       answerer.refuse(bad.describe());
@@ -54,6 +56,7 @@ std::string answer_text(const data::TextSource& source, Answerer& answerer) {
 void answer_files(std::span<const fs::path> paths, const data::CsvChoices& csv,
                   const data::Encoding& encoding, Answerer& answerer) {
   const auto say = [](std::string_view line) { fmt::print(stderr, "{}\n", line); };
+  data::OddityReport oddities;
   std::string first_fault;
   for (const fs::path& path : paths) {
     if (encoding.schema.format == data::Format::idx && data::holds_idx_files(path)) {
@@ -62,11 +65,12 @@ void answer_files(std::span<const fs::path> paths, const data::CsvChoices& csv,
     }
     const auto files = data::list_text_files({&path, 1});
     for (const auto& source : data::open_sources(files, encoding.schema, csv, false, say)) {
-      const std::string fault = answer_text(source, answerer);
+      const std::string fault = answer_text(source, answerer, oddities);
       if (first_fault.empty()) first_fault = fault;
     }
   }
   answerer.flush();
+  oddities.tell(say);
   if (const std::uint64_t count = answerer.refusals(); count > 0) {
     throw Error(ErrorCategory::input, fmt::format("{} row{} got an error line, the first at {}",
                                                   count, count == 1 ? "" : "s", first_fault));

@@ -55,10 +55,11 @@ struct RowPush {
   PushKind kind = PushKind::gradient;
   Address address;
   std::uint64_t rows = 0;
-  std::uint64_t share = 0;  ///< How many of them are for this ps. It may be none.
-  store::KeyRange keys;     ///< The least and the greatest key of those.
+  std::uint64_t share = 0;          ///< How many of them are for this ps. It may be none.
+  store::KeyRange keys;             ///< The least and the greatest key of those.
+  std::vector<store::Key> marks{};  ///< The last key of each `rows_per_mark` of those.
   static auto fields(auto& m) {
-    return std::tie(m.variable, m.kind, m.address, m.rows, m.share, m.keys);
+    return std::tie(m.variable, m.kind, m.address, m.rows, m.share, m.keys, m.marks);
   }
 };
 
@@ -266,6 +267,7 @@ struct Create {
   }
 };
 
+/// Answers a `Create` or a `Retune`.
 struct Created {
   VariableId variable = 0;
   Address address;

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "store/row_merger.h"
-#include "wire/messages.h"
+#include "wire/port.h"
 
 namespace shardwell::wire {
 
@@ -32,6 +32,15 @@ struct RowLayout {
 
 [[nodiscard]] inline store::Merge merge_for(PushKind kind) {
   return kind == PushKind::assign ? store::Merge::last : store::Merge::sum;
+}
+
+/// A worker marks its keys at this interval, so that a ps can cut all workers' rows into slices of
+/// a bounded size, however the keys bunch.
+[[nodiscard]] inline std::uint64_t rows_per_mark(const Context& job, std::uint64_t width) {
+  const std::uint64_t bytes =
+      std::clamp<std::uint64_t>(job.settings.row_budget() / 8 / job.roster.workers().size(), 4096,
+                                store::kPieceElements * sizeof(float));
+  return std::max<std::uint64_t>(1, bytes / RowLayout{1, width}.bytes());
 }
 
 /// The most rows that one message of a pull or a scan carries.

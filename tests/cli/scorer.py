@@ -28,6 +28,7 @@ def scaled(v, scale):
 
 def category_id(cell, column):
     text = "" if cell.lower() in MISSING else re.sub(r"^(\d+)[.,]0$", r"\1", cell)
+    text = text.lower() if text.lower() in ("true", "false") else text
     return xxhash.xxh3_64_intdigest(unicodedata.normalize("NFC", text).encode(), seed=column)
 
 
@@ -39,12 +40,11 @@ class Scorer:
         self.encoding = json.loads(self.metadata["encoding"])
 
     def csv(self, cells):
-        kinds = [column["kind"] for column in self.encoding["columns"]]
         numbers, fields = [], []
-        for kind, cell in zip(kinds, cells, strict=True):
-            if kind == "number":
-                numbers.append(None if cell.lower() in MISSING else float(cell))
-            elif kind == "category":
+        for column, cell in zip(self.encoding["columns"], cells, strict=True):
+            if column["kind"] == "number":
+                numbers.append(None if cell.lower() in MISSING else float(cell) - column["origin"])
+            elif column["kind"] == "category":
                 fields.append([(category_id(cell, len(fields)), 1)])
         return self.score(numbers, fields)
 

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import os
+import re
 
 import people
 import pytest
@@ -67,6 +68,10 @@ SAME = {
     "labels in any case": saved(
         [[*r[:5], [str.upper, str.title, str][i % 3](r[5])] for i, r in enumerate(ROWS)]
     ),
+    "R's row numbers": saved(
+        [[i + 1, *row] for i, row in enumerate(ROWS)], delimiter=" ", quoting=csv.QUOTE_ALL
+    ),
+    "NumPy's header": edited(lambda data: b"# " + data),
     "parts": in_parts,
     "joined with cat": joined,
 }
@@ -86,7 +91,8 @@ def test_it_prints_what_it_decided(train, tmp_path):
     log = train(tmp_path / "data.csv", *JOB).log
     assert 'CSV, UTF-8, separator ";", decimal commas, quoted fields, a header' in log
     assert 'numbers: "income", "age", "score"\n  categories: "user_id", "city"' in log
-    assert 'label: "churned"\n  missing values: ""' in log
+    assert 'label: "churned"\n  the last column was taken for the label' in log
+    assert 'missing values: ""' in log
     assert '"yes" is positive' in log
 
 
@@ -142,6 +148,9 @@ PLAIN = "x,kind,y\n" + "".join(f"{i}.5,k{i % 3},{'ab'[i % 2]}\n" for i in range(
         ("1 1:1\n0 2:1\n1 3:1 4:x\n", ' line 3, column 3: "4:x" is not index:value'),
         ("a," * 70_000 + "b\n", " line 1: more than the 65536 columns allowed"),
         (PLAIN + "x" * (20 << 20), " line 32: it is longer than the 16 MiB allowed"),
+        ("1,2 1:1\n0 2:1\n", ' line 1, column 1: "1,2" is several labels'),
+        ("x,kind,y\n", ": it has one line only"),
+        ("k0,,\n" + "k1,1,a\nk0,2,b\n" * 9, " line 1, column 3: the label is missing"),
         ("\n\n", ": the file holds no data"),
         ("PAR1\x15\x04", ": its format is Parquet"),
         ('{"x": 1}\n', ": its format is JSON"),
@@ -168,6 +177,39 @@ def test_so_does_one_in_the_validation_data(tmp_path, text, expected):
     (tmp_path / "held.csv").write_text(text)
     command = [SHARDWELL, "train", "--data", "data.csv", "--validation", "held.csv"]
     assert f"held.csv {expected}" in fail(2, *command, cwd=tmp_path, ranks=3)
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("0,1,2\n" + "1,0,0\n0,1,2\n2,2,1\n" * 20, 61),  # The first line is like any other.
+        ("0,1,2\n" + "0.5,0.1,0\n0.2,0.3,1\n" * 20, 40),
+        ("land,2019,2020\nUS,1.5,2.5\nDE,3.5,4.5\nUS,5.5,6.5\n", 3),
+        ("color,shape,kind\nred,box,cat\nblue,ball,dog\nred,ball,cat\nblue,box,dog\n", 4),
+        ('text\ta\ty\n"I said\t1\t0\nfoo\t2\t1\n32"\t4\t1\nfoo\t5\t0\n', 4),
+        ("x,y\n" + "1,1234567890123456780\n2,1234567890123456781\n" * 3, 6),
+    ],
+    ids=["numbers", "pandas", "years", "words", "stray quotes", "long labels"],
+)
+def test_every_row_is_a_row_and_nothing_else_is(train, tmp_path, text, rows):
+    (tmp_path / "data.csv").write_text(text)
+    assert train(tmp_path / "data.csv", *JOB).summary["train_rows"] == rows
+
+
+def test_lines_that_are_not_one_row_each_are_counted(train, tmp_path):
+    (tmp_path / "data.csv").write_text(PLAIN + ',,\nx,kind,y\n1,"k,a\n2,k",b\n')
+    log = train(tmp_path / "data.csv", *JOB).log
+    for line, words in enumerate(["no values", "repeats of the header", "span lines"], start=32):
+        assert re.search(f"{words}.*: 1, the first at .*data.csv line {line}", log)
+    assert train(tmp_path / "data.csv", *JOB, "--quotes", "no").summary["train_rows"] == 32
+
+
+def test_numbers_far_from_zero_keep_their_differences(train, tmp_path):
+    rows = [[1_700_000_000_000 + i, int(i >= 2000)] for i in range(4000)]
+    result = train(people.write(tmp_path / "data.csv", rows, ["when", "y"]), "--model", "linear")
+    assert result.history["auc"][-1] > 0.99
+    expected = Scorer(result.model).csv(list(map(str, rows[1900])))[1]
+    assert float(result.predict(tmp_path / "data.csv")[1900][1]) == pytest.approx(expected, 1e-4)
 
 
 def test_bad_rows_are_skipped_only_on_request_and_are_counted(train, tmp_path):

@@ -6,3 +6,7 @@ def test_many_fast_workers_cannot_fill_a_ps():
     for workers in 2, 12:
         mebibytes = int(succeed(SCENARIOS, "flood", ranks=workers + 1).stdout) / 1024
         assert 48 <= mebibytes < 48 + 16
+
+
+def test_nor_can_rows_whose_keys_bunch():
+    assert 78 <= int(succeed(SCENARIOS, "bunch", ranks=2).stdout) / 1024 < 78 + 16

@@ -49,6 +49,24 @@ def test_the_label_a_header_and_the_separator_make_no_difference(model):
     assert answers(model, "\n".join(lines)) == answers(model, ROW) * 5
 
 
+def test_rows_after_a_refused_header_are_not_guessed_at(model):
+    lines = ["user_id,town,income,age,score", ROW, "user_id,city,income,age,score", ROW]
+    first, second, third = answers(model, "\n".join(lines))
+    assert 'no column ""city""' in first
+    assert "header on line 1 was refused" in second
+    assert [third] == answers(model, ROW)
+
+
+def test_sparse_rows_and_lone_columns_each_get_their_line(train, customers, tmp_path):
+    (tmp_path / "new.csv").write_text(f",Oslo,,,\n{ROW}\n{ROW}\n")
+    assert len(train(customers, "--epochs", 1).predict(tmp_path / "new.csv")) == 3
+
+    lone = train(people.write(tmp_path / "x.csv", [[i, i % 2] for i in range(9)], ["x", "y"]))
+    (tmp_path / "new.csv").write_text('x\n0.5\n""\n0,5\n')
+    result = run(SHARDWELL, "predict", "--model", lone.model, "--data", tmp_path / "new.csv")
+    assert [line[:5] == "error" for line in result.stdout.splitlines()[1:]] == [False, False, True]
+
+
 def test_a_line_over_the_limit_is_refused_and_the_next_answered(model):
     refusal, answer = answers(model, "x" * (17 << 20) + "\n" + ROW)
     assert "longer than the 16 MiB" in refusal

@@ -42,16 +42,29 @@ long peak_kibibytes() {
   return kibibytes;
 }
 
-/// Workers push and pull 16 MiB as fast as they can. The ps prints how its peak memory grew.
-int flood() {
+/// Runs `body` on the workers. The ps prints how its peak memory grew.
+int watch_ps(void (*body)(sw::Worker&)) {
   sw::Job job({.mode = sw::Mode::async,
                .transport = sw::Transport::two_sided,
                .buffer_bytes = std::size_t{4} << 20U});
   const long before = peak_kibibytes();
-  if (job.is_worker()) train(job.worker(), 8, 1, std::size_t{4} << 20U);
+  if (job.is_worker()) body(job.worker());
   job.finish();
   if (!job.is_worker()) std::puts(std::to_string(peak_kibibytes() - before).c_str());
   return 0;
+}
+
+/// One worker assigns 80 MB of rows whose keys lie together, as a scan gives them, and two others.
+void assign_bunched_rows(sw::Worker& worker) {
+  constexpr std::size_t kWidth = 2048;
+  std::vector<std::uint64_t> ids{0, 1};
+  for (std::uint64_t id = 2; ids.size() < 10'000; ++id) {
+    if (sw::row_key(id) >> 56U == 0) ids.push_back(id);
+  }
+  const sw::Table table = worker.table("t", kWidth, {.init = sw::Constant{}});
+  sw::Step step = worker.step(1);
+  step.assign(table, ids, std::vector<float>(ids.size() * kWidth, 1));
+  step.commit();
 }
 
 }  // namespace
@@ -78,7 +91,10 @@ int main(int argc, char** argv) try {
        }},
   };
   const std::string name = argc > 1 ? argv[1] : "";
-  return name == "flood" ? flood() : sw::run({}, bodies.at(name));
+  if (name == "flood")
+    return watch_ps([](sw::Worker& worker) { train(worker, 8, 1, std::size_t{4} << 20U); });
+  if (name == "bunch") return watch_ps(assign_bunched_rows);
+  return sw::run({}, bodies.at(name));
 } catch (const std::exception& error) {
   std::puts(error.what());
   return 99;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "store/keys.h"
 #include "tests/support/optimizers.h"
 
 namespace shardwell::test {
@@ -82,7 +83,11 @@ Scenario::Scenario(std::uint64_t seed) {
   ledger = store::tensor_spec(kLedger, {random_size(random)}, {});
   table = random_table(random);
   ids.resize(random.one_in(3) ? random.between(1, 4) : random.between(1, 300));
-  for (std::uint64_t& id : ids) id = random.one_in(2) ? random.bits() : random.below(50);
+  const bool bunched = random.one_in(4);  // As rows from a scan are.
+  for (std::uint64_t& id : ids) {
+    id = random.one_in(2) ? random.bits() : random.below(50);
+    if (bunched && !random.one_in(50)) id = store::id_of(id >> 40U);
+  }
 
   const std::uint64_t phases = random.between(1, kMostPhases);
   programs.resize(workers);

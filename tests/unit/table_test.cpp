@@ -158,6 +158,29 @@ TEST(TableShard, AtItsLimitItSaysSoOrEvictsTheLongestUnused) {
   EXPECT_EQ(counts.shard.count_rows(), 100U);
 }
 
+TEST(TableShard, ALoadInKeyOrderThatOverflowsLeavesRoomInEveryRange) {
+  Bench table(4, {.init = Constant{}, .optimizer = Sgd{.lr = 1}, .evict_when_full = true},
+              4U << 20U);
+  const std::vector<Key> keys = Bench::keys_of(0, 400'000);
+  for (std::size_t first = 0; first < keys.size(); first += 1000) {
+    table.shard.update(
+        {std::span(keys).subspan(first, 1000), std::vector(1000, 1U), std::vector(4000, 1.0F)},
+        {kernels::AssignRule{}}, table.crew);
+    table.shard.end_step();
+  }
+  table.step(1'000'000, 20'000);
+  EXPECT_THAT(table.rows(1'000'000, 20'000), ::testing::Each(-1));
+  EXPECT_LE(table.shard.bytes(), 4U << 20U);
+}
+
+TEST(TableShard, OneNewRowEvictsFewOthersEvenIfAllAreOfOneAge) {
+  Bench table(64, {.optimizer = Sgd{}, .evict_when_full = true},
+              2 * KeyIndex::kLeafBytes + 256'000);
+  table.step(0, 1000);
+  table.step(1000, 1);
+  EXPECT_THAT(table.shard.count_rows(), ::testing::AllOf(::testing::Gt(900), ::testing::Le(1000)));
+}
+
 TEST(FreeMemory, IsTheLeastThatTheHostAndEachEnclosingCgroupHaveLeft) {
   std::map<std::string, std::string> files{
       {"/proc/meminfo", "MemTotal: 9 kB\nMemAvailable: 8 kB\n"}};

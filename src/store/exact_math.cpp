@@ -23,19 +23,4 @@ double cos_pi(double x) {
   return angle * series;
 }
 
-// log(m * 2^e) = e log 2 + 2 atanh((m - 1) / (m + 1)), with m near 1.
-double logarithm(double x) {
-  int exponent = 0;
-  double mantissa = std::frexp(x, &exponent);
-  if (mantissa < std::numbers::sqrt2 / 2) {
-    mantissa *= 2;
-    --exponent;
-  }
-  const double ratio = (mantissa - 1) / (mantissa + 1);
-  double series = 0;
-#pragma GCC unroll 16
-  for (int n = 19; n >= 1; n -= 2) series = series * (ratio * ratio) + 1.0 / n;
-  return exponent * std::numbers::ln2 + 2 * ratio * series;
-}
-
 }  // namespace shardwell::store

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-// The C library picks its pow, cos and log by CPU, and their last bits differ. These use only
+// The C library picks its pow and cos by CPU, and their last bits differ. These use only
 // correctly rounded operations, so every ps of a mixed cluster computes the same value.
 
 namespace shardwell::store {
@@ -11,8 +11,5 @@ namespace shardwell::store {
 
 /// cos(pi * x) for x in [0, 1].
 [[nodiscard]] double cos_pi(double x);
-
-/// The natural logarithm of a positive number.
-[[nodiscard]] double logarithm(double x);
 
 }  // namespace shardwell::store

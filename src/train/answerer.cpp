@@ -33,6 +33,16 @@ Answerer::Answerer(const StoredModel& model, double threshold)
   const data::Target& target = model.facts().encoding.target;
   for (const std::string& name : target.classes) labels_.push_back(as_cell(name));
   text_ = target.task == data::Task::regression ? "value\n" : "label,probability\n";
+
+  // oneDNN writes its code at the first product of each shape, which the first line must not wait
+  // for.
+  data::Row blank;
+  blank.numbers.resize(model.facts().encoding.scales.size());
+  blank.ids.resize(model.facts().encoding.schema.count(data::Kind::category));
+  const std::string header = text_;
+  encoder_.append(blank, batch_);
+  score_batch();
+  text_ = header;
 }
 
 void Answerer::answer(const data::Row& row) {

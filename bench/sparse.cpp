@@ -70,8 +70,10 @@ class SparseJob {
   static constexpr Adagrad kOptimizer{.lr = 0.05};
 
   void train(std::size_t first) {
+    std::array<std::size_t, kBatch> samples{};
+    for (std::size_t i = 0; i < kBatch; ++i) samples.at(i) = order_.at(first + i);
     for (std::size_t i = 0; i < kBatch; ++i) {
-      const std::size_t sample = order_.at(first + i);
+      const std::size_t sample = samples.at(i);
       std::copy_n(&all_ids_[sample * kFields], kFields, &ids_[i * kFields]);
       targets_(static_cast<Eigen::Index>(i)) = labels_[sample];
     }

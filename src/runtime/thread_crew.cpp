@@ -50,13 +50,18 @@ void ThreadCrew::run(std::size_t count, const Task& task) {
     if (Clock::now() - start > 10 * kLinger)
       std::this_thread::yield();  // A helper has lost its core.
   }
+  if (has_failed_.exchange(false)) std::rethrow_exception(failure_);
 }
 
 bool ThreadCrew::work() {
   bool worked = false;
   for (std::size_t left = unclaimed_; left > 0;) {
     if (!unclaimed_.compare_exchange_weak(left, left - 1)) continue;
-    (*task_)(--left);
+    try {
+      (*task_)(--left);
+    } catch (...) {
+      if (!has_failed_.exchange(true)) failure_ = std::current_exception();
+    }
     --unfinished_;
     worked = true;
   }

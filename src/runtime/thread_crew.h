@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <deque>
+#include <exception>
 #include <span>
 #include <thread>
 
@@ -42,6 +43,8 @@ class ThreadCrew final : public store::Crew {
   const Task* task_ = nullptr;  // Holds still while a claimed task is unfinished.
   std::atomic<std::size_t> unclaimed_ = 0;
   std::atomic<std::size_t> unfinished_ = 0;
+  std::atomic<bool> has_failed_ = false;
+  std::exception_ptr failure_;
   std::atomic<bool> stops_ = false;
 };
 

@@ -108,8 +108,8 @@ void RowSweeper::finish(const Slice& slice) {
       bytes_in_ += wire::RowLayout{slice.parts[i].keys.size(), input.width}.bytes();
     }
     if (chosen_.empty()) continue;
-    if (kind == assign) std::ranges::reverse(chosen_);  // The lowest worker has the last word.
-    sweep.use(slice.input, kind, merger_.merge(chosen_, input.width, wire::merge_for(kind)));
+    if (kind == assign) std::ranges::reverse(chosen_);
+    sweep.use(slice.input, kind, chosen_);
   }
   bytes_open_ -= slice.bytes;
   --slice.running->open;

@@ -28,15 +28,18 @@ struct RowInput {
 
 /// One visit to every row that was pushed to some tables.
 struct RowSweep {
-  using Use = std::function<void(std::size_t input, wire::PushKind kind, const store::Rows& rows)>;
+  using Use = std::function<void(std::size_t input, wire::PushKind kind,
+                                 std::span<const store::Rows> lists)>;
 
   std::vector<RowInput> inputs;  ///< None is without parts.
-  Use use;  ///< Gets each key once per kind of push: gradients, then assignments, then additions.
+  /// Gets the workers' rows for a range of keys, once per kind of push: gradients, assignments,
+  /// then additions. They are in worker order, but assignments in reverse, so that the lowest wins.
+  Use use;
   std::function<void()> done;
 };
 
-/// Merges the workers' rows in a fixed amount of memory, one slice of the key range at a time.
-/// What lies in a mapped window is read in place, and the rest is fetched.
+/// Brings the workers' rows together in a fixed amount of memory, one slice of the key range at a
+/// time. What lies in a mapped window is read in place, and the rest is fetched.
 class RowSweeper {
  public:
   explicit RowSweeper(const wire::Context& context) : context_(context) {}
@@ -90,7 +93,6 @@ class RowSweeper {
   std::uint64_t bytes_open_ = 0;
   std::uint64_t bytes_in_ = 0;
   std::vector<store::Rows> chosen_;
-  store::RowMerger merger_;
 };
 
 }  // namespace shardwell::server

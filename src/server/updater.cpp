@@ -176,9 +176,10 @@ void Updater::measure(Update& update) {
   for (const RowInput& input : update.row_inputs) {
     update.measured.shards.push_back({input.variable, std::vector<double>(store::kNormBins)});
   }
-  const auto measure_rows = [&update](std::size_t input, wire::PushKind kind, const auto& rows) {
+  const auto measure_rows = [this, &update](std::size_t input, wire::PushKind kind, auto lists) {
     if (kind != wire::PushKind::gradient) return;
-    store::add_squared_norms(rows, update.row_inputs[input].width,
+    const std::size_t width = update.row_inputs[input].width;
+    store::add_squared_norms(merger_.merge(lists, width, store::Merge::sum), width,
                              update.measured.shards[update.changes.size() + input].squares);
   };
   sweep(update, measure_piece, measure_rows, &Updater::report_norms);
@@ -191,11 +192,11 @@ void Updater::apply(Update& update, float scale) {
     update.changes[input].shard->update(piece, sources, update.changes[input].change,
                                         context_.crew);
   };
-  const auto update_rows = [this, &update](std::size_t input, wire::PushKind kind,
-                                           const auto& rows) {
+  const auto update_rows = [this, &update](std::size_t input, wire::PushKind kind, auto lists) {
     const bool is_gradient = kind == wire::PushKind::gradient;
     store::TableShard& shard = variables_[update.row_inputs[input].variable].table();
-    shard.update(rows, is_gradient ? update.row_changes[input] : plain_change(kind), context_.crew);
+    shard.update(lists, is_gradient ? update.row_changes[input] : plain_change(kind),
+                 context_.crew);
   };
   sweep(update, update_piece, update_rows, &Updater::finish);
 }

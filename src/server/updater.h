@@ -68,6 +68,7 @@ class Updater {
   Sweeper& sweeper_;
   RowSweeper& row_sweeper_;
   std::vector<std::optional<Committed>> commits_;  // By worker; each has one at most.
+  store::RowMerger merger_;
   std::deque<wire::Order> orders_;
   std::map<std::uint64_t, Update> open_;  // By step.
 };

@@ -1,5 +1,5 @@
 shardwell_room(store
   SOURCES blocks.cpp dense_shard.cpp exact_math.cpp initial_values.cpp key_index.cpp keys.cpp
-    optimizers.cpp pages.cpp row_merger.cpp spec.cpp table_shard.cpp
+    optimizers.cpp pages.cpp row_merger.cpp spec.cpp table_retention.cpp table_shard.cpp
   USES kernels
   LIBRARIES shardwell_xxhash)

@@ -17,7 +17,8 @@ class Crew {
   Crew& operator=(Crew&&) = delete;
   virtual ~Crew() = default;
 
-  /// Calls `task`, which must not throw, for each index below `count`. Returns when all have ended.
+  /// Calls `task` for each index below `count`. Returns, or throws what one threw, when none is
+  /// running.
   virtual void run(std::size_t count, const Task& task) {
     for (std::size_t index = 0; index < count; ++index) task(index);
   }

@@ -1,6 +1,7 @@
 #include "store/key_index.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 namespace shardwell::store {
@@ -16,21 +17,35 @@ KeyRange KeyIndex::range_of(std::size_t leaf) const {
   return {leaves_[leaf].first, leaf + 1 < leaves() ? leaves_[leaf + 1].first - 1 : KeyRange{}.last};
 }
 
-void KeyIndex::find_all(std::span<const Key> keys, std::vector<Slot*>& found) const {
-  constexpr std::size_t kAhead = 24;
-  found.resize(keys.size());
+void KeyIndex::find_all(std::span<const Key> keys, Slot** found) const {
+  constexpr std::size_t kAhead = 32;
   for (std::size_t i = 0; i < keys.size();) {
     const std::size_t leaf = leaf_of(keys[i]);
     const Key last = range_of(leaf).last;
     Slot* const slots = slots_of(leaf).data();
     for (; i < keys.size() && keys[i] <= last; ++i) found[i] = slots;
   }
-  for (std::size_t i = 0; i < keys.size() + kAhead; ++i) {
-    if (i < keys.size()) {
-      __builtin_prefetch(found[i] + keys[i] % kLeafSlots);
-      __builtin_prefetch(found[i] + (keys[i] + 3) % kLeafSlots);
+
+  // The first line is searched without a branch. What is not in it waits for the next to arrive.
+  std::array<std::size_t, 256> unsettled;  // NOLINT(*-member-init): written before it is read.
+  std::size_t count = 0;
+  for (std::size_t i = 0; i < std::min(kAhead, keys.size()); ++i)
+    __builtin_prefetch(found[i] + home_of(keys[i]));
+  for (std::size_t i = 0; i < keys.size(); ++i) {
+    if (i + kAhead < keys.size()) __builtin_prefetch(found[i + kAhead] + home_of(keys[i + kAhead]));
+    const Key key = keys[i];
+    Slot* const line = found[i] + home_of(key);
+    const auto is = [&](std::size_t k) { return static_cast<std::size_t>(line[k].key == key); };
+    const std::size_t hits = is(0) + is(1) + is(2) + is(3);
+    const auto settled = static_cast<std::size_t>(hits == 1);  // Free slots all have the key 0.
+    __builtin_prefetch(line + (1 - settled) * kLineSlots);
+    found[i] += settled * (home_of(key) + is(1) + 2 * is(2) + 3 * is(3));
+    unsettled[count] = i;
+    count += 1 - settled;
+    if (count < unsettled.size() && i + 1 < keys.size()) continue;
+    for (const std::size_t j : std::span(unsettled).first(std::exchange(count, 0))) {
+      found[j] = &probe({found[j], kLeafSlots}, keys[j]);
     }
-    if (i >= kAhead) found[i - kAhead] = &probe({found[i - kAhead], kLeafSlots}, keys[i - kAhead]);
   }
 }
 
@@ -46,7 +61,7 @@ void KeyIndex::erase(Slot& slot) {
   const std::span<Slot> slots = slots_of(leaf);
   auto gap = static_cast<std::size_t>(&slot - slots.data());
   for (std::size_t at = (gap + 1) % kLeafSlots; slots[at].value != 0; at = (at + 1) % kLeafSlots) {
-    if ((at - slots[at].key) % kLeafSlots >= (at - gap) % kLeafSlots) {
+    if ((at - home_of(slots[at].key)) % kLeafSlots >= (at - gap) % kLeafSlots) {
       slots[std::exchange(gap, at)] = slots[at];
     }
   }

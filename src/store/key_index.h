@@ -49,7 +49,7 @@ class KeyIndex {
   [[nodiscard]] Slot& find(std::size_t leaf, Key key) const { return probe(slots_of(leaf), key); }
 
   /// Finds the slots of ascending keys, overlapping their cache misses.
-  void find_all(std::span<const Key> keys, std::vector<Slot*>& found) const;
+  void find_all(std::span<const Key> keys, Slot** found) const;
 
   /// Adds a new key to its leaf, which is not full.
   void insert(std::size_t leaf, const Slot& slot);
@@ -80,8 +80,12 @@ class KeyIndex {
     std::uint32_t size = 0;
   };
 
+  /// A search starts at the start of a cache line, and so mostly ends within it.
+  static constexpr std::size_t kLineSlots = 64 / sizeof(Slot);
+  [[nodiscard]] static std::size_t home_of(Key key) { return key * kLineSlots % kLeafSlots; }
+
   [[nodiscard]] static Slot& probe(std::span<Slot> leaf, Key key) {
-    std::size_t at = key % kLeafSlots;
+    std::size_t at = home_of(key);
     while (leaf[at].key != key && leaf[at].value != 0) at = (at + 1) % kLeafSlots;
     return leaf[at];
   }

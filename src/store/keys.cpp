@@ -50,7 +50,7 @@ void KeyGroups::scatter(std::span<const Key> list) {
     most = std::max(most, key);
   }
   const auto spread = static_cast<int>(std::bit_width(most - least));
-  const int shift = std::max(0, spread - static_cast<int>(std::bit_width(list.size())) - 1);
+  const int shift = std::max(0, spread - static_cast<int>(std::bit_width(list.size())));
 
   buckets_.assign(((most - least) >> shift) + 2, 0);
   for (const Key key : list) ++buckets_[((key - least) >> shift) + 1];

@@ -4,6 +4,14 @@
 #include <limits>
 
 namespace shardwell::store {
+namespace {
+
+std::uint32_t saturated(std::uint64_t count) {
+  return static_cast<std::uint32_t>(
+      std::min<std::uint64_t>(count, std::numeric_limits<std::uint32_t>::max()));
+}
+
+}  // namespace
 
 void merge_groups(const KeyGroups& groups, std::span<const kernels::Source> sources,
                   std::size_t width, Merge merge, float* out) {
@@ -15,6 +23,7 @@ void merge_groups(const KeyGroups& groups, std::span<const kernels::Source> sour
 
 Rows RowMerger::merge(std::span<const Rows> lists, std::size_t width, Merge merge) {
   if (lists.size() == 1 && lists.front().weight == 1) return lists.front();
+  if (lists.size() == 2 && merge == Merge::sum) return sum_two(lists[0], lists[1], width);
   keys_.clear();
   for (const Rows& list : lists) keys_.insert(keys_.end(), list.keys.begin(), list.keys.end());
   entries_.resize(keys_.size());
@@ -33,8 +42,7 @@ Rows RowMerger::merge(std::span<const Rows> lists, std::size_t width, Merge merg
     const Entry& entry = entries_[groups_.places()[i]];
     sources_[i] = entry.source;
     total += entry.sightings;
-    sightings_[group] = static_cast<std::uint32_t>(
-        std::min<std::uint64_t>(total, std::numeric_limits<std::uint32_t>::max()));
+    sightings_[group] = saturated(total);
     const bool ends = i + 1 == groups_.starts()[group + 1];
     group += ends ? 1 : 0;
     total *= ends ? 0 : 1;
@@ -42,6 +50,40 @@ Rows RowMerger::merge(std::span<const Rows> lists, std::size_t width, Merge merg
   values_.grow(count * width * sizeof(float));
   merge_groups(groups_, sources_, width, merge, values_.as<float>().data());
   return {groups_.keys(), sightings_, values_.as<float>().first(count * width)};
+}
+
+// Two lists need no sort. Which comes next cannot be predicted, so the loop has no branch on it.
+Rows RowMerger::sum_two(const Rows& a, const Rows& b, std::size_t width) {
+  const std::size_t total = a.keys.size() + b.keys.size();
+  keys_.resize(total);
+  sightings_.resize(total);
+  starts_.resize(total + 1);
+  sources_.resize(total + 1);
+  std::size_t count = 0;
+  std::uint32_t place = 0;
+  for (std::size_t i = 0, j = 0; i + j < total; ++count) {
+    const bool has_a = i < a.keys.size();
+    const bool has_b = j < b.keys.size();
+    const Key key_a = has_a ? a.keys[i] : KeyRange{}.last;
+    const Key key_b = has_b ? b.keys[j] : KeyRange{}.last;
+    const auto takes_a = static_cast<std::uint32_t>(has_a && key_a <= key_b);
+    const auto takes_b = static_cast<std::uint32_t>(has_b && key_b <= key_a);
+    keys_[count] = std::min(key_a, key_b);
+    sightings_[count] = saturated(std::uint64_t{has_a ? a.sightings[i] : 0} * takes_a +
+                                  std::uint64_t{has_b ? b.sightings[j] : 0} * takes_b);
+    starts_[count] = place;
+    sources_[place] = {a.values.data() + i * width, a.weight};
+    sources_[place + takes_a] = {b.values.data() + j * width, b.weight};
+    place += takes_a + takes_b;
+    i += takes_a;
+    j += takes_b;
+  }
+  starts_[count] = place;
+  values_.grow(count * width * sizeof(float));
+  kernels::sum_rows({sources_.data(), total}, {starts_.data(), count + 1}, width,
+                    values_.as<float>().data());
+  return {
+      {keys_.data(), count}, {sightings_.data(), count}, values_.as<float>().first(count * width)};
 }
 
 }  // namespace shardwell::store

@@ -44,7 +44,10 @@ class RowMerger {
     std::uint32_t sightings = 0;
   };
 
+  [[nodiscard]] Rows sum_two(const Rows& a, const Rows& b, std::size_t width);
+
   std::vector<Key> keys_;
+  std::vector<std::uint32_t> starts_;
   std::vector<Entry> entries_;
   KeyGroups groups_;
   std::vector<kernels::Source> sources_;

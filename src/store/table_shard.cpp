@@ -1,14 +1,30 @@
 #include "store/table_shard.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
+#include <array>
 
-#include "shardwell/error.h"
 #include "store/initial_values.h"
 #include "store/optimizers.h"
 
 namespace shardwell::store {
+namespace {
+
+constexpr std::size_t kRowsPerTask = 512;
+
+/// Memory that a thread keeps from task to task.
+struct Scratch {
+  std::vector<Rows> parts;
+  RowMerger merger;
+  std::vector<KeyIndex::Slot*> found;
+  std::vector<kernels::RowUpdate> updates;
+};
+
+Scratch& scratch() {
+  thread_local Scratch own;
+  return own;
+}
+
+}  // namespace
 
 TableShard::TableShard(const VariableSpec& spec, std::uint64_t seed, MemoryBudget& budget)
     : name_(spec.name),
@@ -28,187 +44,99 @@ void TableShard::retune(const Tuning& tuning) {
   first_state_ = first_row_state(tuning, width_);
 }
 
-void TableShard::read(std::span<const Key> keys, bool as_new, float* values) {
-  rows_.index.find_all(keys, found_);
-  sources_.resize(keys.size());
-  for (std::size_t i = 0; i < keys.size(); ++i) {
-    float* const row = values + i * width_;
-    if (is_live(*found_[i])) {
-      sources_[i] = pool_.at(found_[i]->value);
-      continue;
+void TableShard::read(std::span<const Key> keys, bool as_new, float* values, Crew& crew) const {
+  const auto read_some = [&](std::size_t task) {
+    const std::size_t first = task * kRowsPerTask;
+    const std::size_t count = std::min(kRowsPerTask, keys.size() - first);
+    std::array<Slot*, kRowsPerTask> found;           // NOLINT(*-member-init): written next.
+    std::array<const float*, kRowsPerTask> sources;  // NOLINT(*-member-init)
+    rows_.index.find_all(keys.subspan(first, count), found.data());
+    for (std::size_t i = 0; i < count; ++i) {
+      float* const row = values + (first + i) * width_;
+      const bool exists = is_live(*found[i]);
+      sources[i] = exists ? pool_.at(found[i]->value) : row;
+      if (exists) continue;
+      if (as_new && retention_.admit_after <= 1) {
+        write_initial_values(keys[first + i], row);
+      } else {
+        std::fill_n(row, width_, 0.0F);
+      }
     }
-    sources_[i] = row;
-    if (as_new && retention_.admit_after <= 1) {
-      write_initial_values(keys[i], row);
-    } else {
-      std::fill_n(row, width_, 0.0F);
-    }
-  }
-  kernels::gather_rows(sources_, width_, values);
-}
-
-void TableShard::update(const Rows& rows, const Change& change, Crew& crew) {
-  // Rows that exist are marked first, so that making room for new ones does not evict them.
-  const auto step = static_cast<std::uint32_t>(now_ + 1);
-  rows_.index.find_all(rows.keys, found_);
-  numbers_.resize(rows.keys.size());
-  for (std::size_t i = 0; i < numbers_.size(); ++i) {
-    Slot& slot = *found_[i];
-    numbers_[i] = is_live(slot) ? slot.value : 0;
-    if (numbers_[i] != 0) slot.step = step;
-  }
-  const bool assigns = std::holds_alternative<kernels::AssignRule>(change.rule);
-  for (std::size_t i = 0; i < numbers_.size(); ++i) {
-    if (numbers_[i] == 0 && (assigns || admit(rows.keys[i], rows.sightings[i], step))) {
-      numbers_[i] = make_row(rows.keys[i], step);
-    }
-  }
-
-  updates_.resize(numbers_.size());
-  std::size_t count = 0;
-  for (std::size_t i = 0; i < numbers_.size(); ++i) {
-    if (numbers_[i] != 0) updates_[count++] = {pool_.at(numbers_[i]), &rows.values[i * width_]};
-  }
-  const std::size_t per_task = divide_up(8192, std::max<std::size_t>(width_, 16));
-  const auto apply = [&](std::size_t task) {
-    const std::size_t first = task * per_task;
-    kernels::apply_rows(change.rule, rowwise_, change.scale, change.limit,
-                        std::span(updates_).subspan(first, std::min(per_task, count - first)),
-                        width_);
+    kernels::gather_rows({sources.data(), count}, width_, values + first * width_);
   };
-  crew.run(divide_up(count, per_task), std::cref(apply));
+  crew.run(divide_up(keys.size(), kRowsPerTask), std::cref(read_some));
 }
 
-bool TableShard::admit(Key key, std::uint32_t sightings, std::uint32_t step) {
-  if (retention_.admit_after <= 1) return true;
-  Slot& slot = candidates_.index.find(candidates_.index.leaf_of(key), key);
-  const std::uint64_t total = std::uint64_t{sightings} + (is_live(slot) ? slot.value : 0);
-  if (total >= retention_.admit_after) {
-    if (slot.value != 0) candidates_.index.erase(slot);
-    return true;
-  }
-  const Slot counted{key, static_cast<std::uint32_t>(total), step};
-  if (slot.value != 0) {
-    slot = counted;
-  } else {
-    insert(candidates_, counted);
-  }
-  return false;
-}
+// Each task takes a range of keys from merge to update while it is in the cache. Only the making
+// of rows, which changes the index, is left to one thread.
+void TableShard::update(std::span<const Rows> lists, const Change& change, Crew& crew) {
+  const std::span<const Key> longest =
+      std::ranges::max(lists, {}, [](const Rows& list) { return list.keys.size(); }).keys;
+  const std::size_t tasks = divide_up(longest.size(), kRowsPerTask);
+  if (missing_.size() < tasks) missing_.resize(tasks);
+  const auto update_some = [&](std::size_t task) {
+    KeyRange keys;
+    if (task > 0) keys.first = longest[task * kRowsPerTask];
+    if (task + 1 < tasks) keys.last = longest[(task + 1) * kRowsPerTask] - 1;
+    update_existing(lists, keys, change, missing_[task]);
+  };
+  crew.run(tasks, std::cref(update_some));
 
-std::uint32_t TableShard::make_row(Key key, std::uint32_t step) {
-  Slot& slot = rows_.index.find(rows_.index.leaf_of(key), key);
-  std::uint32_t number = slot.value;  // A row that has expired, and is not cleared out yet.
-  if (number != 0) {
-    slot.step = step;
-  } else {
-    number = take_row();
-    insert(rows_, {key, number, step});
-  }
-  write_initial_values(key, pool_.at(number));
-  std::ranges::copy(first_state_, pool_.at(number) + width_);
-  return number;
-}
-
-std::uint32_t TableShard::take_row() {
-  if (!pool_.has_spare() && pool_.can_grow() && budget_.allows(pool_.row_bytes())) {
-    budget_.used += pool_.row_bytes();
-    return pool_.take();
-  }
-  for (std::size_t tried = 0; !pool_.has_spare(); ++tried) {
-    if (tried == rows_.index.leaves()) fail_full();
-    make_room(rows_, rows_.take_turn());
-  }
-  return pool_.take();
-}
-
-void TableShard::insert(Ledger& ledger, const Slot& slot) {
-  KeyIndex& index = ledger.index;
-  if (index.is_full(index.leaf_of(slot.key))) {
-    // Counts that may be evicted must not crowd out the rows that they are kept for.
-    const bool has_its_share =
-        &ledger == &candidates_ && retention_.evict_when_full && index.bytes() >= budget_.limit / 4;
-    if (!has_its_share && budget_.allows(KeyIndex::kLeafBytes)) {
-      budget_.used += KeyIndex::kLeafBytes;
-      index.split(index.leaf_of(slot.key), slot.key);
-    } else {
-      make_room_in_index(ledger, slot.key);
+  const bool assigns = std::holds_alternative<kernels::AssignRule>(change.rule);
+  bool has_made_rows = false;
+  for (Missing& missing : std::span(missing_).first(tasks)) {
+    for (auto& [key, sightings, number] : missing.entries) {
+      if (assigns || admit(key, sightings)) number = make_row(key);
+      has_made_rows = has_made_rows || number != 0;
     }
   }
-  index.insert(index.leaf_of(slot.key), slot);
+  const auto start_some = [&](std::size_t task) { update_new(missing_[task], change); };
+  if (has_made_rows) crew.run(tasks, std::cref(start_some));
 }
 
-// A leaf that has far more than its share of the key range, as after a load in key order, gets the
-// memory of others. Or all keys in that range would compete for its slots.
-void TableShard::make_room_in_index(Ledger& ledger, Key key) {
-  KeyIndex& index = ledger.index;
-  const KeyRange range = index.range_of(index.leaf_of(key));
-  const bool is_too_wide = (range.last - range.first) / 3 > KeyRange{}.last / index.leaves();
-  for (std::size_t in_vain = 0; in_vain < index.leaves();) {
-    if (index.join_sparse_leaves()) return index.split(index.leaf_of(key), key);
-    if (!is_too_wide) break;
-    const std::size_t other = ledger.take_turn();
-    in_vain = other != index.leaf_of(key) && make_room(ledger, other) ? 0 : in_vain + 1;
+void TableShard::update_existing(std::span<const Rows> lists, KeyRange keys, const Change& change,
+                                 Missing& missing) const {
+  auto& [parts, merger, found, updates] = scratch();
+  parts.clear();
+  for (const Rows& list : lists) parts.push_back(list.slice(keys, width_));
+  const bool assigns = std::holds_alternative<kernels::AssignRule>(change.rule);
+  const Rows rows = merger.merge(parts, width_, assigns ? Merge::last : Merge::sum);
+
+  found.resize(rows.keys.size());
+  updates.resize(rows.keys.size());
+  missing.entries.clear();
+  missing.values.clear();
+  rows_.index.find_all(rows.keys, found.data());
+  std::size_t count = 0;
+  for (std::size_t i = 0; i < found.size(); ++i) {
+    const float* const values = &rows.values[i * width_];
+    if (is_live(*found[i])) {
+      found[i]->step = open_step();  // So that making room for new rows does not evict it.
+      updates[count++] = {pool_.at(found[i]->value), values};
+    } else {
+      missing.entries.push_back({rows.keys[i], rows.sightings[i]});
+      missing.values.insert(missing.values.end(), values, values + width_);
+    }
   }
-  if (!make_room(ledger, index.leaf_of(key))) fail_full();
+  kernels::apply_rows(change.rule, rowwise_, change.scale, change.limit, {updates.data(), count},
+                      width_);
+}
+
+void TableShard::update_new(const Missing& missing, const Change& change) const {
+  std::vector<kernels::RowUpdate>& updates = scratch().updates;
+  updates.clear();
+  for (std::size_t i = 0; i < missing.entries.size(); ++i) {
+    if (missing.entries[i].number == 0) continue;
+    float* const row = pool_.at(missing.entries[i].number);
+    write_initial_values(missing.entries[i].key, row);
+    std::ranges::copy(first_state_, row + width_);
+    updates.push_back({row, &missing.values[i * width_]});
+  }
+  kernels::apply_rows(change.rule, rowwise_, change.scale, change.limit, updates, width_);
 }
 
 void TableShard::write_initial_values(Key key, float* values) const {
   initialize(init_, stream_of(stream_, key), 0, {values, width_});
-}
-
-void TableShard::end_step() {
-  constexpr double kPassesPerLife = 4;  // So expired rows add about a quarter at most.
-  ++now_;
-  if (retention_.evict_after == 0) return;
-  for (Ledger* ledger : {&rows_, &candidates_}) {
-    const double share = std::min(1.0, kPassesPerLife / retention_.evict_after);
-    ledger->leaves_due += share * static_cast<double>(ledger->index.leaves());
-    for (; ledger->leaves_due >= 1; --ledger->leaves_due) erase_old(*ledger, ledger->take_turn());
-  }
-}
-
-bool TableShard::erase_old(Ledger& ledger, std::size_t leaf, std::optional<Seniority> from) {
-  const std::uint64_t before = ledger.index.size();
-  ledger.index.erase_if(leaf, [&](const Slot& slot) {
-    const bool goes = !is_live(slot) || (from && seniority(slot) >= *from);
-    if (goes && &ledger == &rows_) pool_.give_back(slot.value);
-    return goes;
-  });
-  return ledger.index.size() < before;
-}
-
-// A leaf is a fair sample of the table, so its oldest rows are among the oldest of all.
-bool TableShard::make_room(Ledger& ledger, std::size_t leaf) {
-  if (!retention_.evict_when_full) return erase_old(ledger, leaf);
-  std::vector<Seniority> ages;
-  for (const Slot& slot : ledger.index.slots_of(leaf)) {
-    if (slot.value != 0 && age(slot) >= 0) ages.push_back(seniority(slot));  // Not of an open step.
-  }
-  if (ages.empty()) return false;
-  const auto cut = ages.begin() + std::ssize(ages) / 16;
-  std::ranges::nth_element(ages, cut, std::greater());
-  return erase_old(ledger, leaf, *cut);
-}
-
-void TableShard::erase_all_expired() {
-  if (retention_.evict_after == 0) return;
-  for (Ledger* ledger : {&rows_, &candidates_}) {
-    for (std::size_t leaf = 0; leaf < ledger->index.leaves(); ++leaf) erase_old(*ledger, leaf);
-  }
-}
-
-void TableShard::fail_full() const {
-  const std::string full =
-      fmt::format("the table \"{}\" is full at {} rows on this ps", name_, rows_.index.size());
-  if (!pool_.can_grow()) throw Error(ErrorCategory::storage, full + ". Add ps ranks");
-  throw Error(ErrorCategory::storage,
-              fmt::format("{}, whose memory limit is {:.1f} MiB. {}", full,
-                          static_cast<double>(budget_.limit) * 0x1p-20,
-                          retention_.evict_when_full
-                              ? "One step's rows alone do not fit: raise the limit, or add ps ranks"
-                              : "Raise the limit, add ps ranks, admit fewer ids, or let the table "
-                                "evict rows when it is full"));
 }
 
 std::optional<Key> TableShard::list(Key from, std::size_t most, std::vector<Key>& keys) const {

@@ -40,10 +40,11 @@ class TableShard {
 
   /// Copies the rows of ascending keys. Those without one get zeros or, if `as_new` and a push
   /// would admit them, their initial values.
-  void read(std::span<const Key> keys, bool as_new, float* values);
+  void read(std::span<const Key> keys, bool as_new, float* values, Crew& crew) const;
 
-  /// Makes the rows that are due, and updates them. Throws a storage error if they do not fit.
-  void update(const Rows& rows, const Change& change, Crew& crew);
+  /// Merges the lists, which are not all empty, makes the rows that are due, and updates each once.
+  /// Of assignments the last wins. Throws a storage error if the rows do not fit.
+  void update(std::span<const Rows> lists, const Change& change, Crew& crew);
 
   /// Ages the rows, and does a step's share of clearing out old ones.
   void end_step();
@@ -68,6 +69,18 @@ class TableShard {
     std::size_t take_turn() { return last_turn = (last_turn + 1) % index.leaves(); }
   };
 
+  /// What one task of an update found without rows.
+  struct Missing {
+    struct Entry {
+      Key key = 0;
+      std::uint32_t sightings = 0;
+      std::uint32_t number = 0;  // Of its new row, if it is admitted.
+    };
+    std::vector<Entry> entries;
+    std::vector<float> values;
+  };
+
+  [[nodiscard]] std::uint32_t open_step() const { return static_cast<std::uint32_t>(now_ + 1); }
   [[nodiscard]] std::int32_t age(const Slot& slot) const {
     return static_cast<std::int32_t>(static_cast<std::uint32_t>(now_) - slot.step);
   }
@@ -81,8 +94,12 @@ class TableShard {
                                age(slot) < static_cast<std::int32_t>(retention_.evict_after));
   }
 
-  [[nodiscard]] bool admit(Key key, std::uint32_t sightings, std::uint32_t step);
-  [[nodiscard]] std::uint32_t make_row(Key key, std::uint32_t step);
+  void update_existing(std::span<const Rows> lists, KeyRange keys, const Change& change,
+                       Missing& missing) const;
+  void update_new(const Missing& missing, const Change& change) const;
+
+  [[nodiscard]] bool admit(Key key, std::uint32_t sightings);
+  [[nodiscard]] std::uint32_t make_row(Key key);
   [[nodiscard]] std::uint32_t take_row();
   void insert(Ledger& ledger, const Slot& slot);
   void make_room_in_index(Ledger& ledger, Key key);
@@ -108,10 +125,7 @@ class TableShard {
   Ledger candidates_;
   std::uint64_t now_ = 0;  // The steps that have ended since the shard was made.
 
-  std::vector<Slot*> found_;  // These four only keep their memory between calls.
-  std::vector<const float*> sources_;
-  std::vector<std::uint32_t> numbers_;
-  std::vector<kernels::RowUpdate> updates_;
+  std::vector<Missing> missing_;  // By task.
 };
 
 }  // namespace shardwell::store

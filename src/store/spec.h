@@ -33,6 +33,7 @@ struct Retention {
   std::uint32_t evict_after = 0;
   bool evict_when_full = false;
 
+  [[nodiscard]] bool evicts() const { return evict_after > 0 || evict_when_full; }
   friend bool operator==(const Retention&, const Retention&) = default;
 };
 

@@ -40,6 +40,11 @@ TableShard::TableShard(const VariableSpec& spec, std::uint64_t seed, MemoryBudge
 
 void TableShard::retune(const Tuning& tuning) {
   erase_all_expired();  // Or a longer life would bring some back.
+  if (tuning.retention.evicts() && !retention_.evicts()) {  // Ages have not been kept so far.
+    for (std::size_t leaf = 0; leaf < rows_.index.leaves(); ++leaf) {
+      for (Slot& slot : rows_.index.slots_of(leaf)) slot.step = static_cast<std::uint32_t>(now_);
+    }
+  }
   retention_ = tuning.retention;
   first_state_ = first_row_state(tuning, width_);
 }
@@ -111,7 +116,8 @@ void TableShard::update_existing(std::span<const Rows> lists, KeyRange keys, con
   for (std::size_t i = 0; i < found.size(); ++i) {
     const float* const values = &rows.values[i * width_];
     if (is_live(*found[i])) {
-      found[i]->step = open_step();  // So that making room for new rows does not evict it.
+      // Now, so that making room for new rows does not evict it.
+      if (retention_.evicts()) found[i]->step = open_step();
       updates[count++] = {pool_.at(found[i]->value), values};
     } else {
       missing.entries.push_back({rows.keys[i], rows.sightings[i]});

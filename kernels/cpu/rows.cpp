@@ -19,7 +19,7 @@ namespace {
 #include "kernels/cpu/lanes.inc"
 #include "kernels/rules.inc"
 
-constexpr std::size_t kRowsAhead = 24;
+constexpr std::size_t kRowsAhead = 16;
 
 /// The hardware takes over on longer rows.
 HWY_INLINE void prefetch(const float* row, std::size_t floats) {

@@ -74,6 +74,8 @@ class SparseJob {
     for (std::size_t i = 0; i < kBatch; ++i) samples.at(i) = order_.at(first + i);
     for (std::size_t i = 0; i < kBatch; ++i) {
       const std::size_t sample = samples.at(i);
+      const std::uint64_t* const soon = &all_ids_[samples.at((i + 6) % kBatch) * kFields];
+      for (const std::size_t at : {0U, 8U, 16U, 25U}) __builtin_prefetch(soon + at);
       std::copy_n(&all_ids_[sample * kFields], kFields, &ids_[i * kFields]);
       targets_(static_cast<Eigen::Index>(i)) = labels_[sample];
     }

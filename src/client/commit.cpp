@@ -40,9 +40,8 @@ void CommitOperation::receive(Link& link, wire::PsIndex from, const wire::Reply:
   if (const auto* fetch = std::get_if<wire::FetchRows>(&reply)) {
     const StagedRows& staged = *draft_.row_pushes.at(fetch->variable);
     const store::Rows rows = staged.rows().slice(fetch->keys, staged.width());
-    return link.send(
-        from, ticket(),
-        wire::RowChunk{fetch->slice, fetch->part, rows.keys, rows.sightings, rows.values});
+    return link.send(from, ticket(),
+                     wire::RowChunk{fetch->slice, fetch->part, rows.keys, rows.notes, rows.values});
   }
   result_ = expect<wire::Applied>(reply).result;
   if (++applied_ == link.ps_count()) {

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <map>
+#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
@@ -10,6 +13,12 @@
 #include "wire/port.h"
 
 namespace shardwell::client {
+
+/// The row numbers that a pull from a table brought, for a push of the same ids.
+struct PulledRows {
+  std::shared_ptr<const store::KeyGroups> groups;
+  std::vector<std::uint32_t> numbers;  ///< By group.
+};
 
 /// The worker's connection to its job: the state that all its operations share.
 struct Link {
@@ -48,7 +57,8 @@ struct Link {
   bool sits_out = false;
   std::uint64_t bytes_awaited = 0;        ///< Asked for by pulls, and not here yet.
   std::vector<std::uint64_t> bytes_read;  ///< By ps: one-sided reads that it has not been told of.
-  std::vector<std::uint64_t> keys_awaited;  ///< By ps.
+  std::vector<std::uint64_t> keys_awaited;                       ///< By ps.
+  std::map<wire::VariableId, std::array<PulledRows, 2>> pulled;  ///< The last two, for a prefetch.
   RegionPool regions;
   std::vector<kernels::Source> sources;  ///< These two only keep their memory between steps.
   store::RowMerger merger;

@@ -20,6 +20,7 @@ void PullRowsOperation::start(Link& link) {
   for (wire::PsIndex ps = 0; ps < link.ps_count(); ++ps) {
     unasked_.push_back(link.keys_of(ps).within(groups_->keys()));
   }
+  numbers_.resize(groups_->keys().size());
   if (groups_->keys().empty()) finish();
 }
 
@@ -50,11 +51,13 @@ void PullRowsOperation::ask(Link& link, wire::PsIndex ps) {
 }
 
 void PullRowsOperation::receive(Link& link, wire::PsIndex from, const wire::Reply::Body& reply) {
-  const auto& [first, sent] = expect<wire::RowPiece>(reply);
+  const auto& [first, sent, numbers] = expect<wire::RowPiece>(reply);
   const auto entry = awaited_.extract(first);
   if (entry.empty()) wire::malformed();
   const Piece& piece = entry.mapped();
   if (!sent.empty() && sent.size() != piece.size * table_.size) wire::malformed();
+  if (numbers.size() != piece.size) wire::malformed();
+  std::ranges::copy(numbers, &numbers_[first]);
   kernels::scatter_rows(
       sent.empty() ? reinterpret_cast<const float*>(piece.memory->data) : sent.data(),
       groups_->starts().subspan(first, piece.size + 1), groups_->places().data(), table_.size,
@@ -63,7 +66,8 @@ void PullRowsOperation::receive(Link& link, wire::PsIndex from, const wire::Repl
   link.bytes_awaited -= piece.size * table_.size * sizeof(float);
   link.keys_awaited[from] -= piece.size;
   if ((arrived_ += piece.size) == groups_->keys().size()) {
-    groups_.reset();
+    auto& [last, before] = link.pulled[table_.id];
+    before = std::exchange(last, {std::move(groups_), std::move(numbers_)});
     finish();
   }
 }

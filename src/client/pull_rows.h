@@ -42,6 +42,7 @@ class PullRowsOperation final : public Operation {
   std::span<float> rows_;
   std::vector<store::Range> unasked_;       // Of the groups, by ps.
   std::map<std::uint64_t, Piece> awaited_;  // By first group.
+  std::vector<std::uint32_t> numbers_;
   std::uint64_t arrived_ = 0;
 };
 

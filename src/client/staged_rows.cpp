@@ -7,20 +7,27 @@
 
 namespace shardwell::client {
 
-std::pair<std::uint32_t*, float*> StagedRows::append(Link& link, std::span<const store::Key> keys) {
+std::pair<store::RowNote*, float*> StagedRows::append(Link& link,
+                                                      std::span<const store::Key> keys) {
   const wire::RowLayout layout{keys.size(), width()};
   if (lists_.empty()) memory_ = link.regions.borrow(layout.bytes());
   std::byte* const data =
       lists_.empty() ? memory_->data : later_lists_.emplace_back(layout.bytes()).data();
   lists_.push_back(layout.view(data));
   std::ranges::copy(keys, reinterpret_cast<store::Key*>(data + layout.keys_offset()));
-  return {reinterpret_cast<std::uint32_t*>(data + layout.sightings_offset()),
+  return {reinterpret_cast<store::RowNote*>(data + layout.notes_offset()),
           reinterpret_cast<float*>(data)};
 }
 
 void StagedRows::add(Link& link, const store::KeyGroups& groups, std::span<const float> values) {
-  const auto [sightings, out] = append(link, groups.keys());
-  std::ranges::transform(groups.starts().subspan(1), groups.starts(), sightings, std::minus());
+  const auto [notes, out] = append(link, groups.keys());
+  const std::uint32_t* numbers = nullptr;
+  for (const PulledRows& pulled : link.pulled[table_.id]) {
+    if (pulled.groups.get() == &groups) numbers = pulled.numbers.data();
+  }
+  for (std::size_t i = 0; i < groups.keys().size(); ++i) {
+    notes[i] = {groups.starts()[i + 1] - groups.starts()[i], numbers != nullptr ? numbers[i] : 0};
+  }
   link.sources.resize(groups.places().size());
   std::ranges::transform(groups.places(), link.sources.begin(), [&](std::uint32_t place) {
     return kernels::Source{&values[place * width()]};
@@ -33,8 +40,8 @@ void StagedRows::seal(Link& link) {
   const store::Rows merged = link.merger.merge(lists_, width(), wire::merge_for(kind_));
   lists_.clear();
   later_lists_.clear();
-  const auto [sightings, values] = append(link, merged.keys);
-  std::ranges::copy(merged.sightings, sightings);
+  const auto [notes, values] = append(link, merged.keys);
+  std::ranges::copy(merged.notes, notes);
   std::ranges::copy(merged.values, values);
 }
 

@@ -34,8 +34,8 @@ class StagedRows {
   [[nodiscard]] std::optional<std::string> fault() const;
 
  private:
-  /// Adds a list, of which the caller writes the sightings and the values.
-  std::pair<std::uint32_t*, float*> append(Link& link, std::span<const store::Key> keys);
+  /// Adds a list, of which the caller writes the notes and the values.
+  std::pair<store::RowNote*, float*> append(Link& link, std::span<const store::Key> keys);
 
   const Variable& table_;
   wire::PushKind kind_;

@@ -35,17 +35,18 @@ void Reader::answer(Pending& pending, const wire::ReadRows& read) {
   auto* const in_place = reinterpret_cast<float*>(context_.port.map(
       context_.roster.workers()[pending.worker], read.into, floats * sizeof(float)));
   const std::span<float> sent = scratch(in_place != nullptr ? 0 : floats);
+  numbers_.resize(pending.keys.size());
   shard.read(pending.keys, read.as_new, in_place != nullptr ? in_place : sent.data(),
-             context_.crew);
+             numbers_.data(), context_.crew);
   bytes_out_ += floats * sizeof(float);
-  context_.reply(pending.worker, pending.ticket, wire::RowPiece{read.first, sent});
+  context_.reply(pending.worker, pending.ticket, wire::RowPiece{read.first, sent, numbers_});
 }
 
 void Reader::answer(Pending& pending, const wire::ScanRows& scan) {
   store::TableShard& shard = variables_.at(scan.variable).table();
   const auto next = shard.list(scan.from, wire::rows_per_piece(shard.width()), pending.keys);
   const std::span<float> values = scratch(pending.keys.size() * shard.width());
-  shard.read(pending.keys, false, values.data(), context_.crew);
+  shard.read(pending.keys, false, values.data(), nullptr, context_.crew);
   bytes_out_ += values.size_bytes();
   context_.reply(pending.worker, pending.ticket, wire::ScannedRows{pending.keys, values, next});
 }

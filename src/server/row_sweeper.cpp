@@ -84,15 +84,15 @@ bool RowSweeper::start_slice() {
 void RowSweeper::receive(const wire::RowChunk& chunk) {
   Slice& slice = slices_.at(chunk.slice);
   const std::size_t width = slice.running->sweep.inputs[slice.input].width;
-  if (slice.awaited == 0 || chunk.sightings.size() != chunk.keys.size() ||
+  if (slice.awaited == 0 || chunk.notes.size() != chunk.keys.size() ||
       chunk.values.size() != chunk.keys.size() * width) {
     wire::malformed();
   }
   const Fetched& copy =
       slice.fetched.emplace_back(Fetched{{chunk.keys.begin(), chunk.keys.end()},
-                                         {chunk.sightings.begin(), chunk.sightings.end()},
+                                         {chunk.notes.begin(), chunk.notes.end()},
                                          {chunk.values.begin(), chunk.values.end()}});
-  slice.parts.at(chunk.part) = {copy.keys, copy.sightings, copy.values};
+  slice.parts.at(chunk.part) = {copy.keys, copy.notes, copy.values};
   --slice.awaited;
 }
 

@@ -69,7 +69,7 @@ class RowSweeper {
 
   struct Fetched {
     std::vector<store::Key> keys;
-    std::vector<std::uint32_t> sightings;
+    std::vector<store::RowNote> notes;
     std::vector<float> values;
   };
 

@@ -1,17 +1,9 @@
 #include "store/row_merger.h"
 
 #include <algorithm>
-#include <limits>
+#include <array>
 
 namespace shardwell::store {
-namespace {
-
-std::uint32_t saturated(std::uint64_t count) {
-  return static_cast<std::uint32_t>(
-      std::min<std::uint64_t>(count, std::numeric_limits<std::uint32_t>::max()));
-}
-
-}  // namespace
 
 void merge_groups(const KeyGroups& groups, std::span<const kernels::Source> sources,
                   std::size_t width, Merge merge, float* out) {
@@ -29,34 +21,30 @@ Rows RowMerger::merge(std::span<const Rows> lists, std::size_t width, Merge merg
   entries_.resize(keys_.size());
   for (Entry* entry = entries_.data(); const Rows& list : lists) {
     for (std::size_t i = 0; i < list.keys.size(); ++i) {
-      *entry++ = {{&list.values[i * width], list.weight}, list.sightings[i]};
+      *entry++ = {{&list.values[i * width], list.weight}, list.notes[i]};
     }
   }
   groups_.assign(keys_);
 
   const std::size_t count = groups_.keys().size();
   sources_.resize(entries_.size());
-  sightings_.resize(count);
-  std::uint64_t total = 0;
+  notes_.assign(count, {});
   for (std::size_t i = 0, group = 0; i < sources_.size(); ++i) {
     const Entry& entry = entries_[groups_.places()[i]];
     sources_[i] = entry.source;
-    total += entry.sightings;
-    sightings_[group] = saturated(total);
-    const bool ends = i + 1 == groups_.starts()[group + 1];
-    group += ends ? 1 : 0;
-    total *= ends ? 0 : 1;
+    notes_[group] = notes_[group].joined(entry.note);
+    group += static_cast<std::size_t>(i + 1 == groups_.starts()[group + 1]);
   }
   values_.grow(count * width * sizeof(float));
   merge_groups(groups_, sources_, width, merge, values_.as<float>().data());
-  return {groups_.keys(), sightings_, values_.as<float>().first(count * width)};
+  return {groups_.keys(), notes_, values_.as<float>().first(count * width)};
 }
 
 // Two lists need no sort. Which comes next cannot be predicted, so the loop has no branch on it.
 Rows RowMerger::sum_two(const Rows& a, const Rows& b, std::size_t width) {
   const std::size_t total = a.keys.size() + b.keys.size();
   keys_.resize(total);
-  sightings_.resize(total);
+  notes_.resize(total);
   starts_.resize(total + 1);
   sources_.resize(total + 1);
   std::size_t count = 0;
@@ -69,8 +57,9 @@ Rows RowMerger::sum_two(const Rows& a, const Rows& b, std::size_t width) {
     const auto takes_a = static_cast<std::uint32_t>(has_a && key_a <= key_b);
     const auto takes_b = static_cast<std::uint32_t>(has_b && key_b <= key_a);
     keys_[count] = std::min(key_a, key_b);
-    sightings_[count] = saturated(std::uint64_t{has_a ? a.sightings[i] : 0} * takes_a +
-                                  std::uint64_t{has_b ? b.sightings[j] : 0} * takes_b);
+    const std::array both{has_a ? a.notes[i] : RowNote{}, has_b ? b.notes[j] : RowNote{},
+                          RowNote{}};
+    notes_[count] = both[2 - 2 * takes_a].joined(both[2 - takes_b]);
     starts_[count] = place;
     sources_[place] = {a.values.data() + i * width, a.weight};
     sources_[place + takes_a] = {b.values.data() + j * width, b.weight};
@@ -82,8 +71,7 @@ Rows RowMerger::sum_two(const Rows& a, const Rows& b, std::size_t width) {
   values_.grow(count * width * sizeof(float));
   kernels::sum_rows({sources_.data(), total}, {starts_.data(), count + 1}, width,
                     values_.as<float>().data());
-  return {
-      {keys_.data(), count}, {sightings_.data(), count}, values_.as<float>().first(count * width)};
+  return {{keys_.data(), count}, {notes_.data(), count}, values_.as<float>().first(count * width)};
 }
 
 }  // namespace shardwell::store

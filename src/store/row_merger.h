@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <span>
 #include <vector>
 
@@ -11,16 +13,27 @@
 
 namespace shardwell::store {
 
+/// What travels with a pushed row.
+struct RowNote {
+  std::uint32_t sightings = 0;  ///< How often its id was pushed.
+  std::uint32_t number = 0;     ///< As a pull from the same shard gave it, or 0. Saves a lookup.
+
+  [[nodiscard]] RowNote joined(RowNote other) const {
+    const std::uint32_t room = std::numeric_limits<std::uint32_t>::max() - sightings;
+    return {sightings + std::min(room, other.sightings), std::max(number, other.number)};
+  }
+};
+
 /// Rows on their way into a table, by ascending key and with each key once.
 struct Rows {
   std::span<const Key> keys;
-  std::span<const std::uint32_t> sightings;  ///< How often each id was pushed.
+  std::span<const RowNote> notes;
   std::span<const float> values;
   float weight = 1;
 
   [[nodiscard]] Rows slice(KeyRange wanted, std::size_t width) const {
     const Range range = wanted.within(keys);
-    return {keys.subspan(range.begin, range.size()), sightings.subspan(range.begin, range.size()),
+    return {keys.subspan(range.begin, range.size()), notes.subspan(range.begin, range.size()),
             values.subspan(range.begin * width, range.size() * width), weight};
   }
 };
@@ -41,7 +54,7 @@ class RowMerger {
  private:
   struct Entry {
     kernels::Source source;
-    std::uint32_t sightings = 0;
+    RowNote note;
   };
 
   [[nodiscard]] Rows sum_two(const Rows& a, const Rows& b, std::size_t width);
@@ -51,7 +64,7 @@ class RowMerger {
   std::vector<Entry> entries_;
   KeyGroups groups_;
   std::vector<kernels::Source> sources_;
-  std::vector<std::uint32_t> sightings_;
+  std::vector<RowNote> notes_;
   Pages values_;
 };
 

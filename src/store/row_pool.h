@@ -17,6 +17,7 @@ class RowPool {
 
   [[nodiscard]] std::size_t row_bytes() const { return floats_ * sizeof(float); }
   [[nodiscard]] std::uint64_t bytes() const { return made_ * row_bytes(); }
+  [[nodiscard]] bool has(std::uint32_t row) const { return row != 0 && row <= made_; }
   [[nodiscard]] bool has_spare() const { return spare_ != 0; }
   [[nodiscard]] bool can_grow() const { return made_ < std::numeric_limits<std::uint32_t>::max(); }
 

@@ -15,6 +15,8 @@ constexpr std::size_t kRowsPerTask = 512;
 struct Scratch {
   std::vector<Rows> parts;
   RowMerger merger;
+  std::vector<Key> unknown;
+  std::vector<std::size_t> places;
   std::vector<KeyIndex::Slot*> found;
   std::vector<kernels::RowUpdate> updates;
 };
@@ -46,10 +48,12 @@ void TableShard::retune(const Tuning& tuning) {
     }
   }
   retention_ = tuning.retention;
+  keeps_numbers_ = keeps_numbers_ && !retention_.evicts();
   first_state_ = first_row_state(tuning, width_);
 }
 
-void TableShard::read(std::span<const Key> keys, bool as_new, float* values, Crew& crew) const {
+void TableShard::read(std::span<const Key> keys, bool as_new, float* values, std::uint32_t* numbers,
+                      Crew& crew) const {
   const auto read_some = [&](std::size_t task) {
     const std::size_t first = task * kRowsPerTask;
     const std::size_t count = std::min(kRowsPerTask, keys.size() - first);
@@ -60,6 +64,7 @@ void TableShard::read(std::span<const Key> keys, bool as_new, float* values, Cre
       float* const row = values + (first + i) * width_;
       const bool exists = is_live(*found[i]);
       sources[i] = exists ? pool_.at(found[i]->value) : row;
+      if (numbers != nullptr) numbers[first + i] = keeps_numbers_ ? found[i]->value : 0;
       if (exists) continue;
       if (as_new && retention_.admit_after <= 1) {
         write_initial_values(keys[first + i], row);
@@ -101,26 +106,37 @@ void TableShard::update(std::span<const Rows> lists, const Change& change, Crew&
 
 void TableShard::update_existing(std::span<const Rows> lists, KeyRange keys, const Change& change,
                                  Missing& missing) const {
-  auto& [parts, merger, found, updates] = scratch();
+  auto& [parts, merger, unknown, places, found, updates] = scratch();
   parts.clear();
   for (const Rows& list : lists) parts.push_back(list.slice(keys, width_));
   const bool assigns = std::holds_alternative<kernels::AssignRule>(change.rule);
   const Rows rows = merger.merge(parts, width_, assigns ? Merge::last : Merge::sum);
 
-  found.resize(rows.keys.size());
   updates.resize(rows.keys.size());
+  unknown.clear();
+  places.clear();
+  std::size_t count = 0;
+  for (std::size_t i = 0; i < rows.keys.size(); ++i) {
+    if (keeps_numbers_ && pool_.has(rows.notes[i].number)) {
+      updates[count++] = {pool_.at(rows.notes[i].number), &rows.values[i * width_]};
+    } else {
+      unknown.push_back(rows.keys[i]);
+      places.push_back(i);
+    }
+  }
+
+  found.resize(unknown.size());
+  rows_.index.find_all(unknown, found.data());
   missing.entries.clear();
   missing.values.clear();
-  rows_.index.find_all(rows.keys, found.data());
-  std::size_t count = 0;
   for (std::size_t i = 0; i < found.size(); ++i) {
-    const float* const values = &rows.values[i * width_];
+    const float* const values = &rows.values[places[i] * width_];
     if (is_live(*found[i])) {
       // Now, so that making room for new rows does not evict it.
       if (retention_.evicts()) found[i]->step = open_step();
       updates[count++] = {pool_.at(found[i]->value), values};
     } else {
-      missing.entries.push_back({rows.keys[i], rows.sightings[i]});
+      missing.entries.push_back({unknown[i], rows.notes[places[i]].sightings});
       missing.values.insert(missing.values.end(), values, values + width_);
     }
   }

@@ -39,8 +39,9 @@ class TableShard {
   void retune(const Tuning& tuning);
 
   /// Copies the rows of ascending keys. Those without one get zeros or, if `as_new` and a push
-  /// would admit them, their initial values.
-  void read(std::span<const Key> keys, bool as_new, float* values, Crew& crew) const;
+  /// would admit them, their initial values. `numbers`, unless null, gets those for `RowNote`s.
+  void read(std::span<const Key> keys, bool as_new, float* values, std::uint32_t* numbers,
+            Crew& crew) const;
 
   /// Merges the lists, which are not all empty, makes the rows that are due, and updates each once.
   /// Of assignments the last wins. Throws a storage error if the rows do not fit.
@@ -116,6 +117,7 @@ class TableShard {
   InitRule init_;
   std::uint64_t stream_;
   Retention retention_;
+  bool keeps_numbers_ = true;  // For as long as the shard lives, if it has never had to evict.
   bool rowwise_;
   std::vector<float> first_state_;
   MemoryBudget& budget_;

@@ -12,7 +12,7 @@
 #include "shardwell/error.h"
 #include "shardwell/worker.h"
 #include "store/blocks.h"
-#include "store/keys.h"
+#include "store/row_merger.h"
 #include "store/spec.h"
 #include "wire/roster.h"
 
@@ -101,9 +101,9 @@ struct RowChunk {
   std::uint64_t slice = 0;
   std::uint32_t part = 0;
   std::span<const store::Key> keys;
-  std::span<const std::uint32_t> sightings;
+  std::span<const store::RowNote> notes;
   std::span<const float> values;
-  static auto fields(auto& m) { return std::tie(m.slice, m.part, m.keys, m.sightings, m.values); }
+  static auto fields(auto& m) { return std::tie(m.slice, m.part, m.keys, m.notes, m.values); }
 };
 
 /// Asks for the rows of ascending keys.
@@ -218,8 +218,9 @@ struct Piece {
 /// Answers a `ReadRows`.
 struct RowPiece {
   std::uint64_t first = 0;
-  std::span<const float> values;  ///< Empty if they were written in place.
-  static auto fields(auto& m) { return std::tie(m.first, m.values); }
+  std::span<const float> values;           ///< Empty if they were written in place.
+  std::span<const std::uint32_t> numbers;  ///< For `RowNote`s.
+  static auto fields(auto& m) { return std::tie(m.first, m.values, m.numbers); }
 };
 
 struct ScannedRows {

@@ -8,7 +8,7 @@
 
 namespace shardwell::wire {
 
-/// How a push to a table lies in its worker's memory: the values, the keys, then the sightings.
+/// How a push to a table lies in its worker's memory: the values, the keys, then the notes.
 struct RowLayout {
   std::uint64_t rows = 0;
   std::uint64_t width = 0;
@@ -16,16 +16,16 @@ struct RowLayout {
   [[nodiscard]] std::uint64_t keys_offset() const {
     return store::round_up(rows * width * sizeof(float), sizeof(store::Key));
   }
-  [[nodiscard]] std::uint64_t sightings_offset() const {
+  [[nodiscard]] std::uint64_t notes_offset() const {
     return keys_offset() + rows * sizeof(store::Key);
   }
   [[nodiscard]] std::uint64_t bytes() const {
-    return sightings_offset() + rows * sizeof(std::uint32_t);
+    return notes_offset() + rows * sizeof(store::RowNote);
   }
 
   [[nodiscard]] store::Rows view(const std::byte* memory) const {
     return {{reinterpret_cast<const store::Key*>(memory + keys_offset()), rows},
-            {reinterpret_cast<const std::uint32_t*>(memory + sightings_offset()), rows},
+            {reinterpret_cast<const store::RowNote*>(memory + notes_offset()), rows},
             {reinterpret_cast<const float*>(memory), rows * width}};
   }
 };

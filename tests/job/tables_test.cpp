@@ -85,7 +85,7 @@ TEST_P(Tables, AnIdFiveTimesInOnePushIsSummedUpdatedOnceAndTravelsOnce) {
     EXPECT_THAT(pulled(table, {7, 7}), Each(FloatNear(-5.0F / 10, 1e-6F)));
     std::uint64_t bytes_in = 0;
     for (const ShardStats& shard : worker.shards()) bytes_in += shard.bytes_in;
-    EXPECT_EQ(bytes_in, 20 * worker.count());
+    EXPECT_EQ(bytes_in, 24 * worker.count());
   });
 }
 

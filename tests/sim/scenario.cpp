@@ -114,6 +114,7 @@ std::vector<PlainTable::Push> Scenario::rows(const Commit& commit) const {
   for (auto& [chosen, gradients] : pushes) {
     chosen.resize(random.below(ids.size() + 1));
     for (std::uint64_t& id : chosen) id = ids[random.below(ids.size())];
+    if (random.one_in(2)) chosen = ids;  // As pulled, so the rows' numbers come back.
     gradients = random.floats(chosen.size() * table.size());
   }
   return pushes;

@@ -82,15 +82,16 @@ struct Bench {
 
   void step(std::uint64_t first, std::size_t count) {
     ++steps;
-    shard.update(std::array{store::Rows{keys_of(first, count), std::vector(count, 1U),
-                                        std::vector(count * shard.width(), 1.0F)}},
-                 {store::rule_for(spec.tuning, steps, steps)}, crew);
+    shard.update(
+        std::array{store::Rows{keys_of(first, count), std::vector(count, store::RowNote{1}),
+                               std::vector(count * shard.width(), 1.0F)}},
+        {store::rule_for(spec.tuning, steps, steps)}, crew);
     shard.end_step();
   }
 
   std::vector<float> rows(std::uint64_t first, std::size_t count) {
     std::vector<float> values(count * shard.width());
-    shard.read(keys_of(first, count), false, values.data(), crew);
+    shard.read(keys_of(first, count), false, values.data(), nullptr, crew);
     return values;
   }
 
@@ -163,9 +164,10 @@ TEST(TableShard, ALoadInKeyOrderThatOverflowsLeavesRoomInEveryRange) {
               4U << 20U);
   const std::vector<Key> keys = Bench::keys_of(0, 400'000);
   for (std::size_t first = 0; first < keys.size(); first += 1000) {
-    table.shard.update(std::array{store::Rows{std::span(keys).subspan(first, 1000),
-                                              std::vector(1000, 1U), std::vector(4000, 1.0F)}},
-                       {kernels::AssignRule{}}, table.crew);
+    table.shard.update(
+        std::array{store::Rows{std::span(keys).subspan(first, 1000),
+                               std::vector(1000, store::RowNote{1}), std::vector(4000, 1.0F)}},
+        {kernels::AssignRule{}}, table.crew);
     table.shard.end_step();
   }
   table.step(1'000'000, 20'000);

@@ -18,6 +18,15 @@ namespace shardwell::kernels::HWY_NAMESPACE {
 #include "kernels/cpu/lanes.inc"
 #include "kernels/rules.inc"
 
+/// Starts taking a cache line away from the cores that have read it, which a store would wait for.
+HWY_INLINE void prefetch_for_writing(const float* at) {
+#if HWY_ARCH_X86_64
+  asm("prefetchw (%0)" : : "r"(at));  // Compilers emit it only under a flag that Highway omits.
+#else
+  __builtin_prefetch(at, 1);
+#endif
+}
+
 /// The first source is held by value, so that the loop keeps it in registers.
 struct WeightedSum {
   explicit WeightedSum(std::span<const Source> sources)
@@ -39,8 +48,11 @@ struct WeightedSum {
 /// Holds everything by value: a store through a float pointer could alias any reference.
 template <class R>
 struct Updater {
+  static constexpr std::size_t kAhead = 256;
+
   template <class Tag>
   HWY_INLINE void operator()(Tag tag, std::size_t i) const {
+    prefetch_for_writing(parameters.weights + i + kAhead);
     auto w = hn::LoadU(tag, parameters.weights + i);
     hn::Vec<Tag> s[kMaxSlots];  // NOLINT(*-avoid-c-arrays): as rules.inc takes them.
     for (int k = 0; k < R::kSlots; ++k) s[k] = hn::LoadU(tag, parameters.slots.data()[k] + i);

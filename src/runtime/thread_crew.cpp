@@ -17,6 +17,7 @@ constexpr auto kLinger = 25us;  // Bridges the gap between the pieces of one upd
 
 ThreadCrew::ThreadCrew(std::span<const int> cores) {
   if (cores.size() < 2) return;
+  first_core_ = cores.front();
   for (const int core : cores) {
     Helper& helper = helpers_.emplace_back();
     helper.core = core;
@@ -36,6 +37,8 @@ void ThreadCrew::run(std::size_t count, const Task& task) {
   if (count < 2 || helpers_.empty()) return Crew::run(count, task);
   task_ = &task;
   unfinished_ = count;
+  next_low_ = 0;
+  last_high_ = count;
   unclaimed_ = count;
 
   const int own_core = sched_getcpu();
@@ -45,7 +48,7 @@ void ThreadCrew::run(std::size_t count, const Task& task) {
     helper->bell.ring();
     --wanted;
   }
-  work();
+  work(own_core);
   for (const auto start = Clock::now(); unfinished_ > 0;) {
     if (Clock::now() - start > 10 * kLinger)
       std::this_thread::yield();  // A helper has lost its core.
@@ -53,15 +56,18 @@ void ThreadCrew::run(std::size_t count, const Task& task) {
   if (has_failed_.exchange(false)) std::rethrow_exception(failure_);
 }
 
-bool ThreadCrew::work() {
+// Cores take tasks from opposite ends, so each finds much the same memory in its cache every step.
+bool ThreadCrew::work(int core) {
+  const bool ascends = core == first_core_;
   bool worked = false;
   for (std::size_t left = unclaimed_; left > 0;) {
     if (!unclaimed_.compare_exchange_weak(left, left - 1)) continue;
     try {
-      (*task_)(--left);
+      (*task_)(ascends ? next_low_++ : --last_high_);
     } catch (...) {
       if (!has_failed_.exchange(true)) failure_ = std::current_exception();
     }
+    --left;
     --unfinished_;
     worked = true;
   }
@@ -74,7 +80,7 @@ void ThreadCrew::help(Helper& helper) {
   sched_setaffinity(0, sizeof core, &core);  // If it fails, the helper is only less well placed.
   while (!stops_) {
     for (auto until = Clock::now() + kLinger; Clock::now() < until;) {
-      if (work()) until = Clock::now() + kLinger;
+      if (work(helper.core)) until = Clock::now() + kLinger;
     }
     const std::uint32_t token = helper.bell.listen(kListener);
     if (unclaimed_ == 0 && !stops_) helper.bell.sleep(kListener, token, 1h);

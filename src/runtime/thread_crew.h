@@ -36,12 +36,15 @@ class ThreadCrew final : public store::Crew {
   };
 
   /// Runs tasks until none is unclaimed. False if none was.
-  bool work();
+  bool work(int core);
   void help(Helper& helper);
 
+  int first_core_ = 0;
   std::deque<Helper> helpers_;
   const Task* task_ = nullptr;  // Holds still while a claimed task is unfinished.
   std::atomic<std::size_t> unclaimed_ = 0;
+  std::atomic<std::size_t> next_low_ = 0;
+  std::atomic<std::size_t> last_high_ = 0;
   std::atomic<std::size_t> unfinished_ = 0;
   std::atomic<bool> has_failed_ = false;
   std::exception_ptr failure_;

@@ -21,6 +21,17 @@ def answers(model, text):
     return succeed(SHARDWELL, "predict", "--model", model, stdin=text).stdout.splitlines()[1:]
 
 
+def about(line):
+    """Matches the same answer but for its last digit, which depends on the rows scored with it."""
+    label, probability = line.split(",")
+    return [label, pytest.approx(float(probability), rel=1e-5)]
+
+
+def parsed(line):
+    label, probability = line.split(",")
+    return [label, float(probability)]
+
+
 def test_each_line_is_answered_before_the_next_is_sent(model):
     pipes = dict.fromkeys(["stdin", "stdout"], subprocess.PIPE)
     with subprocess.Popen([SHARDWELL, "predict", "--model", model], bufsize=0, **pipes) as live:
@@ -46,7 +57,7 @@ def test_each_line_is_answered_before_the_next_is_sent(model):
 def test_the_label_a_header_and_the_separator_make_no_difference(model):
     lines = [ROW, f"{ROW},yes", f"{ROW},", ROW.replace(",", "\t"), "Score,age,income,city,user_id"]
     lines += [",".join(ROW.split(",")[::-1])]
-    assert answers(model, "\n".join(lines)) == answers(model, ROW) * 5
+    assert list(map(parsed, answers(model, "\n".join(lines)))) == [about(*answers(model, ROW))] * 5
 
 
 def test_rows_after_a_refused_header_are_not_guessed_at(model):
@@ -76,12 +87,9 @@ def test_a_line_over_the_limit_is_refused_and_the_next_answered(model):
 def test_a_bad_row_of_a_file_keeps_its_place_and_sets_the_status(model, tmp_path):
     (tmp_path / "new.csv").write_text(f"{ROW}\n{ROW}\n1,2\n{ROW}\n")
     result = run(SHARDWELL, "predict", "--model", model.parent, "--data", tmp_path / "new.csv")
-    good = answers(model, ROW)[0]
-    assert [line[:13] for line in result.stdout.splitlines()[1:]] == [
-        *[good[:13]] * 2,
-        'error,"line 3',
-        good[:13],
-    ]
+    first, second, refusal, last = result.stdout.splitlines()[1:]
+    assert list(map(parsed, [first, second, last])) == [about(*answers(model, ROW))] * 3
+    assert refusal.startswith('error,"line 3')
     assert result.returncode == 2
     assert "1 row got an error line" in result.stderr
 

@@ -68,7 +68,7 @@ def test_a_process_alone_says_that_it_plays_both_roles(train, images):
 def test_a_terminal_gets_a_bar(images, launcher):
     screen, terminal = pty.openpty()
     subprocess.run(
-        [*launcher, SHARDWELL, "train", "--data", images, "--epochs", "1"],
+        [*launcher, SHARDWELL, "train", "--data", images, "--epochs", "1", "--batch", "256"],
         stdin=subprocess.DEVNULL,
         stderr=terminal,
         env=os.environ | {"TERM": "xterm"},

@@ -32,7 +32,7 @@ struct StepResult {
 };
 
 /// A commit that goes on while the caller computes. It borrows nothing and may be dropped.
-class StepHandle {
+class StepHandle {  // NOLINT(*-special-member-functions): one assignment both copies and moves.
  public:
   StepHandle(const StepHandle& other) = default;
   StepHandle(StepHandle&& other) noexcept = default;

@@ -27,11 +27,12 @@ class Ids : public Buffer<const std::uint64_t> {
   Ids(const std::int64_t* ids, std::size_t size)
       : Buffer(reinterpret_cast<const std::uint64_t*>(ids), size) {}
 
+  // NOLINTBEGIN(*-explicit-*, *-forwarding-reference-overload)
   template <class Container, class Id = std::conditional_t<StorageOf<Container, const std::int64_t>,
                                                            const std::int64_t, const std::uint64_t>>
-  requires StorageOf<Container, Id> Ids(
-      Container&& ids)  // NOLINT(*-explicit-*, *-forwarding-reference-overload)
+  Ids(Container&& ids) requires StorageOf<Container, Id>
       : Ids(Buffer<Id>(ids).data(), static_cast<std::size_t>(std::size(ids))) {}
+  // NOLINTEND(*-explicit-*, *-forwarding-reference-overload)
 };
 
 /// How a table's rows start, change and go. Name the fields that you set: later releases append

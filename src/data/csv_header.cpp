@@ -82,10 +82,15 @@ void take_header(const Record& record, Records body, Dialect& dialect) {
 
 Records find_data(Records records, std::optional<bool> has_header, const Expectation& expected,
                   Dialect& dialect) {
+  const Records first_rows = records.first(std::min(records.size(), kRowsCompared));
   const auto is_remark = [&](const Record& record) {
-    return !record.is_broken && dialect.fields > 1 && record.cells.size() != dialect.fields &&
-           ((record.cells.size() == 1 && !record.has_numbers()) ||
-            record.cells.front().starts_with('#'));
+    if (record.is_broken || dialect.fields == 1) return false;
+    const std::string& first = record.cells.front();
+    const bool is_short = record.cells.size() != dialect.fields;
+    if (is_short && (first.starts_with('#') || first.starts_with("sep="))) return true;
+    // A spreadsheet pads a title to the full width. Above a column of numbers it is still no row.
+    return record.width() == 1 && !record.has_numbers() &&
+           (record.cells.size() == 1 || oddness(first, 0, first_rows, false) > 0);
   };
   const auto is_title = [&](const Record& record) {
     return is_remark(record) ||

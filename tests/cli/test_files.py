@@ -188,8 +188,10 @@ def test_so_does_one_in_the_validation_data(tmp_path, text, expected):
         ("color,shape,kind\nred,box,cat\nblue,ball,dog\nred,ball,cat\nblue,box,dog\n", 4),
         ('text\ta\ty\n"I said\t1\t0\nfoo\t2\t1\n32"\t4\t1\nfoo\t5\t0\n', 4),
         ("x,y\n" + "1,1234567890123456780\n2,1234567890123456781\n" * 3, 6),
+        ("Report,,\n" + "1,a,0\n2,b,1\n" * 3, 6),
+        ("sep=;\n" + "1;a;0\n2;b;1\n" * 3, 6),
     ],
-    ids=["numbers", "pandas", "years", "words", "stray quotes", "long labels"],
+    ids=["numbers", "pandas", "years", "words", "stray quotes", "long labels", "title", "sep"],
 )
 def test_every_row_is_a_row_and_nothing_else_is(train, tmp_path, text, rows):
     (tmp_path / "data.csv").write_text(text)

@@ -43,7 +43,7 @@ void ThreadCrew::run(std::size_t count, const Task& task) {
 
   const int own_core = sched_getcpu();
   std::size_t wanted = std::min(count, helpers_.size()) - 1;
-  for (auto helper = helpers_.begin(); wanted > 0; ++helper) {
+  for (auto helper = helpers_.begin(); wanted > 0 && helper != helpers_.end(); ++helper) {
     if (helper->core == own_core) continue;
     helper->bell.ring();
     --wanted;

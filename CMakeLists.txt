@@ -18,6 +18,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
+include(cmake/cuda.cmake)
 include(cmake/rooms.cmake)
 
 add_subdirectory(kernels)

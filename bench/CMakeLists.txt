@@ -17,3 +17,8 @@ shardwell_benchmark(dense_floor ROOMS train runtime LIBRARIES shardwell_eigen sh
 shardwell_benchmark(sparse ROOMS train runtime LIBRARIES shardwell_eigen)
 shardwell_benchmark(csv ROOMS data LIBRARIES shardwell_eigen)
 shardwell_benchmark(table_memory ROOMS runtime)
+shardwell_benchmark(gpu_optimizer ROOMS store)
+if(SHARDWELL_HAS_NCCL)
+  shardwell_benchmark(gpu_transfer ROOMS runtime
+    LIBRARIES shardwell_mpi shardwell_cuda_headers ${SHARDWELL_NCCL_LIBRARY})
+endif()

@@ -4,7 +4,7 @@ cmake_policy(VERSION 3.25)
 # or includes MPI outside the transport.
 function(shardwell_check_includes folder reach)
   list(GET reach 0 name)
-  file(GLOB_RECURSE files ${folder}/*.h ${folder}/*.inc ${folder}/*.cpp)
+  file(GLOB_RECURSE files ${folder}/*.h ${folder}/*.inc ${folder}/*.cpp ${folder}/*.cu ${folder}/*.cuh)
   foreach(file IN LISTS files)
     file(STRINGS ${file} lines REGEX "^#include (\"|<(shardwell/)?mpi.h>)")
     foreach(line IN LISTS lines)

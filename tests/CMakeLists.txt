@@ -47,6 +47,24 @@ shardwell_test(job.two_hosts_with_get
   ${mpirun_two_hosts} --mca osc sm,pt2pt $<TARGET_FILE:job_tests> --serialized
   --gtest_filter=*_windows)
 
+if(SHARDWELL_HAS_NCCL)
+  add_subdirectory(emulator)
+  set(emulated ${CMAKE_COMMAND} -E env --unset=CUDA_VISIBLE_DEVICES
+    LD_LIBRARY_PATH=$<TARGET_FILE_DIR:emulator>)
+  file(GLOB gpu_sources CONFIGURE_DEPENDS gpu/*.cpp)
+  shardwell_test_program(gpu_tests SOURCES ${gpu_sources} ROOMS store LIBRARIES shardwell_cuda_headers)
+  shardwell_test(gpu.kernels gpu_tests)
+  set_tests_properties(gpu.kernels PROPERTIES SKIP_RETURN_CODE 77)
+  shardwell_test(emulated.kernels ${emulated} $<TARGET_FILE:gpu_tests>)
+  foreach(ranks IN ITEMS 1 2 5)
+    shardwell_test(emulated.ranks_${ranks}
+      ${emulated} ${mpirun} -n ${ranks} $<TARGET_FILE:job_tests> --gpu)
+  endforeach()
+else()
+  shardwell_test(emulated ${CMAKE_COMMAND} -E echo "skipped: this build has no CUDA, or no NCCL")
+  set_tests_properties(emulated PROPERTIES SKIP_REGULAR_EXPRESSION skipped)
+endif()
+
 # Links the shared library and sees only the public headers, as a user's program does.
 add_executable(scenarios programs/scenarios.cpp)
 target_link_libraries(scenarios PRIVATE shardwell::shardwell)

@@ -22,9 +22,17 @@ enum class Role : std::uint8_t {
 
 /// How parameters and gradients travel. A named choice that cannot be had is an error.
 enum class Transport : std::uint8_t {
-  automatic,  ///< One-sided where MPI offers it, else two-sided with one line of notice.
+  automatic,  ///< NCCL if it can be had; else one-sided where MPI offers it; else two-sided.
   one_sided,  ///< Loads and stores in a shared window on a host, `MPI_Rget` between hosts.
   two_sided,  ///< MPI send and receive.
+  nccl,       ///< Tensors live on the ps ranks' GPUs. Every rank needs a GPU of its own.
+};
+
+/// Where the workers compute. A named choice that cannot be had is an error.
+enum class Device : std::uint8_t {
+  automatic,  ///< CUDA if every worker sees a GPU.
+  cpu,        ///< CUDA is never loaded.
+  cuda,       ///< Each worker gets a GPU, and may pass buffers that are on it.
 };
 
 /// How many ranks serve.
@@ -34,7 +42,8 @@ struct Ps {
   Kind kind = Kind::automatic;
   int count = 0;  ///< Of dedicated ranks.
 
-  /// One ps on each host that has two or more ranks; without such a host, one per four ranks.
+  /// Colocated if every rank has a GPU of its own. Else one ps on each host that has two or more
+  /// ranks; without such a host, one per four ranks.
   static constexpr Ps automatic() { return {}; }
   /// `count` ranks only serve. They are spread over the hosts, lowest local rank first.
   static constexpr Ps dedicated(int count) { return {Kind::dedicated, count}; }
@@ -57,6 +66,7 @@ struct Options {
   /// This rank's role. Unset: `SHARDWELL_ROLE`, else it follows from `ps`, the rank and its host.
   std::optional<Role> role{};
   Transport transport = Transport::automatic;
+  Device device = Device::cpu;
   /// Initial values are a function of this seed, the variable's name and the position in it.
   std::uint64_t seed = 0;
   /// Scales an update's gradients down so that their joint L2 norm is at most this. 0 is off.
@@ -64,7 +74,8 @@ struct Options {
   /// The job ends with a `diverged` error when this many steps in a row are rejected.
   int max_rejections = 50;
   /// What a ps may spend on data in transit, however many workers there are. At least 1 MiB.
-  std::size_t buffer_bytes = std::size_t{64} << 20U;
+  /// Unset: 64 MiB, or 512 MiB where tensors live on GPUs.
+  std::optional<std::size_t> buffer_bytes{};
   /// Each rank's room for one-sided transfers; what does not fit travels in messages. Unset: on
   /// one host its share of half the free shared memory, on several at most 256 MiB, because a
   /// network card may pin all of it.
@@ -79,9 +90,11 @@ struct Options {
 [[nodiscard]] std::string_view to_string(Mode mode);
 [[nodiscard]] std::string_view to_string(Role role);
 [[nodiscard]] std::string_view to_string(Transport transport);
+[[nodiscard]] std::string_view to_string(Device device);
 [[nodiscard]] Mode parse_mode(std::string_view text);
 [[nodiscard]] Role parse_role(std::string_view text);
 [[nodiscard]] Transport parse_transport(std::string_view text);
+[[nodiscard]] Device parse_device(std::string_view text);
 [[nodiscard]] Ps parse_ps(std::string_view text);
 
 }  // namespace shardwell

@@ -66,12 +66,22 @@ class [[nodiscard]] Step {
   /// Copies `gradient`, the mean over this step's samples. Several pushes to one tensor add up.
   void push(const Tensor& tensor, Buffer<const float> gradient);
 
+  /// The same from 16-bit gradients. They are summed and applied in float32.
+  void push(const Tensor& tensor, Buffer<const Float16> gradient);
+  void push(const Tensor& tensor, Buffer<const BFloat16> gradient);
+
   /// Like `push`, but copies in the background.
   Handle push_async(const Tensor& tensor, Buffer<const float> gradient);
+  Handle push_async(const Tensor& tensor, Buffer<const Float16> gradient);
+  Handle push_async(const Tensor& tensor, Buffer<const BFloat16> gradient);
 
   /// Lends the memory from which the ps will read the gradient, which saves the copy of `push`.
   /// Write every element before the commit, and none after it.
   [[nodiscard]] std::span<float> gradient(const Tensor& tensor);
+
+  /// The same on this worker's GPU. Queue the writes on `stream` before the commit, which waits for
+  /// them. The stream must last until the step is committed or destroyed.
+  [[nodiscard]] Buffer<float> cuda_gradient(const Tensor& tensor, CudaStream stream);
 
   /// Replaces the tensor's values. Of several workers in a sync step the lowest wins, and the
   /// others' gradients for this tensor are ignored.

@@ -26,12 +26,16 @@ class Ids : public Buffer<const std::uint64_t> {
   Ids(const std::uint64_t* ids, std::size_t size) : Buffer(ids, size) {}
   Ids(const std::int64_t* ids, std::size_t size)
       : Buffer(reinterpret_cast<const std::uint64_t*>(ids), size) {}
+  /// On the GPU. A call waits for the stream, since ids are sorted on the host.
+  Ids(const std::uint64_t* ids, std::size_t size, CudaStream stream) : Buffer(ids, size, stream) {}
+  Ids(const std::int64_t* ids, std::size_t size, CudaStream stream)
+      : Buffer(reinterpret_cast<const std::uint64_t*>(ids), size, stream) {}
 
   // NOLINTBEGIN(*-explicit-*, *-forwarding-reference-overload)
   template <class Container, class Id = std::conditional_t<StorageOf<Container, const std::int64_t>,
                                                            const std::int64_t, const std::uint64_t>>
   Ids(Container&& ids) requires StorageOf<Container, Id>
-      : Ids(Buffer<Id>(ids).data(), static_cast<std::size_t>(std::size(ids))) {}
+      : Buffer(Buffer<Id>(ids).template as<const std::uint64_t>()) {}
   // NOLINTEND(*-explicit-*, *-forwarding-reference-overload)
 };
 

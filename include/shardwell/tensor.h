@@ -66,6 +66,10 @@ class Tensor {
   /// collective or leaves, or views this tensor again.
   [[nodiscard]] std::span<const float> view() const;
 
+  /// The same on this worker's GPU, for work that is queued on `stream` while they last. The stream
+  /// must last as long. Where tensors live on GPUs, a sync step leaves the new values here.
+  [[nodiscard]] Buffer<const float> cuda_view(CudaStream stream) const;
+
  private:
   friend struct runtime::Access;
   Tensor(std::shared_ptr<runtime::Node> node, client::Variable* variable);

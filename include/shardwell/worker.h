@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <iterator>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <type_traits>
@@ -52,9 +53,13 @@ class Worker {
   /// Whether this rank also serves.
   [[nodiscard]] bool is_colocated() const noexcept;
   [[nodiscard]] Mode mode() const noexcept;
-  /// The path in use: "one-sided", "two-sided", "mixed" (one-sided only within each host) or
-  /// "in-process".
+  /// The path in use: "one-sided", "two-sided", "mixed" (one-sided only within each host),
+  /// "in-process" or "nccl". If workers have GPUs but tensors live on hosts, "staged " comes first.
   [[nodiscard]] std::string_view transport() const noexcept;
+  /// This worker's GPU, as `cudaSetDevice` takes it, if it has one. That is the one that the
+  /// program had made current before the job began; if there was none, it is made current for the
+  /// job.
+  [[nodiscard]] std::optional<int> gpu() const noexcept;
 
   /// Declares a tensor: creates it if the name is new, else refers to the one that exists.
   ///
@@ -98,7 +103,7 @@ class Worker {
             class T = std::remove_pointer_t<decltype(std::data(std::declval<Container&>()))>>
   void broadcast(Container&& values, int root = 0) {
     static_assert(std::is_trivially_copyable_v<T>);
-    broadcast(Buffer<std::byte>(std::as_writable_bytes(Buffer<T>(values).span())), root);
+    broadcast(Buffer<T>(values).template as<std::byte>(), root);
   }
 
   /// Asks each ps for its figures, in ps order.

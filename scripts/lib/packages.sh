@@ -48,3 +48,19 @@ need_python_tools() {
   fi
   PATH=$venv/bin:$PATH
 }
+
+# Unless the machine has nvcc, puts NVIDIA's wheels of the toolkit and NCCL into build/cuda, and
+# their nvcc on the PATH. Call need_python_tools first.
+need_cuda_toolkit() {
+  local wheels=$PWD/build/cuda
+  if command -v nvcc >/dev/null || [[ -x ${CUDA_HOME:-/usr/local/cuda}/bin/nvcc ]]; then
+    return
+  fi
+  if ! cmp -s tests/cuda-requirements.txt "$wheels/requirements.txt"; then
+    echo "Installing the CUDA toolkit in $wheels" >&2
+    pip install --quiet --disable-pip-version-check --no-deps --upgrade --target "$wheels" \
+      -r tests/cuda-requirements.txt
+    cp tests/cuda-requirements.txt "$wheels"
+  fi
+  PATH=$wheels/nvidia/cu13/bin:$PATH
+}

@@ -7,13 +7,13 @@ FlagGroup layout_flags() {
           {{"ps", "N|auto|colocated", "How many ranks serve (default SHARDWELL_PS, else auto)"},
            {"role", "ps|worker|colocated",
             "This rank's role (default SHARDWELL_ROLE, else by rank and host)"},
-           {"device", "auto|cpu", "Where to compute", "auto"}}};
+           {"device", "auto|cpu|cuda", "Where the workers compute; auto is cuda if each sees a GPU",
+            "auto"}}};
 }
 
 Options layout_options(const Flags& flags) {
-  if (flags.text("device") == "cuda") Flags::refuse("device", "this build has no CUDA support");
-  static_cast<void>(flags.choice("device", {"auto", "cpu"}));
   Options options;
+  options.device = flags.parsed("device", parse_device);
   if (flags.has("ps")) options.ps = flags.parsed("ps", parse_ps);
   if (flags.has("role")) options.role = flags.parsed("role", parse_role);
   return options;

@@ -52,8 +52,6 @@ Options options_of(const Flags& flags) {
   Options options = layout_options(flags);
   if (flags.has("mode")) options.mode = flags.parsed("mode", parse_mode);
   if (flags.has("staleness")) options.staleness = flags.whole("staleness", 0, kMaxSteps);
-  if (flags.text("transport") == "nccl")
-    Flags::refuse("transport", "this build has no NCCL support");
   options.transport = flags.parsed("transport", parse_transport);
   options.seed = flags.whole("seed", 0, std::numeric_limits<std::uint64_t>::max());
   if (flags.has("clip-norm")) options.clip_norm = flags.amount("clip-norm");
@@ -78,7 +76,7 @@ Command train_command() {
       layout.flags.end(),
       {{"mode", "sync|async", "How commits become updates (default SHARDWELL_MODE, else sync)"},
        {"staleness", "K", "In async mode, keep workers within K commits of the slowest"},
-       {"transport", "NAME", "auto, one-sided or two-sided", "auto"}});
+       {"transport", "NAME", "auto, one-sided, two-sided or nccl", "auto"}});
   return {"train",
           "Train a model, alone or on every rank that mpirun or srun starts",
           {data_flags(),

@@ -9,11 +9,11 @@
 
 namespace shardwell::client {
 
-template <class T, class... Arguments>
-std::shared_ptr<T> Client::submit(Arguments&&... arguments) {
-  auto operation = std::make_shared<T>(std::forward<Arguments>(arguments)...);
-  operation->ticket_ = ++tickets_;
-  queue_.emplace_hint(queue_.end(), tickets_, operation);
+constexpr device::Space kPinned = device::Space::pinned_host;
+
+std::shared_ptr<Operation> Client::keeping(std::shared_ptr<Operation> operation,
+                                           std::shared_ptr<const void> kept) {
+  operation->kept_ = std::move(kept);
   return operation;
 }
 
@@ -22,25 +22,41 @@ std::shared_ptr<DeclareOperation> Client::declare(store::VariableSpec spec,
   return submit<DeclareOperation>(variables_, std::move(spec), values);
 }
 
-std::shared_ptr<Operation> Client::pull(const Variable& variable, std::span<float> values) {
+std::shared_ptr<Operation> Client::pull(Variable& variable, Buffer<float> values) {
   check_size(variable, values.size());
-  return submit<PullOperation>(variable, values);
+  if (values.cuda_stream()) check_reach(values.data(), values.size());
+  if (link_.context.settings.shards_on_gpu) return pull_from_gpus(variable, values);
+  if (!values.cuda_stream()) return submit<PullOperation>(variable, values.span());
+  const device::Memory pinned = link_.context.gpu->allocate(values.size() * sizeof(float), kPinned);
+  return upload(
+      submit<PullOperation>(variable, std::span(device::as<float>(pinned), values.size())), pinned,
+      values);
 }
 
 std::optional<std::span<const float>> Client::values_in_place(const Variable& variable) {
-  if (variable.shards.size() != 1 || !link_.holds_steps()) return std::nullopt;
+  if (variable.shards.size() != 1 || !link_.holds_steps() || link_.context.settings.shards_on_gpu) {
+    return std::nullopt;
+  }
   const auto& [ps, layout, address] = variable.shards.front();
   const std::byte* shard =
       link_.context.port.map(link_.context.roster.ps()[ps], address, layout.bytes());
   if (shard == nullptr) return std::nullopt;
-  link_.bytes_read[ps] += variable.size * sizeof(float);
+  link_.count_read(variable);
   return std::span(reinterpret_cast<const float*>(shard + layout.value_offset(0)), variable.size);
 }
 
 std::shared_ptr<Operation> Client::pull(const Variable& table, std::span<const std::uint64_t> ids,
-                                        bool as_new, std::span<float> rows) {
+                                        bool as_new, Buffer<float> rows) {
   check_rows(table, ids.size(), rows.size());
-  return submit<PullRowsOperation>(table, grouper_.group(ids), as_new, rows);
+  const auto pull_into = [&](float* room) {
+    return submit<PullRowsOperation>(table, grouper_.group(ids), as_new,
+                                     std::span(room, rows.size()));
+  };
+  if (!rows.cuda_stream()) return pull_into(rows.data());
+  check_reach(rows.data(), rows.size());
+  const device::Memory pinned =
+      link_.context.gpu->allocate_roughly(rows.size() * sizeof(float), kPinned);
+  return upload(pull_into(device::as<float>(pinned)), pinned, rows);
 }
 
 std::shared_ptr<ScanOperation> Client::scan(const Variable& table, ScanOperation::Cursor cursor) {
@@ -54,32 +70,52 @@ void Client::open_step(std::uint64_t samples) {
   draft_.emplace().samples = samples;
 }
 
-std::shared_ptr<Operation> Client::push(Variable& variable, wire::PushKind kind,
-                                        std::span<const float> values) {
-  check_size(variable, values.size());
-  const bool adds = kind != wire::PushKind::assign && draft_->pushes.contains(variable.id);
-  return submit<StageOperation>(stage(variable, kind), values, adds);
+std::shared_ptr<Operation> Client::push(Variable& variable, wire::PushKind kind, Elements values) {
+  check_size(variable, values.size);
+  if (values.stream) check_reach(values.data, values.size);
+  if (link_.context.settings.shards_on_gpu) return push_to_gpus(variable, kind, values);
+  device::Memory pinned;
+  if (values.stream)
+    pinned = download(values, link_.context.gpu->allocate(values.bytes(), kPinned));
+  auto staged = stage(variable, kind);
+  const bool adds = staged->promise_values() && kind != wire::PushKind::assign;
+  return keeping(submit<StageOperation>(std::move(staged), values, adds), std::move(pinned));
 }
 
 std::shared_ptr<Operation> Client::push(const Variable& table, wire::PushKind kind,
                                         std::span<const std::uint64_t> ids,
-                                        std::span<const float> rows) {
+                                        Buffer<const float> rows) {
   check_rows(table, ids.size(), rows.size());
+  device::Memory pinned;
+  if (Elements values(rows); values.stream) {
+    check_reach(values.data, values.size);
+    pinned = download(values, link_.context.gpu->allocate_roughly(values.bytes(), kPinned));
+    rows = {device::as<const float>(pinned), rows.size()};
+  }
   auto groups = grouper_.group(ids);
   auto staged = stage(draft_->row_pushes, table, kind,
                       [&] { return std::make_shared<StagedRows>(table, kind); });
-  return submit<StageRowsOperation>(std::move(staged), std::move(groups), rows);
+  return keeping(submit<StageRowsOperation>(std::move(staged), std::move(groups), rows.span()),
+                 std::move(pinned));
 }
 
-std::span<float> Client::lend_gradient(Variable& variable) {
-  const auto earlier = draft_->pushes.find(variable.id);
-  if (earlier != draft_->pushes.end() && !earlier->second->is_lent()) {
-    refuse(fmt::format("asked for the gradient buffer of \"{}\" after a push to it in this step",
-                       variable.name));
-  }
+Buffer<float> Client::lend_gradient(Variable& variable, std::optional<CudaStream> stream) {
+  if (stream || link_.context.settings.shards_on_gpu) return lend(variable, stream);
+  check_not_pushed(variable);
   const auto staged = stage(variable, wire::PushKind::gradient);
   staged->lend();
   return staged->values();
+}
+
+void Client::check_not_pushed(const Variable& variable) const {
+  const auto on_host = draft_->pushes.find(variable.id);
+  const auto on_gpu = draft_->gpu_pushes.find(variable.id);
+  if ((on_host != draft_->pushes.end() && on_host->second->has_values() &&
+       !on_host->second->is_lent()) ||
+      (on_gpu != draft_->gpu_pushes.end() && on_gpu->second->has_values())) {
+    refuse(fmt::format("asked for the gradient buffer of \"{}\" after a push to it in this step",
+                       variable.name));
+  }
 }
 
 std::shared_ptr<Staged> Client::stage(Variable& variable, wire::PushKind kind) {
@@ -87,9 +123,8 @@ std::shared_ptr<Staged> Client::stage(Variable& variable, wire::PushKind kind) {
                [&] { return std::make_shared<Staged>(link_.context.port, variable, kind); });
 }
 
-template <class T, class Make>
-std::shared_ptr<T> Client::stage(std::map<wire::VariableId, std::shared_ptr<T>>& pushes,
-                                 const Variable& variable, wire::PushKind kind, Make make) {
+void Client::check_kind(const Variable& variable, wire::PushKind kind,
+                        wire::PushKind earlier) const {
   if (kind == wire::PushKind::gradient && !variable.has_optimizer) {
     refuse(
         fmt::format("pushed a gradient to \"{}\", which has no optimizer. Declare it with one, "
@@ -100,12 +135,8 @@ std::shared_ptr<T> Client::stage(std::map<wire::VariableId, std::shared_ptr<T>>&
     refuse(fmt::format("added to \"{}\", which has an optimizer. Push a gradient, or use assign",
                        variable.name));
   }
-  auto staged = pushes.find(variable.id);
-  if (staged == pushes.end()) staged = pushes.emplace(variable.id, make()).first;
-  if (staged->second->kind() != kind) {
+  if (kind != earlier)
     refuse(fmt::format("both assigned and updated \"{}\" in one step", variable.name));
-  }
-  return staged->second;
 }
 
 void Client::set_learning_rate(const Variable* variable, double lr) {
@@ -122,9 +153,19 @@ void Client::set_learning_rate(const Variable* variable, double lr) {
 }
 
 std::shared_ptr<CommitOperation> Client::commit() {
-  last_commit_ = submit<CommitOperation>(std::move(*draft_));
-  draft_.reset();
+  try {
+    if (link_.gpu) prepare_commit();
+  } catch (const Error& /*of_the_gpu*/) {
+    drop_step();
+    throw;
+  }
+  last_commit_ = submit<CommitOperation>(*std::exchange(draft_, std::nullopt));
   return last_commit_;
+}
+
+void Client::drop_step() {
+  std::optional<Draft> dropped = std::exchange(draft_, std::nullopt);
+  if (link_.gpu) retire(std::move(*dropped));
 }
 
 std::shared_ptr<Operation> Client::collective(wire::Collective collective,
@@ -135,6 +176,7 @@ std::shared_ptr<Operation> Client::collective(wire::Collective collective,
                        static_cast<int>(collective.root), workers));
   }
   collective.bytes = data.size();
+  if (link_.gpu) link_.gpu->end_views();
   return submit<CollectiveOperation>(collective, data);
 }
 
@@ -146,7 +188,10 @@ std::shared_ptr<ReportOperation> Client::report(std::optional<wire::VariableId> 
   return submit<ReportOperation>(only);
 }
 
-std::shared_ptr<Operation> Client::sit_out() { return submit<WithdrawOperation>(wire::SitOut{}); }
+std::shared_ptr<Operation> Client::sit_out() {
+  if (link_.gpu) link_.gpu->end_views();
+  return submit<WithdrawOperation>(wire::SitOut{});
+}
 
 std::shared_ptr<Operation> Client::leave() { return submit<WithdrawOperation>(wire::Leave{}); }
 
@@ -160,19 +205,22 @@ bool Client::cancel(Operation& operation) {
 bool Client::advance() {
   bool any_ahead = false;
   bool exclusive_ahead = false;
+  bool local_ahead = false;
   for (auto entry = queue_.begin(); entry != queue_.end(); ++entry) {
     Operation& operation = *entry->second;
     const bool exclusive = operation.ordering_ == Ordering::exclusive;
-    const bool held =
-        exclusive ? any_ahead : operation.ordering_ == Ordering::shared && exclusive_ahead;
+    const bool local = operation.ordering_ == Ordering::local;
+    const bool held = exclusive ? any_ahead : local ? local_ahead : exclusive_ahead;
     any_ahead = true;
     exclusive_ahead = exclusive_ahead || exclusive;
+    local_ahead = local_ahead || local;
     if (held) continue;
 
     bool progressed = !std::exchange(operation.started_, true);
     if (progressed) operation.start(link_);
     if (!operation.done()) progressed = operation.advance(link_) || progressed;
     if (operation.done()) {
+      operation.kept_.reset();
       queue_.erase(entry);
       return true;
     }

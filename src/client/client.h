@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 
 #include "client/commit.h"
 #include "client/coordination.h"
@@ -24,30 +25,34 @@ namespace shardwell::client {
 /// exception from those two ends the job.
 class Client {
  public:
-  explicit Client(const wire::Context& context) : link_(context) {}
+  explicit Client(const wire::Context& context) : link_(context, variables_) {}
 
   std::shared_ptr<DeclareOperation> declare(store::VariableSpec spec,
                                             std::span<const float> values);
-  std::shared_ptr<Operation> pull(const Variable& variable, std::span<float> values);
+  std::shared_ptr<Operation> pull(Variable& variable, Buffer<float> values);
   /// The shard's own memory, if it is the whole tensor and holds still until this worker's next
   /// commit. Its last commit must be done.
   std::optional<std::span<const float>> values_in_place(const Variable& variable);
+  /// The replica on the GPU, and what to wait for before it is read, if anything. This worker's
+  /// last commit must be done.
+  std::pair<Buffer<const float>, std::shared_ptr<Operation>> cuda_view(Variable& variable,
+                                                                       CudaStream stream);
   /// `as_new` says whether an id without a row reads as its initial values.
   std::shared_ptr<Operation> pull(const Variable& table, std::span<const std::uint64_t> ids,
-                                  bool as_new, std::span<float> rows);
+                                  bool as_new, Buffer<float> rows);
   std::shared_ptr<ScanOperation> scan(const Variable& table, ScanOperation::Cursor cursor);
 
   // One step is open at a time, from `open_step` to `commit` or `drop_step`.
   void open_step(std::uint64_t samples);
-  std::shared_ptr<Operation> push(Variable& variable, wire::PushKind kind,
-                                  std::span<const float> values);
+  std::shared_ptr<Operation> push(Variable& variable, wire::PushKind kind, Elements values);
   std::shared_ptr<Operation> push(const Variable& table, wire::PushKind kind,
-                                  std::span<const std::uint64_t> ids, std::span<const float> rows);
-  std::span<float> lend_gradient(Variable& variable);
+                                  std::span<const std::uint64_t> ids, Buffer<const float> rows);
+  /// On the host or, given a stream, on the GPU.
+  Buffer<float> lend_gradient(Variable& variable, std::optional<CudaStream> stream);
   /// For one variable or, given null, for all that have an optimizer.
   void set_learning_rate(const Variable* variable, double lr);
   std::shared_ptr<CommitOperation> commit();
-  void drop_step() { draft_.reset(); }
+  void drop_step();
 
   std::shared_ptr<Operation> collective(wire::Collective collective, std::span<std::byte> data);
   std::shared_ptr<CountOperation> count(std::string name, std::int64_t amount);
@@ -62,24 +67,60 @@ class Client {
   bool advance();
   void receive(wire::Rank from, const wire::Reply& reply);
 
+  /// This worker's part in rounds; null unless it has a GPU.
+  [[nodiscard]] GpuLink* gpu_link() { return link_.gpu ? &*link_.gpu : nullptr; }
+  /// Throws a usage error unless this is memory of the worker's GPU.
+  void check_reach(const void* data, std::size_t size) const;
+
   [[nodiscard]] bool is_idle() const { return queue_.empty(); }
   /// Whether a commit has been queued and not yet applied.
   [[nodiscard]] bool is_committing() const { return last_commit_ && !last_commit_->done(); }
 
  private:
   template <class T, class... Arguments>
-  std::shared_ptr<T> submit(Arguments&&... arguments);
+  std::shared_ptr<T> submit(Arguments&&... arguments) {
+    auto operation = std::make_shared<T>(std::forward<Arguments>(arguments)...);
+    operation->ticket_ = ++tickets_;
+    queue_.emplace_hint(queue_.end(), tickets_, operation);
+    return operation;
+  }
+  static std::shared_ptr<Operation> keeping(std::shared_ptr<Operation> operation,
+                                            std::shared_ptr<const void> kept);
   std::shared_ptr<Staged> stage(Variable& variable, wire::PushKind kind);
   /// Finds or makes the variable's entry in one of the draft's maps.
   template <class T, class Make>
   std::shared_ptr<T> stage(std::map<wire::VariableId, std::shared_ptr<T>>& pushes,
-                           const Variable& variable, wire::PushKind kind, Make make);
+                           const Variable& variable, wire::PushKind kind, Make make) {
+    auto staged = pushes.find(variable.id);
+    check_kind(variable, kind, staged != pushes.end() ? staged->second->kind() : kind);
+    if (staged == pushes.end()) staged = pushes.emplace(variable.id, make()).first;
+    return staged->second;
+  }
+  void check_kind(const Variable& variable, wire::PushKind kind, wire::PushKind earlier) const;
+  void check_not_pushed(const Variable& variable) const;
   void check_rows(const Variable& table, std::size_t ids, std::size_t size) const;
   void check_size(const Variable& variable, std::size_t size) const;
   [[noreturn]] void refuse(const std::string& what) const;
 
-  Link link_;
+  // These are in client_gpu.cpp.
+  [[nodiscard]] device::Stream stream_of(CudaStream stream) const;
+  std::shared_ptr<Operation> await(device::Fence fence, std::shared_ptr<const void> kept);
+  /// Starts copying to `pinned`, and points `values` there. Later local operations come after it.
+  device::Memory download(Elements& values, device::Memory pinned);
+  /// Goes on from a pull into `pinned`.
+  std::shared_ptr<Operation> upload(std::shared_ptr<Operation> pull, device::Memory pinned,
+                                    Buffer<float> into);
+  std::shared_ptr<Operation> pull_from_gpus(Variable& variable, Buffer<float> values);
+  std::shared_ptr<Operation> push_to_gpus(Variable& variable, wire::PushKind kind,
+                                          const Elements& values);
+  GpuStaged& stage_on_gpu(Variable& variable, wire::PushKind kind);
+  Buffer<float> lend(Variable& variable, std::optional<CudaStream> stream);
+  void prepare_commit();
+  void retire(Draft draft);
+
   Variables variables_;
+  Link link_;
+  std::shared_ptr<Operation> finished_ = std::make_shared<FinishedOperation>();
   Grouper grouper_;
   std::optional<Draft> draft_;
   std::map<wire::Ticket, std::shared_ptr<Operation>> queue_;

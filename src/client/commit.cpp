@@ -5,17 +5,32 @@
 
 namespace shardwell::client {
 
-void CommitOperation::start(Link& link) {
+bool CommitOperation::advance(Link& link) {
+  if (!is_announced_ && draft_.gpu_check.is_done()) {
+    announce(link);
+    return is_announced_ = true;
+  }
+  if (applied_ < link.ps_count() || (link.gpu && link.gpu->has_passes())) return false;
+  if (link.gpu) link.gpu->offer(nullptr);
+  draft_ = {};
+  finish();
+  return true;
+}
+
+void CommitOperation::announce(Link& link) {
   if (draft_.samples == 0) {  // A mean over nothing has no weight, and may well be NaN.
     const auto is_gradient = [](const auto& entry) {
       return entry.second->kind() == wire::PushKind::gradient;
     };
     std::erase_if(draft_.pushes, is_gradient);
+    std::erase_if(draft_.gpu_pushes, is_gradient);
     std::erase_if(draft_.row_pushes, is_gradient);
   }
   for (const auto& [id, staged] : draft_.row_pushes) staged->seal(link);
   wire::Commit common{.samples = draft_.samples, .fault = find_fault(link)};
   for (const auto& [variable, lr] : draft_.rates) common.rates.push_back({variable, lr});
+  for (const auto& [id, staged] : draft_.gpu_pushes) common.pushes.push_back(staged->push());
+  if (link.gpu) link.gpu->offer(&draft_.gpu_pushes);
 
   std::vector<wire::Commit> commits(link.ps_count(), common);
   for (const auto& [id, staged] : draft_.pushes) {
@@ -44,13 +59,12 @@ void CommitOperation::receive(Link& link, wire::PsIndex from, const wire::Reply:
                      wire::RowChunk{fetch->slice, fetch->part, rows.keys, rows.notes, rows.values});
   }
   result_ = expect<wire::Applied>(reply).result;
-  if (++applied_ == link.ps_count()) {
-    draft_ = {};
-    finish();
-  }
+  ++applied_;
 }
 
 std::string CommitOperation::find_fault(const Link& link) const {
+  if (const auto fault = draft_.gpu_check.fault(draft_.gpu_pushes))
+    return link.describe() + " " + *fault;
   for (const auto& [id, staged] : draft_.pushes) {
     if (const auto fault = staged->fault()) return link.describe() + " " + *fault;
   }

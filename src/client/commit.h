@@ -3,7 +3,10 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
+#include <utility>
 
+#include "client/gpu_staged.h"
 #include "client/operation.h"
 #include "client/staged.h"
 #include "client/staged_rows.h"
@@ -12,10 +15,26 @@ namespace shardwell::client {
 
 /// A step, as far as it has been filled.
 struct Draft {
+  /// Memory for a gradient that is not where the ps reads it from. The commit pushes it.
+  struct Loan {
+    Variable* variable = nullptr;
+    device::Memory memory;
+    std::optional<CudaStream> stream;  ///< Unset for pinned memory.
+
+    [[nodiscard]] Buffer<float> buffer() const {
+      auto* const data = device::as<float>(memory);
+      return stream ? Buffer(data, variable->size, *stream) : Buffer(data, variable->size);
+    }
+  };
+
   std::uint64_t samples = 0;
   std::map<wire::VariableId, std::shared_ptr<Staged>> pushes;
   std::map<wire::VariableId, std::shared_ptr<StagedRows>> row_pushes;
   std::map<wire::VariableId, double> rates;
+  std::map<std::pair<wire::VariableId, bool>, Loan>
+      loans;             ///< By whether they are on the GPU, too.
+  GpuPushes gpu_pushes;  ///< In place of `pushes`.
+  GpuCheck gpu_check;
 };
 
 /// Checks a step, announces it to every ps, and serves their fetches until all have applied it.
@@ -27,11 +46,13 @@ class CommitOperation final : public Operation {
   [[nodiscard]] const StepResult& result() const { return result_; }
 
  private:
-  void start(Link& link) override;
+  bool advance(Link& link) override;
+  void announce(Link& link);
   void receive(Link& link, wire::PsIndex from, const wire::Reply::Body& reply) override;
   [[nodiscard]] std::string find_fault(const Link& link) const;
 
   Draft draft_;
+  bool is_announced_ = false;
   wire::PsIndex applied_ = 0;
   StepResult result_;
 };

@@ -15,6 +15,7 @@ std::size_t round_bytes(const wire::Context& job) {
 }  // namespace
 
 void CollectiveOperation::start(Link& link) {
+  if (link.gpu) link.gpu->outdate_replicas();
   const bool listens =
       collective_.kind == wire::CollectiveKind::broadcast && collective_.root != link.worker;
   const std::size_t bytes = listens ? 0 : std::min(rest_.size(), round_bytes(link.context));
@@ -51,6 +52,7 @@ void ReportOperation::receive(Link& link, wire::PsIndex from, const wire::Reply:
 
 void WithdrawOperation::start(Link& link) {
   link.sits_out = true;
+  if (link.gpu) link.gpu->outdate_replicas();
   link.send(0, ticket(), how_);
   finish();
 }

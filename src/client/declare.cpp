@@ -28,6 +28,7 @@ Variable DeclareOperation::describe(const wire::Declared& declared) const {
   variable.name = spec_.name;
   variable.shape = spec_.shape;
   variable.size = spec_.size();
+  variable.room = declared.placement.widest() * declared.addresses.size();
   variable.has_optimizer = !std::holds_alternative<NoOptimizer>(spec_.tuning.optimizer);
   for (wire::PsIndex ps = 0; ps + 1 < declared.placement.bounds.size(); ++ps) {
     const store::ShardLayout layout(declared.placement, ps);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <map>
 #include <span>
 #include <string>
 
@@ -8,9 +7,6 @@
 #include "client/variable.h"
 
 namespace shardwell::client {
-
-/// The variables that a worker has declared. They never move.
-using Variables = std::map<wire::VariableId, Variable>;
 
 /// Asks ps 0 for a variable, and hands out its first values if they are wanted.
 class DeclareOperation final : public Operation {

@@ -4,10 +4,12 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "client/gpu_link.h"
 #include "client/region_pool.h"
 #include "store/row_merger.h"
 #include "wire/port.h"
@@ -22,12 +24,14 @@ struct PulledRows {
 
 /// The worker's connection to its job: the state that all its operations share.
 struct Link {
-  explicit Link(const wire::Context& job)
+  Link(const wire::Context& job, Variables& variables)
       : context(job),
         worker(job.roster.worker_at(job.self)),
         bytes_read(job.roster.ps().size()),
         keys_awaited(bytes_read.size()),
-        regions(job.port) {}
+        regions(job.port) {
+    if (job.gpu != nullptr) gpu.emplace(job, variables);
+  }
 
   [[nodiscard]] wire::PsIndex ps_count() const {
     return static_cast<wire::PsIndex>(bytes_read.size());
@@ -50,6 +54,19 @@ struct Link {
     return context.settings.mode == Mode::sync && !sits_out;
   }
 
+  /// Whether the tensor's copy on this worker's GPU is what a pull would give.
+  [[nodiscard]] bool has_current_replica(const Variable& variable) const {
+    return context.settings.shards_on_gpu && (holds_steps() || gpu->is_alone()) &&
+           gpu->is_current(variable);
+  }
+
+  /// Notes a pull of a whole tensor that its ps ranks did not see.
+  void count_read(const Variable& variable) {
+    for (const Variable::Shard& shard : variable.shards) {
+      bytes_read[shard.ps] += shard.layout.range().size() * sizeof(float);
+    }
+  }
+
   [[nodiscard]] std::string describe() const { return context.roster.describe_worker(worker); }
 
   wire::Context context;
@@ -60,6 +77,7 @@ struct Link {
   std::vector<std::uint64_t> keys_awaited;                       ///< By ps.
   std::map<wire::VariableId, std::array<PulledRows, 2>> pulled;  ///< The last two, for a prefetch.
   RegionPool regions;
+  std::optional<GpuLink> gpu;
   std::vector<kernels::Source> sources;  ///< These two only keep their memory between steps.
   store::RowMerger merger;
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 
 #include "client/link.h"
 #include "wire/archive.h"
@@ -9,7 +10,7 @@ namespace shardwell::client {
 
 /// What an operation waits for before it starts, so that calls take effect in program order.
 enum class Ordering : std::uint8_t {
-  local,      ///< Nothing: it involves no other rank.
+  local,      ///< Earlier local operations. It involves no other rank.
   shared,     ///< Earlier exclusive operations. Reads run side by side.
   exclusive,  ///< All earlier operations.
 };
@@ -53,6 +54,13 @@ class Operation {
   wire::Ticket ticket_ = 0;
   bool started_ = false;
   bool done_ = false;
+  std::shared_ptr<const void> kept_;  // What must last until it is done.
+};
+
+/// For a call that has nothing left to do.
+class FinishedOperation final : public Operation {
+ public:
+  FinishedOperation() : Operation(Ordering::local) { finish(); }
 };
 
 }  // namespace shardwell::client

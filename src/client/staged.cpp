@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "kernels/cpu/kernels.h"
+#include "kernels/cpu/widen.h"
 #include "store/optimizers.h"
 
 namespace shardwell::client {
@@ -52,10 +53,17 @@ std::optional<std::string> fault_of(float peak, const Variable& variable, wire::
 }
 
 bool StageOperation::advance(Link& /*link*/) {
-  const std::size_t count = std::min<std::size_t>(store::kPieceElements, source_.size() - copied_);
-  staged_->write(copied_, source_.subspan(copied_, count), add_);
+  const std::size_t count = std::min<std::size_t>(store::kPieceElements, source_.size - copied_);
+  if (source_.format == kernels::Format::float32) {
+    staged_->write(copied_, {static_cast<const float*>(source_.data) + copied_, count}, add_);
+  } else {
+    widened_.resize(count);
+    kernels::widen(source_.format, static_cast<const std::uint16_t*>(source_.data) + copied_,
+                   widened_);
+    staged_->write(copied_, widened_, add_);
+  }
   copied_ += count;
-  if (copied_ == source_.size()) {
+  if (copied_ == source_.size) {
     staged_.reset();
     finish();
   }

@@ -4,7 +4,10 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
+#include <vector>
 
+#include "client/elements.h"
 #include "client/operation.h"
 #include "client/variable.h"
 
@@ -27,8 +30,12 @@ class Staged {
   [[nodiscard]] std::span<float> values() const;
 
   /// From now on the caller may write the values, so they are checked only at the commit.
-  void lend() { lent_ = true; }
+  void lend() { lent_ = has_values_ = true; }
   [[nodiscard]] bool is_lent() const { return lent_; }
+
+  /// Whether values have been promised so far. From now on they have.
+  [[nodiscard]] bool promise_values() { return std::exchange(has_values_, true); }
+  [[nodiscard]] bool has_values() const { return has_values_; }
 
   /// Writes, or adds, `source` at `offset`. A pass over the tensor starts at 0 and goes in order.
   void write(std::size_t offset, std::span<const float> source, bool add);
@@ -41,20 +48,22 @@ class Staged {
   wire::PushKind kind_;
   wire::Region region_;
   bool lent_ = false;
+  bool has_values_ = false;
   float peak_ = 0;  // The largest magnitude that the last pass left, or NaN.
 };
 
-/// Copies the caller's buffer into a step.
+/// Copies a buffer on the host into a step.
 class StageOperation final : public Operation {
  public:
-  StageOperation(std::shared_ptr<Staged> staged, std::span<const float> source, bool add)
+  StageOperation(std::shared_ptr<Staged> staged, const Elements& source, bool add)
       : Operation(Ordering::local), staged_(std::move(staged)), source_(source), add_(add) {}
 
  private:
   bool advance(Link& link) override;
 
   std::shared_ptr<Staged> staged_;
-  std::span<const float> source_;
+  Elements source_;
+  std::vector<float> widened_;
   bool add_;
   std::size_t copied_ = 0;
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -31,6 +32,14 @@ struct Variable {
   /// before it is applied.
   std::vector<wire::Region> spare;
   store::Pages copy;  ///< What a view lends when it cannot lend the shard.
+
+  /// The floats in a buffer on the GPU. A collective needs equal shares, and so more than `size`.
+  std::uint64_t room = 0;
+  device::Memory replica;         ///< The worker's own copy on its GPU, if it has needed one.
+  std::uint64_t replica_era = 0;  ///< For `GpuLink`.
 };
+
+/// The variables that a worker has declared. They never move.
+using Variables = std::map<wire::VariableId, Variable>;
 
 }  // namespace shardwell::client

@@ -1,2 +1,2 @@
 shardwell_room(cluster
-  SOURCES choices.cpp environment.cpp memory.cpp roles.cpp)
+  SOURCES choices.cpp environment.cpp gpus.cpp memory.cpp roles.cpp)

@@ -16,7 +16,9 @@ namespace {
 // In the order of each enumeration.
 constexpr auto kModes = std::to_array<std::string_view>({"sync", "async"});
 constexpr auto kRoles = std::to_array<std::string_view>({"ps", "worker", "colocated"});
-constexpr auto kTransports = std::to_array<std::string_view>({"auto", "one-sided", "two-sided"});
+constexpr auto kTransports =
+    std::to_array<std::string_view>({"auto", "one-sided", "two-sided", "nccl"});
+constexpr auto kDevices = std::to_array<std::string_view>({"auto", "cpu", "cuda"});
 
 template <class Enum>
 Enum parse(std::string_view what, std::span<const std::string_view> words, std::string_view text) {
@@ -35,12 +37,14 @@ std::string_view to_string(Role role) { return kRoles.at(static_cast<std::size_t
 std::string_view to_string(Transport transport) {
   return kTransports.at(static_cast<std::size_t>(transport));
 }
+std::string_view to_string(Device device) { return kDevices.at(static_cast<std::size_t>(device)); }
 
 Mode parse_mode(std::string_view text) { return parse<Mode>("mode", kModes, text); }
 Role parse_role(std::string_view text) { return parse<Role>("role", kRoles, text); }
 Transport parse_transport(std::string_view text) {
   return parse<Transport>("transport", kTransports, text);
 }
+Device parse_device(std::string_view text) { return parse<Device>("device", kDevices, text); }
 
 Ps parse_ps(std::string_view text) {
   if (text == "auto") return Ps::automatic();

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "shardwell/options.h"
@@ -13,6 +14,8 @@ namespace shardwell::cluster {
 struct Seat {
   std::uint32_t host = 0;    ///< Equal for the ranks of one host.
   std::optional<Role> role;  ///< If it was given one.
+  std::vector<std::string>
+      gpus{};  ///< Those that it sees. Each is equal for all ranks that see it.
 };
 
 /// Gives each rank its role. Throws a usage error for a layout that cannot work.

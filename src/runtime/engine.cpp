@@ -41,16 +41,22 @@ Error current_error(const std::string& who, ErrorCategory otherwise) {
   }
 }
 
-Engine::Engine(const Agreement& agreement, transport::Wiring wiring, Reporter report)
-    : endpoint_(std::move(wiring)),
+Engine::Engine(const Agreement& agreement, Connections connections, Reporter report)
+    : endpoint_(std::move(connections.wiring)),
       // Only in sync mode do the workers leave their cores idle during an update.
       crew_(agreement.settings.mode == Mode::sync ? endpoint_.cores() : std::span<const int>()),
-      context_{endpoint_, agreement.roster, agreement.settings, endpoint_.rank(), crew_},
+      context_{endpoint_, agreement.roster, agreement.settings, endpoint_.rank(),
+               crew_,     connections.gpu},
       report_(std::move(report)),
       deliver_([this](wire::Rank from, wire::Message&& m) { deliver(from, std::move(m)); }) {
   const Role role = agreement.roster.role(context_.self);
   if (role != Role::ps) client_.emplace(context_);
   if (role != Role::worker) server_.emplace(context_, default_memory_limit(context_));
+  if (!agreement.settings.shards_on_gpu) return;
+  std::vector<wire::Party*> parties;
+  if (client_) parties.push_back(client_->gpu_link());
+  if (server_) parties.push_back(server_->party());
+  rounds_.emplace(*context_.gpu, std::move(connections.nccl), std::move(parties));
 }
 
 bool Engine::poll() noexcept {
@@ -63,10 +69,13 @@ bool Engine::poll() noexcept {
       if (server_) worked |= server_->advance();
     }
     worked |= endpoint_.flush();
+    if (rounds_ && !failure_ && !verdict_) worked |= rounds_->advance(endpoint_.backlog() == 0);
   } catch (...) {
     fail_with_current_exception();
   }
   if (failure_) conclude_failure();
+  if (verdict_) disconnect_gpus();
+  awaits_gpu_ = context_.gpu != nullptr && context_.gpu->take_awaited();
   if (worked) last_work_ = Clock::now();
   return worked || verdict_;
 }
@@ -84,6 +93,9 @@ void Engine::deliver(wire::Rank from, wire::Message&& message) noexcept {
                    [&](wire::Reply& reply) {
                      if (live) client_.value().receive(from, reply);
                    },
+                   [&](wire::Round& round) {
+                     if (live) receive(std::move(round));
+                   },
                    [&](wire::Stop& /*stop*/) { stopped_ = true; },
                    [&](wire::Abort& abort) { receive(abort); },
                },
@@ -98,6 +110,12 @@ void Engine::receive(const wire::Abort& abort) {
   if (is_coordinator()) return fail(error);
   verdict_ = error;
   failure_.reset();
+}
+
+void Engine::receive(wire::Round round) {
+  if (!rounds_) wire::malformed();
+  if (client_) client_->gpu_link()->expect(round);
+  rounds_->receive(std::move(round));
 }
 
 void Engine::fail(const Error& error) noexcept {

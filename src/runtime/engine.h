@@ -8,6 +8,7 @@
 #include "runtime/thread_crew.h"
 #include "server/server.h"
 #include "transport/endpoint.h"
+#include "transport/round_runner.h"
 
 namespace shardwell::runtime {
 
@@ -22,7 +23,7 @@ using Clock = std::chrono::steady_clock;
 /// to every rank. So a job ends with one message, and with the same error everywhere.
 class Engine {
  public:
-  Engine(const Agreement& agreement, transport::Wiring wiring, Reporter report);
+  Engine(const Agreement& agreement, Connections connections, Reporter report);
 
   /// Does a bounded amount of work. False if there is none until the next event.
   bool poll() noexcept;
@@ -32,8 +33,16 @@ class Engine {
 
   /// The error with which the job has ended, if it has failed.
   [[nodiscard]] const std::optional<Error>& verdict() const { return verdict_; }
-  /// Whether every worker has left, and our last message too.
-  [[nodiscard]] bool is_stopped() const { return stopped_ && endpoint_.backlog() == 0; }
+  /// Whether every worker has left, and our last message and round too.
+  [[nodiscard]] bool is_stopped() const {
+    return stopped_ && endpoint_.backlog() == 0 && (!rounds_ || rounds_->is_idle());
+  }
+
+  /// Lets go of NCCL, and ends what it has under way.
+  void disconnect_gpus() noexcept { rounds_.reset(); }
+
+  /// Whether the last `poll` found the GPU unfinished. It rings no bell when it is done.
+  [[nodiscard]] bool awaits_gpu() const { return awaits_gpu_; }
 
   /// How long it is since there was work.
   [[nodiscard]] Clock::duration idle_time() const { return Clock::now() - last_work_; }
@@ -50,6 +59,7 @@ class Engine {
  private:
   void deliver(wire::Rank from, wire::Message&& message) noexcept;
   void receive(const wire::Abort& abort);
+  void receive(wire::Round round);
   void fail_with_current_exception() noexcept;
   void conclude_failure() noexcept;
   [[nodiscard]] bool is_coordinator() const {
@@ -63,6 +73,8 @@ class Engine {
   transport::Deliver deliver_;
   std::optional<client::Client> client_;
   std::optional<server::Server> server_;
+  std::optional<transport::RoundRunner> rounds_;
+  bool awaits_gpu_ = false;
 
   Clock::time_point last_work_ = Clock::now();
   Clock::time_point stall_mentioned_{};

@@ -21,10 +21,6 @@ constexpr auto kLongestNap = 5ms;
 constexpr auto kLongestSleep = 200ms;
 constexpr auto kGraceAfterFailure = 5s;
 
-Clock::duration nap(Clock::duration wanted) {
-  return std::clamp<Clock::duration>(wanted, kShortestNap, kLongestNap);
-}
-
 }  // namespace
 
 Node::Call::Call(Node& node) : node_(node), lock_(node.take_over()) {
@@ -53,6 +49,11 @@ Node::Node(const Options& options, std::optional<Communicator> communicator, Con
       assembly_(assemble(options, communicator, conduct_.report)),
       engine_(assembly_.agreement, connect(assembly_, conduct_.report), conduct_.report) {
   transport_ = engine_.endpoint().name();
+  if (context().settings.shards_on_gpu) {
+    if (context().roster.size() > 1) transport_ = to_string(Transport::nccl);
+  } else if (context().gpu != nullptr) {
+    transport_.insert(0, "staged ");
+  }
   if (!engine_.endpoint().calls_mpi() || assembly_.world->allows_background_calls()) {
     background_ = std::thread([this] { run_background(); });
   }
@@ -83,13 +84,22 @@ Error Node::abort(const Error& error) noexcept {
 void Node::end() {
   drive([this] { return engine_.is_stopped(); });
   ended_ = true;
-  if (!engine_.verdict()) return assembly_.world->close();
+  if (!engine_.verdict()) {
+    assembly_.world->close();
+    return engine_.disconnect_gpus();  // Only now is no other rank still in a round.
+  }
   // MPI cannot cancel what is under way, and may yet read and write our buffers.
   if (engine_.endpoint().calls_mpi()) immortal_ = shared_from_this();
 }
 
 void Node::throw_if_failed() const {
   if (const auto& verdict = engine_.verdict()) throw Error(*verdict);
+}
+
+Clock::duration Node::sleep_time(bool polls_mpi, Clock::duration polling) const {
+  if (engine_.awaits_gpu()) return kShortestNap;
+  return polls_mpi ? std::clamp<Clock::duration>(polling, kShortestNap, kLongestNap)
+                   : kLongestSleep;
 }
 
 void Node::drive(const std::function<bool()>& done) {
@@ -110,8 +120,7 @@ void Node::drive(const std::function<bool()>& done) {
     engine_.mention_stall();
     const std::uint32_t token = bell.listen(Listener::caller);
     if (!engine_.poll()) {
-      bell.sleep(Listener::caller, token,
-                 engine_.endpoint().calls_mpi() ? nap(idle / 8) : kLongestSleep);
+      bell.sleep(Listener::caller, token, sleep_time(engine_.endpoint().calls_mpi(), idle / 8));
     }
     bell.stop_listening(Listener::caller);
   }
@@ -133,7 +142,8 @@ void Node::hand_over() noexcept {
   bell.listen(Listener::background);
   // A little work costs less than waking a thread for it.
   const bool more = engine_.poll() && engine_.poll();
-  const bool must_poll = engine_.endpoint().calls_mpi() && !engine_.client().is_idle();
+  const bool must_poll =
+      engine_.awaits_gpu() || (engine_.endpoint().calls_mpi() && !engine_.client().is_idle());
   if (background_.joinable() && (more || must_poll)) bell.wake(Listener::background);
 }
 
@@ -152,8 +162,8 @@ void Node::run_background() {
       if (!failed_at) failed_at = Clock::now();
       if (Clock::now() - *failed_at >= kGraceAfterFailure) std::_Exit(verdict->exit_status());
     }
-    const bool polls = on_duty && engine_.endpoint().calls_mpi();
-    const Clock::duration timeout = polls ? nap(engine_.idle_time() / 2) : kLongestSleep;
+    const Clock::duration timeout =
+        sleep_time(on_duty && engine_.endpoint().calls_mpi(), engine_.idle_time() / 2);
     lock.unlock();
     bell.sleep(Listener::background, token, timeout);
     lock.lock();

@@ -72,6 +72,8 @@ class Node : public std::enable_shared_from_this<Node> {
   [[nodiscard]] std::unique_lock<std::mutex> take_over();
   void hand_over() noexcept;
   void drive(const std::function<bool()>& done);
+  /// How long to sleep: `polling` if MPI has to be asked for news.
+  [[nodiscard]] Clock::duration sleep_time(bool polls_mpi, Clock::duration polling) const;
   void throw_if_failed() const;
   void end();
   void run_background();
@@ -79,7 +81,7 @@ class Node : public std::enable_shared_from_this<Node> {
 
   Conduct conduct_;
   Assembly assembly_;
-  std::string_view transport_;
+  std::string transport_;
   std::mutex mutex_;  // Guards the engine and the flags.
   Engine engine_;
   bool ended_ = false;

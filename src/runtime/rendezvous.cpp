@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 #include <string>
 #include <utility>
@@ -9,27 +10,13 @@
 
 #include "cluster/environment.h"
 #include "cluster/roles.h"
+#include "runtime/gpu_layout.h"
 #include "wire/archive.h"
 
 namespace shardwell::runtime {
 namespace {
 
-/// What each rank tells all the others, after its protocol version.
-struct Hello {
-  std::uint32_t host = 0;
-  std::string host_name;
-  std::optional<Role> role{};
-  Ps ps{};
-  wire::Settings settings{};
-  Transport transport = Transport::automatic;
-  std::optional<std::size_t> window_bytes{};
-  std::optional<wire::Abort> failure{};
-
-  static auto fields(auto& m) {
-    return std::tie(m.host, m.host_name, m.role, m.ps.kind, m.ps.count, m.settings, m.transport,
-                    m.window_bytes, m.failure);
-  }
-};
+constexpr std::size_t kGpuBufferBytes = std::size_t{512} << 20U;  // NCCL needs large transfers.
 
 void require(bool holds, const std::string& otherwise) {
   if (!holds) throw Error(ErrorCategory::usage, otherwise);
@@ -44,14 +31,15 @@ wire::Settings settings_of(const Options& options) {
   require(std::isfinite(options.clip_norm) && options.clip_norm >= 0,
           fmt::format("clip_norm must be finite and at least 0, not {}", options.clip_norm));
   require(options.max_rejections >= 1, "max_rejections must be at least 1");
-  require(options.buffer_bytes >= kLeastBuffer,
-          fmt::format("buffer_bytes must be at least 1 MiB, not {}", options.buffer_bytes));
+  const std::uint64_t buffer_bytes = options.buffer_bytes.value_or(wire::Settings{}.buffer_bytes);
+  require(buffer_bytes >= kLeastBuffer,
+          fmt::format("buffer_bytes must be at least 1 MiB, not {}", buffer_bytes));
   return {mode,
           options.staleness,
           options.seed,
           options.clip_norm,
           static_cast<std::uint32_t>(options.max_rejections),
-          options.buffer_bytes,
+          buffer_bytes,
           options.memory_limit};
 }
 
@@ -69,7 +57,10 @@ Hello introduce(const transport::World& world, const Options& given,
     hello.ps = options.ps.value_or(Ps::automatic());
     hello.settings = settings_of(options);
     hello.transport = options.transport;
+    hello.device = options.device;
+    hello.buffer_bytes = options.buffer_bytes;
     hello.window_bytes = options.window_bytes;
+    hello.equipment = survey(options, world.size());
   } catch (const Error& error) {
     hello.failure = {error.category(), error.what()};
   }
@@ -100,23 +91,24 @@ const char* difference(const Hello& a, const Hello& b) {
   if (a.settings.seed != b.settings.seed) return "seed";
   if (a.settings.clip_norm != b.settings.clip_norm) return "clip_norm";
   if (a.settings.max_rejections != b.settings.max_rejections) return "max_rejections";
-  if (a.settings.buffer_bytes != b.settings.buffer_bytes) return "buffer_bytes";
+  if (a.buffer_bytes != b.buffer_bytes) return "buffer_bytes";
   if (a.settings.memory_limit != b.settings.memory_limit) return "memory_limit";
   if (a.transport != b.transport) return "transport";
+  if (a.device != b.device) return "device";
   if (a.window_bytes != b.window_bytes) return "window_bytes";
   return nullptr;
 }
 
-wire::Roster roster_of(const std::vector<Hello>& hellos) {
-  std::vector<cluster::Seat> seats;
+wire::Roster roster_of(const std::vector<Hello>& hellos, std::vector<cluster::Seat>& seats) {
   Ps ps = Ps::automatic();
   for (const Hello& hello : hellos) {
     require(ps == Ps::automatic() || hello.ps == Ps::automatic() || hello.ps == ps,
             fmt::format("rank {} asks for another number of ps ranks than an earlier rank does",
                         seats.size()));
     if (hello.ps != Ps::automatic()) ps = hello.ps;
-    seats.push_back({hello.host, hello.role});
+    seats.push_back({hello.host, hello.role, hello.equipment.gpus});
   }
+  let_gpus_choose_roles(hellos, seats, ps);
   std::vector<wire::Roster::Member> members;
   for (const Role role : cluster::assign_roles(seats, ps)) {
     members.push_back({role, hellos[members.size()].host_name});
@@ -128,7 +120,8 @@ Agreement agree(const std::vector<Hello>& hellos) {
   for (const Hello& hello : hellos) {
     if (hello.failure) throw Error(hello.failure->category, hello.failure->message);
   }
-  wire::Roster roster = roster_of(hellos);
+  std::vector<cluster::Seat> seats;
+  wire::Roster roster = roster_of(hellos, seats);
   const Hello& chief = hellos[roster.workers().front()];
   for (const wire::Rank rank : roster.workers()) {
     if (const char* option = difference(chief, hellos[rank])) {
@@ -137,7 +130,11 @@ Agreement agree(const std::vector<Hello>& hellos) {
                               roster.describe_worker(0), roster.describe(rank), option));
     }
   }
-  return {std::move(roster), chief.settings, chief.transport, chief.window_bytes};
+  GpuLayout gpus = lay_out_gpus(hellos, seats, roster);
+  wire::Settings settings = chief.settings;
+  settings.shards_on_gpu = gpus.shards_on_gpu;
+  if (gpus.shards_on_gpu) settings.buffer_bytes = chief.buffer_bytes.value_or(kGpuBufferBytes);
+  return {std::move(roster), settings, chief.transport, chief.window_bytes, std::move(gpus)};
 }
 
 std::unique_ptr<transport::World> open_world(std::optional<Communicator> communicator,
@@ -169,6 +166,29 @@ auto together(transport::World& world, const Reporter& report, Stage stage) {
   }
 }
 
+/// Collective: opens this rank's GPU, if it has one. What goes wrong is mostly so for all, and
+/// should be said once.
+std::unique_ptr<device::Gpu> open_gpu(transport::World& world, const Agreement& agreed) {
+  const auto& ordinals = agreed.gpus.ordinals;
+  if (std::ranges::none_of(ordinals, &std::optional<int>::has_value)) return nullptr;
+  std::unique_ptr<device::Gpu> gpu;
+  std::string fault;
+  try {
+    if (const auto ordinal = ordinals[world.rank()]) {
+      gpu = std::make_unique<device::Gpu>(*ordinal);
+      gpu->driver().make_current();
+    }
+  } catch (const Error& error) {
+    fault = fmt::format("{} cannot use its GPU: {}", agreed.roster.describe(world.rank()),
+                        error.what());
+  }
+  const auto own = std::as_bytes(std::span(fault));
+  for (const wire::Bytes& theirs : world.all_gather({own.begin(), own.end()})) {
+    require(theirs.empty(), {reinterpret_cast<const char*>(theirs.data()), theirs.size()});
+  }
+  return gpu;
+}
+
 }  // namespace
 
 void print_error(const Error& error) { transport::print_line(error.what()); }
@@ -182,10 +202,18 @@ Assembly assemble(const Options& options, std::optional<Communicator> communicat
   return {std::move(world), std::move(agreement)};
 }
 
-transport::Wiring connect(Assembly& assembly, const Reporter& report) {
+Connections connect(Assembly& assembly, const Reporter& report) {
   const Agreement& agreed = assembly.agreement;
-  return together(*assembly.world, report, [&] {
-    return assembly.world->connect(agreed.roster, agreed.transport, agreed.window_bytes);
+  transport::World& world = *assembly.world;
+  return together(world, report, [&] {
+    if (world.rank() == 0 && !agreed.gpus.notice.empty()) transport::print_line(agreed.gpus.notice);
+    assembly.gpu = open_gpu(world, agreed);
+    Connections connections{world.connect(agreed.roster, agreed.transport, agreed.window_bytes),
+                            assembly.gpu.get()};
+    if (agreed.settings.shards_on_gpu && world.size() > 1) {
+      connections.nccl = transport::open_nccl(world, agreed.roster, *assembly.gpu);
+    }
+    return connections;
   });
 }
 

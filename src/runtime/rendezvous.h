@@ -5,7 +5,9 @@
 #include <memory>
 #include <optional>
 
+#include "runtime/gpu_layout.h"
 #include "shardwell/job.h"
+#include "transport/nccl.h"
 #include "transport/world.h"
 #include "wire/roster.h"
 #include "wire/settings.h"
@@ -26,12 +28,21 @@ struct Agreement {
   wire::Settings settings;
   Transport transport = Transport::automatic;
   std::optional<std::size_t> window_bytes;
+  GpuLayout gpus;
 };
 
 /// Ranks that have met.
 struct Assembly {
   std::unique_ptr<transport::World> world;
   Agreement agreement;
+  std::unique_ptr<device::Gpu> gpu{};  ///< Once connected, if this rank uses one.
+};
+
+/// How a rank reaches the others. The assembly outlives it.
+struct Connections {
+  transport::Wiring wiring;
+  device::Gpu* gpu = nullptr;
+  std::unique_ptr<transport::Nccl> nccl{};
 };
 
 /// Collective. If any rank's options are wrong, or any brings a `grievance`, all throw one error.
@@ -39,6 +50,6 @@ struct Assembly {
                                 const Reporter& report, const std::optional<Error>& grievance = {});
 
 /// Collective. If a named transport cannot be had, all throw one error.
-[[nodiscard]] transport::Wiring connect(Assembly& assembly, const Reporter& report);
+[[nodiscard]] Connections connect(Assembly& assembly, const Reporter& report);
 
 }  // namespace shardwell::runtime

@@ -4,6 +4,7 @@
 
 #include "runtime/access.h"
 #include "runtime/node.h"
+#include "runtime/on_host.h"
 
 namespace shardwell {
 namespace {
@@ -16,15 +17,26 @@ Node& open(const std::shared_ptr<Node>& node) {
   return *node;
 }
 
-void copy_in(Node& node, const Tensor& tensor, wire::PushKind kind, Buffer<const float> values) {
+template <class T>
+void copy_in(Node& node, const Tensor& tensor, wire::PushKind kind, Buffer<const T> values) {
   const Node::Call call(node);
-  call.wait(*call->push(Access::variable(tensor, node), kind, values.span()));
+  call.wait(*call->push(Access::variable(tensor, node), kind, client::Elements(values)));
+}
+
+template <class T>
+Handle start_push(const std::shared_ptr<Node>& node, const Tensor& tensor,
+                  Buffer<const T> gradient) {
+  const Node::Call call(open(node));
+  return Access::make<Handle>(node,
+                              call->push(Access::variable(tensor, *node), wire::PushKind::gradient,
+                                         client::Elements(gradient)));
 }
 
 void copy_in(Node& node, const Table& table, wire::PushKind kind, Ids ids,
              Buffer<const float> rows) {
+  runtime::IdsOnHost here(node, ids);
   const Node::Call call(node);
-  call.wait(*call->push(Access::variable(table, node), kind, ids.span(), rows.span()));
+  call.wait(*call->push(Access::variable(table, node), kind, here.span(), rows));
 }
 
 }  // namespace
@@ -53,15 +65,34 @@ void Step::push(const Tensor& tensor, Buffer<const float> gradient) {
   copy_in(open(node_), tensor, wire::PushKind::gradient, gradient);
 }
 
+void Step::push(const Tensor& tensor, Buffer<const Float16> gradient) {
+  copy_in(open(node_), tensor, wire::PushKind::gradient, gradient);
+}
+
+void Step::push(const Tensor& tensor, Buffer<const BFloat16> gradient) {
+  copy_in(open(node_), tensor, wire::PushKind::gradient, gradient);
+}
+
 Handle Step::push_async(const Tensor& tensor, Buffer<const float> gradient) {
-  const Node::Call call(open(node_));
-  return Access::make<Handle>(node_, call->push(Access::variable(tensor, *node_),
-                                                wire::PushKind::gradient, gradient.span()));
+  return start_push(node_, tensor, gradient);
+}
+
+Handle Step::push_async(const Tensor& tensor, Buffer<const Float16> gradient) {
+  return start_push(node_, tensor, gradient);
+}
+
+Handle Step::push_async(const Tensor& tensor, Buffer<const BFloat16> gradient) {
+  return start_push(node_, tensor, gradient);
 }
 
 std::span<float> Step::gradient(const Tensor& tensor) {
   const Node::Call call(open(node_));
-  return call->lend_gradient(Access::variable(tensor, *node_));
+  return call->lend_gradient(Access::variable(tensor, *node_), std::nullopt).span();
+}
+
+Buffer<float> Step::cuda_gradient(const Tensor& tensor, CudaStream stream) {
+  const Node::Call call(open(node_));
+  return call->lend_gradient(Access::variable(tensor, *node_), stream);
 }
 
 void Step::assign(const Tensor& tensor, Buffer<const float> values) {
@@ -77,10 +108,10 @@ void Step::push(const Table& table, Ids ids, Buffer<const float> gradients) {
 }
 
 Handle Step::push_async(const Table& table, Ids ids, Buffer<const float> gradients) {
-  const Node::Call call(open(node_));
-  return Access::make<Handle>(
-      node_, call->push(Access::variable(table, *node_), wire::PushKind::gradient, ids.span(),
-                        gradients.span()));
+  runtime::IdsOnHost here(open(node_), ids);
+  const Node::Call call(*node_);
+  return Access::make<Handle>(node_, call->push(Access::variable(table, *node_),
+                                                wire::PushKind::gradient, here.span(), gradients));
 }
 
 void Step::add(const Table& table, Ids ids, Buffer<const float> rows) {

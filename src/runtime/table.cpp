@@ -4,11 +4,28 @@
 
 #include "runtime/access.h"
 #include "runtime/node.h"
+#include "runtime/on_host.h"
 
 namespace shardwell {
+namespace {
 
 using runtime::Access;
 using runtime::Node;
+
+void copy_out(Node& node, const client::Variable& table, Ids ids, bool as_new, Buffer<float> rows) {
+  runtime::IdsOnHost here(node, ids);
+  const Node::Call call(node);
+  call.wait(*call->pull(table, here.span(), as_new, rows));
+}
+
+Handle start_pull(const std::shared_ptr<Node>& node, const client::Variable& table, Ids ids,
+                  bool as_new, Buffer<float> rows) {
+  runtime::IdsOnHost here(*node, ids);
+  const Node::Call call(*node);
+  return Access::make<Handle>(node, call->pull(table, here.span(), as_new, rows));
+}
+
+}  // namespace
 
 Table::Table(std::shared_ptr<Node> node, client::Variable* variable)
     : node_(std::move(node)), variable_(variable) {}
@@ -17,23 +34,19 @@ const std::string& Table::name() const noexcept { return variable_->name; }
 std::size_t Table::width() const noexcept { return variable_->size; }
 
 void Table::pull(Ids ids, Buffer<float> rows) const {
-  const Node::Call call(*node_);
-  call.wait(*call->pull(*variable_, ids.span(), true, rows.span()));
+  copy_out(*node_, *variable_, ids, true, rows);
 }
 
 void Table::lookup(Ids ids, Buffer<float> rows) const {
-  const Node::Call call(*node_);
-  call.wait(*call->pull(*variable_, ids.span(), false, rows.span()));
+  copy_out(*node_, *variable_, ids, false, rows);
 }
 
 Handle Table::pull_async(Ids ids, Buffer<float> rows) const {
-  const Node::Call call(*node_);
-  return Access::make<Handle>(node_, call->pull(*variable_, ids.span(), true, rows.span()));
+  return start_pull(node_, *variable_, ids, true, rows);
 }
 
 Handle Table::lookup_async(Ids ids, Buffer<float> rows) const {
-  const Node::Call call(*node_);
-  return Access::make<Handle>(node_, call->pull(*variable_, ids.span(), false, rows.span()));
+  return start_pull(node_, *variable_, ids, false, rows);
 }
 
 std::uint64_t Table::size() const {

@@ -18,7 +18,7 @@ std::size_t Tensor::size() const noexcept { return variable_->size; }
 
 void Tensor::pull(Buffer<float> values) const {
   const Node::Call call(*node_);
-  call.wait(*call->pull(*variable_, values.span()));
+  call.wait(*call->pull(*variable_, values));
 }
 
 std::span<const float> Tensor::view() const {
@@ -30,9 +30,17 @@ std::span<const float> Tensor::view() const {
   return variable_->copy.as<float>();
 }
 
+Buffer<const float> Tensor::cuda_view(CudaStream stream) const {
+  const Node::Call call(*node_);
+  call.wait_for_commit();
+  const auto [values, refresh] = call->cuda_view(*variable_, stream);
+  if (refresh) call.wait(*refresh);
+  return values;
+}
+
 Handle Tensor::pull_async(Buffer<float> values) const {
   const Node::Call call(*node_);
-  return runtime::Access::make<Handle>(node_, call->pull(*variable_, values.span()));
+  return runtime::Access::make<Handle>(node_, call->pull(*variable_, values));
 }
 
 }  // namespace shardwell

@@ -5,6 +5,7 @@
 
 #include "runtime/access.h"
 #include "runtime/node.h"
+#include "runtime/on_host.h"
 
 namespace shardwell {
 namespace {
@@ -12,15 +13,19 @@ namespace {
 using runtime::Access;
 using runtime::Node;
 
-void meet(Node& node, const wire::Collective& collective, std::span<std::byte> data) {
-  const Node::Call call(node);
-  call.wait(*call->collective(collective, data));
+void meet(Node& node, const wire::Collective& collective, Buffer<std::byte> data) {
+  runtime::OnHost here(node, data);
+  {
+    const Node::Call call(node);
+    call.wait(*call->collective(collective, here.span()));
+  }
+  here.write_back();
 }
 
 template <class T>
 void reduce(Node& node, Buffer<T> values, wire::Element element, Reduction reduction) {
   meet(node, {wire::CollectiveKind::all_reduce, element, reduction},
-       std::as_writable_bytes(values.span()));
+       values.template as<std::byte>());
 }
 
 }  // namespace
@@ -39,13 +44,19 @@ int Worker::ps_count() const noexcept {
 bool Worker::is_colocated() const noexcept { return node_->role() == Role::colocated; }
 Mode Worker::mode() const noexcept { return node_->context().settings.mode; }
 std::string_view Worker::transport() const noexcept { return node_->transport(); }
+std::optional<int> Worker::gpu() const noexcept {
+  const device::Gpu* const gpu = node_->context().gpu;
+  return gpu != nullptr ? std::optional(gpu->ordinal()) : std::nullopt;
+}
 
 Tensor Worker::tensor(std::string_view name, const Shape& shape, const TensorOptions& options) {
-  store::VariableSpec spec = store::tensor_spec(name, shape, options);
   const auto* supplied = std::get_if<Values>(&options.init);
+  runtime::OnHost values(*node_, supplied != nullptr ? supplied->values : Buffer<const float>());
+  TensorOptions on_host = options;
+  if (supplied != nullptr) on_host.init = Values{values.span()};
+  store::VariableSpec spec = store::tensor_spec(name, shape, on_host);
   const Node::Call call(*node_);
-  const auto declaration = call->declare(
-      std::move(spec), supplied != nullptr ? supplied->values.span() : std::span<const float>());
+  const auto declaration = call->declare(std::move(spec), values.span());
   call.wait(*declaration);
   return Access::make<Tensor>(node_, &declaration->variable());
 }
@@ -89,7 +100,7 @@ void Worker::all_reduce(Buffer<std::int64_t> values, Reduction reduction) {
 void Worker::broadcast(Buffer<std::byte> bytes, int root) {
   meet(*node_,
        {.kind = wire::CollectiveKind::broadcast, .root = static_cast<wire::WorkerIndex>(root)},
-       bytes.span());
+       bytes);
 }
 
 std::vector<ShardStats> Worker::shards() {

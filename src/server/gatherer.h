@@ -18,6 +18,8 @@ struct Part {
   wire::Ticket ticket = 0;
   wire::Address address;
   float weight = 1;
+  kernels::Format format = kernels::Format::float32;  ///< These two are as in its `wire::Push`.
+  wire::Address replica{};
 };
 
 /// Brings the workers' values for one piece within reach of a kernel, in a fixed amount of memory.

@@ -59,8 +59,11 @@ void Registry::create(const Declaration& declaration) {
   const auto& [worker, ticket, spec, passed] = declaration;
   const auto id = static_cast<wire::VariableId>(entries_.size());
   const auto floats_per_element = 1 + static_cast<std::uint64_t>(store::slot_count(spec.tuning));
-  const store::Placement placement =
-      spec.is_table ? store::Placement{} : store::place(spec.size(), floats_per_element, load_);
+  store::Placement placement;
+  if (!spec.is_table) {
+    placement = context_.has_collectives() ? store::place_in_equal_runs(spec.size(), load_.size())
+                                           : store::place(spec.size(), floats_per_element, load_);
+  }
 
   ids_.emplace(spec.name, id);
   entries_.push_back({.spec = spec,

@@ -12,7 +12,10 @@ Server::Server(const wire::Context& context, std::uint64_t default_memory_limit)
       budget_{context.settings.memory_limit.value_or(default_memory_limit)},
       sweeper_(context),
       row_sweeper_(context),
-      updater_(context, variables_, sweeper_, row_sweeper_),
+      gpu_sweeper_(context.settings.shards_on_gpu
+                       ? std::make_unique<GpuSweeper>(context, variables_)
+                       : nullptr),
+      updater_(context, variables_, sweeper_, row_sweeper_, gpu_sweeper_.get()),
       reader_(context, variables_) {
   if (context.self == context.roster.coordinator()) coordinator_.emplace(context);
 }
@@ -31,6 +34,10 @@ void Server::receive(wire::Rank from, wire::Request request) {
                  [&](wire::Read& read) { reader_.receive(worker, ticket, read); },
                  [&](wire::ReadRows& read) { reader_.receive(worker, ticket, read); },
                  [&](wire::ScanRows& scan) { reader_.receive(worker, ticket, scan); },
+                 [&](wire::ReadOnGpu& read) {
+                   if (!gpu_sweeper_) wire::malformed();
+                   gpu_sweeper_->receive({worker, ticket, read.variable, read.into});
+                 },
                  [&](wire::Report& report) {
                    bytes_read_ += report.bytes_read;
                    context_.reply(worker, ticket, wire::Reported{stats(report.variable)});
@@ -56,7 +63,9 @@ bool Server::advance() {
   const bool began = updater_.advance();
   const bool swept = sweeper_.advance();
   const bool swept_rows = row_sweeper_.advance();
-  return reader_.advance() || swept || swept_rows || began;
+  // Steps that can begin now should share the round.
+  const bool announced = gpu_sweeper_ && !began && gpu_sweeper_->advance();
+  return reader_.advance() || swept || swept_rows || began || announced;
 }
 
 std::optional<std::string> Server::describe_wait() const {
@@ -77,30 +86,46 @@ void Server::create(const wire::Create& create) {
                               wire::Directive(wire::Created{create.variable, {}}));
   }
 
-  const store::ShardLayout layout(create.placement, context_.roster.ps_at(context_.self));
-  const wire::Region region = context_.port.allocate(layout.bytes());
-  variables_.push_back({create.spec.tuning, store::DenseShard(create.spec, layout, region.data,
-                                                              context_.settings.seed)});
-  variables_.back().address = region.address;
-  budget_.used += variables_.back().dense().bytes();
-
-  Sweep fill;
-  if (std::holds_alternative<store::Supplied>(create.spec.init) && layout.pieces() > 0) {
-    fill.inputs.push_back({create.variable, layout, {{create.creator, create.ticket, {}}}});
+  const wire::PsIndex ps = context_.roster.ps_at(context_.self);
+  const std::uint64_t seed = context_.settings.seed;
+  if (gpu_sweeper_) {
+    store::GpuShard shard(create.spec, create.placement, ps, gpu_sweeper_->stream(), seed);
+    const wire::Address address = wire::address_of(shard.weight(shard.layout().range().begin));
+    variables_.push_back({create.spec.tuning, std::move(shard), address});
+  } else {
+    const store::ShardLayout layout(create.placement, ps);
+    const wire::Region region = context_.port.allocate(layout.bytes());
+    variables_.push_back({create.spec.tuning,
+                          store::DenseShard(create.spec, layout, region.data, seed),
+                          region.address});
+    budget_.used += variables_.back().dense().bytes();
   }
-  fill.use = [this, &shard = variables_.back().dense()](std::size_t, std::uint64_t piece,
-                                                        auto sources) {
-    shard.update(piece, sources, {kernels::AssignRule{}}, context_.crew);
+  fill(create);
+}
+
+// Takes the creator's values, if it has supplied them, and then tells ps 0 that the shard is there.
+void Server::fill(const wire::Create& create) {
+  Variable& variable = variables_.back();
+  const auto inputs = std::make_shared<std::vector<Input>>();
+  if (std::holds_alternative<store::Supplied>(create.spec.init) && variable.layout().pieces() > 0) {
+    inputs->push_back({create.variable, variable.layout(), {{create.creator, create.ticket, {}}}});
+  }
+  const auto use = [this, &variable](std::size_t /*input*/, std::uint64_t piece, auto sources) {
+    if (gpu_sweeper_) return variable.on_gpu().write(piece, sources.front().data);
+    variable.dense().update(piece, sources, {kernels::AssignRule{}}, context_.crew);
   };
-  fill.done = [this, created = wire::Created{create.variable, region.address}](const auto&) {
-    context_.port.send(context_.roster.coordinator(), wire::Directive(created));
-  };
-  sweeper_.start(std::move(fill));
+  sweeper_.start(
+      {*inputs, use, [this, inputs, created = wire::Created{create.variable, variable.address}] {
+         context_.port.send(context_.roster.coordinator(), wire::Directive(created));
+       }});
 }
 
 void Server::retune(const wire::Retune& retune) {
   Variable& variable = variables_.at(retune.variable);
+  const auto* const dense = std::get_if<store::DenseShard>(&variable.shard);
+  if (dense != nullptr) budget_.used -= dense->bytes();
   std::visit([&](auto& shard) { shard.retune(retune.tuning); }, variable.shard);
+  if (dense != nullptr) budget_.used += dense->bytes();
   variable.tuning = retune.tuning;
   context_.port.send(context_.roster.coordinator(),
                      wire::Directive(wire::Created{retune.variable, variable.address}));
@@ -109,6 +134,10 @@ void Server::retune(const wire::Retune& retune) {
 ShardStats Server::stats(std::optional<wire::VariableId> only) {
   ShardStats stats{.bytes_in = sweeper_.bytes_in() + row_sweeper_.bytes_in(),
                    .bytes_out = reader_.bytes_out() + bytes_read_};
+  if (gpu_sweeper_) {
+    stats.bytes_in += gpu_sweeper_->bytes_in();
+    stats.bytes_out += gpu_sweeper_->bytes_out();
+  }
   for (wire::VariableId id = 0; id < variables_.size(); ++id) {
     if (only && id != *only) continue;
     auto& shard = variables_[id].shard;

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 
 #include "server/coordinator.h"
+#include "server/gpu_sweeper.h"
 #include "server/reader.h"
 #include "server/sweeper.h"
 #include "server/updater.h"
@@ -26,12 +28,16 @@ class Server {
   /// Does a bounded amount of work. False if there is none until the next event.
   bool advance();
 
+  /// This ps's part in rounds; null unless the shards of tensors are on GPUs.
+  [[nodiscard]] wire::Party* party() { return gpu_sweeper_.get(); }
+
   /// On ps 0: who is waited for, and by what, if anyone is.
   [[nodiscard]] std::optional<std::string> describe_wait() const;
 
  private:
   Coordinator& coordinator();
   void create(const wire::Create& create);
+  void fill(const wire::Create& create);
   void retune(const wire::Retune& retune);
   [[nodiscard]] ShardStats stats(std::optional<wire::VariableId> only);
 
@@ -41,6 +47,7 @@ class Server {
   Variables variables_;
   Sweeper sweeper_;
   RowSweeper row_sweeper_;
+  std::unique_ptr<GpuSweeper> gpu_sweeper_;
   Updater updater_;
   Reader reader_;
   std::uint64_t bytes_read_ = 0;  // By workers, in place.

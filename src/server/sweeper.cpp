@@ -40,9 +40,9 @@ bool Sweeper::finish_one() {
   const auto finished = std::ranges::find_if(
       running_, [](const Running& running) { return running.all_started() && running.open == 0; });
   if (finished == running_.end()) return false;
-  Sweep sweep = std::move(finished->sweep);
+  const auto done = std::move(finished->sweep.done);
   running_.erase(finished);
-  sweep.done(std::move(sweep.inputs));
+  done();
   return true;
 }
 

@@ -8,6 +8,7 @@
 
 #include "server/gatherer.h"
 #include "store/blocks.h"
+#include "store/change.h"
 
 namespace shardwell::server {
 
@@ -16,6 +17,16 @@ struct Input {
   wire::VariableId variable = 0;
   store::ShardLayout layout;
   std::vector<Part> parts;
+  bool is_gradient = false;
+  store::Change change{};
+  std::vector<Part> ignored{};  ///< Those that an assignment overrides.
+
+  /// The parts, and then the ignored ones.
+  template <class Visit>
+  void for_each_part(Visit visit) const {
+    for (const Part& part : parts) visit(part);
+    for (const Part& part : ignored) visit(part);
+  }
 };
 
 /// One visit to every piece of some shards, in no fixed order.
@@ -23,10 +34,10 @@ struct Sweep {
   using Use =
       std::function<void(std::size_t input, std::uint64_t piece, std::span<const kernels::Source>)>;
 
-  std::vector<Input> inputs;
+  std::span<const Input> inputs;  ///< They last until `done` is called.
   Use use;
-  /// Called after the last `use`. It gets the inputs back, and may start another sweep with them.
-  std::function<void(std::vector<Input>)> done;
+  /// Called after the last `use`. It may start another sweep.
+  std::function<void()> done;
 };
 
 /// Runs sweeps, a piece of each in turn, so that one worker's link never holds up the others'.

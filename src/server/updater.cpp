@@ -18,7 +18,7 @@ constexpr double kNormEpsilon = 1e-6;  // As in torch.nn.utils.clip_grad_norm_.
 
 /// All that a step's workers pushed to one variable, in worker order.
 struct Pushed {
-  std::optional<Part> assigned;
+  std::vector<Part> assigned;
   std::vector<Part> added;
   std::vector<Part> gradients;
 };
@@ -36,11 +36,12 @@ float share_of(const wire::Commit& commit, const StepResult& step) {
 }  // namespace
 
 Updater::Updater(const wire::Context& context, Variables& variables, Sweeper& sweeper,
-                 RowSweeper& row_sweeper)
+                 RowSweeper& row_sweeper, GpuSweeper* gpu_sweeper)
     : context_(context),
       variables_(variables),
       sweeper_(sweeper),
       row_sweeper_(row_sweeper),
+      gpu_sweeper_(gpu_sweeper),
       commits_(context.roster.workers().size()) {}
 
 void Updater::receive(wire::WorkerIndex worker, wire::Ticket ticket, wire::Commit commit) {
@@ -56,7 +57,8 @@ void Updater::receive(const wire::Norm& norm) {
 }
 
 bool Updater::advance() {
-  const std::size_t most_open = context_.settings.mode == Mode::sync ? 1 : kOpenAsyncUpdates;
+  const std::size_t most_async = gpu_sweeper_ != nullptr ? commits_.size() : kOpenAsyncUpdates;
+  const std::size_t most_open = context_.settings.mode == Mode::sync ? 1 : most_async;
   if (orders_.empty() || open_.size() >= most_open) return false;
   const auto arrived = [this](wire::WorkerIndex worker) { return commits_.at(worker).has_value(); };
   if (!std::ranges::all_of(orders_.front().workers, arrived)) return false;
@@ -94,38 +96,33 @@ void Updater::plan(Update& update) {
     const auto& [ticket, commit] = *commits_[worker];
     for (const wire::Push& push : commit.pushes) {
       Pushed& pushed = by_variable[push.variable];
-      Part part{worker, ticket, push.address};
-      if (push.kind == wire::PushKind::gradient) {
-        part.weight = share_of(commit, update.result);
-        pushed.gradients.push_back(part);
-      } else if (push.kind == wire::PushKind::add) {
-        pushed.added.push_back(part);
-      } else if (!pushed.assigned) {
-        pushed.assigned = part;
-      }
+      const bool is_gradient = push.kind == wire::PushKind::gradient;
+      (is_gradient                        ? pushed.gradients
+       : push.kind == wire::PushKind::add ? pushed.added
+                                          : pushed.assigned)
+          .push_back({worker, ticket, push.address,
+                      is_gradient ? share_of(commit, update.result) : 1, push.format,
+                      push.replica});
     }
   }
 
   for (auto& [id, pushed] : by_variable) {
-    if (pushed.assigned) {  // What others add lands on top of the assigned values.
-      pushed.added.insert(pushed.added.begin(), *pushed.assigned);
-      add_change(update, id, wire::PushKind::assign, std::move(pushed.added));
-    } else if (!pushed.added.empty()) {
-      add_change(update, id, wire::PushKind::add, std::move(pushed.added));
-    } else {
-      add_change(update, id, wire::PushKind::gradient, std::move(pushed.gradients));
+    auto& [assigned, added, gradients] = pushed;
+    Input& input = update.inputs.emplace_back(Input{id, variables_.at(id).layout(), {}});
+    if (input.layout.pieces() == 0 && gpu_sweeper_ == nullptr) wire::malformed();
+    input.is_gradient = assigned.empty() && added.empty();
+    if (input.is_gradient) {
+      input.change = next_gradient_change(id, update);
+      input.parts = std::move(gradients);
+      continue;
     }
+    input.change = plain_change(assigned.empty() ? wire::PushKind::add : wire::PushKind::assign);
+    input.parts = std::move(added);
+    input.ignored = std::move(gradients);
+    if (assigned.empty()) continue;
+    input.parts.insert(input.parts.begin(), assigned.front());  // What others add lands on top.
+    input.ignored.insert(input.ignored.end(), assigned.begin() + 1, assigned.end());
   }
-}
-
-void Updater::add_change(Update& update, wire::VariableId id, wire::PushKind kind,
-                         std::vector<Part> parts) {
-  store::DenseShard& shard = variables_.at(id).dense();
-  if (shard.layout().pieces() == 0) wire::malformed();
-  const bool is_gradient = kind == wire::PushKind::gradient;
-  update.changes.push_back(
-      {&shard, is_gradient, is_gradient ? next_gradient_change(id, update) : plain_change(kind)});
-  update.inputs.push_back({id, shard.layout(), std::move(parts)});
 }
 
 // Every ps hears of every push to a table, so that all count the same updates.
@@ -163,9 +160,8 @@ void Updater::measure(Update& update) {
     update.measured.shards.push_back({input.variable, std::vector<double>(input.layout.blocks())});
   }
   const auto measure_piece = [&update](std::size_t input, std::uint64_t piece, auto sources) {
-    const DenseChange& change = update.changes[input];
-    if (!change.is_gradient) return;
-    const store::ShardLayout& layout = change.shard->layout();
+    if (!update.inputs[input].is_gradient) return;
+    const store::ShardLayout& layout = update.inputs[input].layout;
     const store::Range range = layout.piece(piece);
     for (std::uint64_t at = range.begin; at < range.end; at += layout.block()) {
       update.measured.shards[input].squares[(at - layout.range().begin) / layout.block()] =
@@ -180,17 +176,17 @@ void Updater::measure(Update& update) {
     if (kind != wire::PushKind::gradient) return;
     const std::size_t width = update.row_inputs[input].width;
     store::add_squared_norms(merger_.merge(lists, width, store::Merge::sum), width,
-                             update.measured.shards[update.changes.size() + input].squares);
+                             update.measured.shards[update.inputs.size() + input].squares);
   };
   sweep(update, measure_piece, measure_rows, &Updater::report_norms);
 }
 
 void Updater::apply(Update& update, float scale) {
-  for (DenseChange& dense : update.changes) dense.change.scale = dense.is_gradient ? scale : 1;
+  for (Input& input : update.inputs) input.change.scale = input.is_gradient ? scale : 1;
   for (store::Change& change : update.row_changes) change.scale = scale;
   const auto update_piece = [this, &update](std::size_t input, std::uint64_t piece, auto sources) {
-    update.changes[input].shard->update(piece, sources, update.changes[input].change,
-                                        context_.crew);
+    store::DenseShard& shard = variables_[update.inputs[input].variable].dense();
+    shard.update(piece, sources, update.inputs[input].change, context_.crew);
   };
   const auto update_rows = [this, &update](std::size_t input, wire::PushKind kind, auto lists) {
     const bool is_gradient = kind == wire::PushKind::gradient;
@@ -209,14 +205,17 @@ void Updater::sweep(Update& update, Sweep::Use use, RowSweep::Use use_rows,
   update.sweeps = update.row_inputs.empty() ? 1 : 2;
   if (!update.row_inputs.empty())
     row_sweeper_.start({update.row_inputs, std::move(use_rows), done});
-  sweeper_.start({std::move(update.inputs), std::move(use), [&update, done](auto inputs) {
-                    update.inputs = std::move(inputs);
-                    done();
-                  }});
+  if (gpu_sweeper_ != nullptr && !update.inputs.empty()) {
+    gpu_sweeper_->start(update.result.number,
+                        {update.workers, update.inputs, update.measured.shards, done});
+  } else {
+    sweeper_.start({update.inputs, std::move(use), done});
+  }
 }
 
 void Updater::report_norms(Update& update) {
-  context_.port.send(context_.roster.coordinator(), wire::Directive(std::move(update.measured)));
+  context_.port.send(context_.roster.coordinator(),
+                     wire::Directive(std::exchange(update.measured, {})));
 }
 
 void Updater::finish(Update& update) {

@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "server/gpu_sweeper.h"
 #include "server/row_sweeper.h"
 #include "server/sweeper.h"
 #include "server/variables.h"
@@ -16,8 +17,9 @@ namespace shardwell::server {
 /// Turns the workers' commits into updates of this ps's shards, as ps 0 orders.
 class Updater {
  public:
+  /// `gpu_sweeper` is null unless the shards of tensors are on the GPU.
   Updater(const wire::Context& context, Variables& variables, Sweeper& sweeper,
-          RowSweeper& row_sweeper);
+          RowSweeper& row_sweeper, GpuSweeper* gpu_sweeper);
 
   void receive(wire::WorkerIndex worker, wire::Ticket ticket, wire::Commit commit);
   void receive(wire::Order order) { orders_.push_back(std::move(order)); }
@@ -32,18 +34,10 @@ class Updater {
     wire::Commit commit;
   };
 
-  /// What a step does to the shard of the input in the same place.
-  struct DenseChange {
-    store::DenseShard* shard = nullptr;
-    bool is_gradient = false;
-    store::Change change;
-  };
-
   struct Update {
     std::vector<wire::WorkerIndex> workers;
     StepResult result;
     std::vector<Input> inputs;
-    std::vector<DenseChange> changes;
     std::vector<RowInput> row_inputs;
     std::vector<store::Change> row_changes;  // What gradients do, for each of the row inputs.
     wire::Measured measured;
@@ -54,8 +48,6 @@ class Updater {
   [[nodiscard]] store::Change next_gradient_change(wire::VariableId id, const Update& update);
   void plan(Update& update);
   void plan_rows(Update& update);
-  void add_change(Update& update, wire::VariableId id, wire::PushKind kind,
-                  std::vector<Part> parts);
   void measure(Update& update);
   void apply(Update& update, float scale);
   void sweep(Update& update, Sweep::Use use, RowSweep::Use use_rows,
@@ -67,6 +59,7 @@ class Updater {
   Variables& variables_;
   Sweeper& sweeper_;
   RowSweeper& row_sweeper_;
+  GpuSweeper* gpu_sweeper_;
   std::vector<std::optional<Committed>> commits_;  // By worker; each has one at most.
   store::RowMerger merger_;
   std::deque<wire::Order> orders_;

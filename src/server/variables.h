@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "store/dense_shard.h"
+#include "store/gpu_shard.h"
 #include "store/spec.h"
 #include "store/table_shard.h"
 #include "wire/messages.h"
@@ -14,11 +15,16 @@ namespace shardwell::server {
 /// What a ps keeps of one variable. Its shard may be empty.
 struct Variable {
   store::Tuning tuning;
-  std::variant<store::DenseShard, store::TableShard> shard;
+  std::variant<store::DenseShard, store::GpuShard, store::TableShard> shard;
   wire::Address address{};    ///< Of a dense shard.
   std::uint64_t updates = 0;  ///< By the optimizer.
 
   [[nodiscard]] store::DenseShard& dense() { return std::get<store::DenseShard>(shard); }
+  [[nodiscard]] store::GpuShard& on_gpu() { return std::get<store::GpuShard>(shard); }
+  /// Of a tensor's shard, wherever it is.
+  [[nodiscard]] const store::ShardLayout& layout() {
+    return std::holds_alternative<store::GpuShard>(shard) ? on_gpu().layout() : dense().layout();
+  }
   [[nodiscard]] store::TableShard& table() { return std::get<store::TableShard>(shard); }
 };
 

@@ -30,4 +30,18 @@ Placement place(std::uint64_t size, std::uint64_t cost, std::span<std::uint64_t>
   return placement;
 }
 
+Placement place_in_equal_runs(std::uint64_t size, std::size_t ps_count) {
+  const std::uint64_t run = round_up(divide_up(size, ps_count), block_elements(size));
+  Placement placement;
+  for (std::size_t ps = 0; ps <= ps_count; ++ps)
+    placement.bounds.push_back(std::min(size, ps * run));
+  return placement;
+}
+
+std::uint64_t Placement::widest() const {
+  std::uint64_t size = 0;
+  for (std::size_t ps = 0; ps + 1 < bounds.size(); ++ps) size = std::max(size, shard(ps).size());
+  return size;
+}
+
 }  // namespace shardwell::store

@@ -37,6 +37,8 @@ struct Placement {
   std::vector<std::uint64_t> bounds;
 
   [[nodiscard]] Range shard(std::size_t ps) const { return {bounds.at(ps), bounds.at(ps + 1)}; }
+  /// The size of the largest shard.
+  [[nodiscard]] std::uint64_t widest() const;
 };
 
 /// Deals a tensor's blocks out evenly, the odd ones to the ps ranks with the least `load`, and
@@ -44,15 +46,21 @@ struct Placement {
 [[nodiscard]] Placement place(std::uint64_t size, std::uint64_t cost,
                               std::span<std::uint64_t> load);
 
+/// Gives each ps in turn the same number of blocks until they run out, as a reduce-scatter needs.
+[[nodiscard]] Placement place_in_equal_runs(std::uint64_t size, std::size_t ps_count);
+
 /// The pieces of one shard, and how it lies in memory: a version word per piece, then the values.
 class ShardLayout {
  public:
   ShardLayout(const Placement& placement, std::size_t ps)
       : range_(placement.shard(ps)),
-        block_(block_elements(placement.bounds.back())),
+        whole_(placement.bounds.back()),
+        block_(block_elements(whole_)),
         piece_(kPieceElements / block_ * block_) {}
 
   [[nodiscard]] Range range() const { return range_; }
+  /// The size of the tensor.
+  [[nodiscard]] std::uint64_t whole() const { return whole_; }
   [[nodiscard]] std::uint64_t block() const { return block_; }
   [[nodiscard]] std::uint64_t blocks() const { return divide_up(range_.size(), block_); }
   [[nodiscard]] std::uint64_t pieces() const { return divide_up(range_.size(), piece_); }
@@ -73,6 +81,7 @@ class ShardLayout {
 
  private:
   Range range_;
+  std::uint64_t whole_;
   std::uint64_t block_;
   std::uint64_t piece_;
 };

@@ -1,22 +1,15 @@
 #include "train/mlp.h"
 
-#include "data/random.h"
-
 namespace shardwell::train {
 namespace {
 
-constexpr unsigned kDrawBits = 16;
-constexpr std::uint64_t kDraws = std::uint64_t{1} << kDrawBits;
-
-void drop_units(Matrix& units, const Dropout& dropout, std::size_t layer, float kept_scale) {
-  const auto threshold = static_cast<std::uint64_t>(dropout.rate * kDraws);
-  for (Eigen::Index row = 0; row < units.rows(); ++row) {
-    const std::uint64_t sample = dropout.first_sample + static_cast<std::uint64_t>(row);
-    const std::uint64_t key = data::random_bits(dropout.seed, layer, sample);
-    std::uint64_t bits = 0;
-    for (Eigen::Index unit = 0; unit < units.cols(); ++unit, bits >>= kDrawBits) {
-      if (unit % (64 / kDrawBits) == 0) bits = data::random_bits(key, unit);
-      units(row, unit) *= static_cast<float>(bits % kDraws >= threshold) * kept_scale;
+void drop_units(Matrix& units, const kernels::DropoutMask& mask) {
+  const auto columns = static_cast<std::uint64_t>(units.cols());
+  float* unit = units.data();
+  for (std::uint64_t row = 0; row < static_cast<std::uint64_t>(units.rows()); ++row) {
+    for (std::uint64_t column = 0, word = 0; column < columns; ++column) {
+      if (column % kernels::DropoutMask::kUnitsPerWord == 0) word = mask.word(row, column);
+      *unit++ *= mask.factor(word, column);
     }
   }
 }
@@ -39,7 +32,7 @@ auto weight_of(const Layer<Float>& layer) {
 
 Matrix& Mlp::forward(Layers layers, const ConstMatrixView& inputs, const Dropout& dropout) {
   outputs_.resize(layers.size());
-  kept_scale_ = static_cast<float>(1 / (1 - dropout.rate));
+  kept_scale_ = dropout.kept_scale();
   for (std::size_t i = 0; i < layers.size(); ++i) {
     const auto bias = as_matrix(layers[i].bias, 1);
     Matrix& out = outputs_[i];
@@ -50,7 +43,7 @@ Matrix& Mlp::forward(Layers layers, const ConstMatrixView& inputs, const Dropout
       break;
     }
     for (auto row : out.rowwise()) row = (row + bias.row(0)).cwiseMax(0.0F);
-    if (dropout.rate > 0) drop_units(out, dropout, i, kept_scale_);
+    if (dropout.rate > 0) drop_units(out, dropout.mask(i));
   }
   return outputs_.back();
 }

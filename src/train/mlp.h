@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "kernels/samples.h"
 #include "train/matrix.h"
 
 namespace shardwell::train {
@@ -14,6 +15,12 @@ struct Dropout {
   double rate = 0;
   std::uint64_t seed = 0;
   std::uint64_t first_sample = 0;  ///< The batch's place in the order of all training samples.
+
+  [[nodiscard]] kernels::DropoutMask mask(std::size_t layer) const {
+    return {rate, seed, layer, first_sample};
+  }
+  /// What the kept units are multiplied by.
+  [[nodiscard]] float kept_scale() const { return mask(0).kept_scale(); }
 };
 
 /// A layer's parameters, or their gradients, in memory that belongs to someone else.

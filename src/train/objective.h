@@ -4,17 +4,12 @@
 
 #include "data/dataset.h"
 #include "data/encoding.h"
+#include "kernels/samples.h"
 #include "train/matrix.h"
 
 namespace shardwell::train {
 
-/// What became of one sample.
-struct Outcome {
-  float loss = 0;
-  float weight = 1;
-  float label = 0;
-  float output = 0;  ///< A binary job's logit, the likeliest class, or a regression's value.
-};
+using kernels::Outcome;
 
 /// Cross-entropy, or for a regression the squared error.
 struct Objective {
@@ -24,6 +19,11 @@ struct Objective {
 
   /// Replaces the outputs with the gradient of the batch's mean weighted loss.
   void apply(Matrix& outputs, const data::Batch& batch, std::vector<Outcome>& outcomes) const;
+
+  /// Gives each outcome its label and weight, and returns the work that is left of `apply`.
+  [[nodiscard]] kernels::Scoring prepare(float* outputs, std::size_t width,
+                                         const data::Batch& batch,
+                                         std::vector<Outcome>& outcomes) const;
 };
 
 }  // namespace shardwell::train

@@ -37,8 +37,8 @@ std::string describe(const Worker& worker) {
           ? "one process as both worker and ps"
           : fmt::format("{} worker{}, {} {}ps", worker.count(), worker.count() == 1 ? "" : "s",
                         worker.ps_count(), worker.is_colocated() ? "colocated " : "");
-  return fmt::format("{}, {}, {}, cpu ({})", layout, to_string(worker.mode()), worker.transport(),
-                     simd());
+  return fmt::format("{}, {}, {}, {}", layout, to_string(worker.mode()), worker.transport(),
+                     worker.gpu() ? "cuda" : fmt::format("cpu ({})", simd()));
 }
 
 std::string describe(const Architecture& architecture, std::size_t parameters) {
@@ -74,7 +74,7 @@ void write_summary(const std::filesystem::path& path, const Worker& worker,
                     {"ps", worker.ps_count()},
                     {"mode", to_string(worker.mode())},
                     {"transport", worker.transport()},
-                    {"device", "cpu"},
+                    {"device", to_string(worker.gpu() ? Device::cuda : Device::cpu)},
                     {"simd", simd()},
                     {"steps", summary.steps},
                     {"samples", summary.samples},

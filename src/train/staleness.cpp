@@ -30,8 +30,6 @@ bool is_predictable(const Optimizer& optimizer) {
 }
 
 std::span<const float> Forecast::advance(std::span<const float> pulled) {
-  // One interval covers the delay. The second damps the swing, as Nesterov's look-ahead does.
-  constexpr float kIntervals = 2;
   if (last_.empty()) last_.assign(pulled.begin(), pulled.end());
   ahead_.resize(pulled.size());
   for (std::size_t i = 0; i < pulled.size(); ++i) {

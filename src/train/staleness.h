@@ -23,6 +23,9 @@ namespace shardwell::train {
 /// nearer to where it will be applied.
 class Forecast {
  public:
+  /// One interval covers the delay. The second damps the swing, as Nesterov's look-ahead does.
+  static constexpr float kIntervals = 2;
+
   /// The result lasts until the next call.
   [[nodiscard]] std::span<const float> advance(std::span<const float> pulled);
 

@@ -160,8 +160,8 @@ class Trainer {
            [this](std::uint64_t at) { return resampler_ ? resampler_->at(at) : order_.at(at); });
     Step step = worker_.step(batch_.size);
     outcomes_.clear();
-    model_.train(batch_, objective_, {config_.dropout, config_.seed, samples.begin}, step,
-                 outcomes_);
+    const Dropout dropout{config_.dropout, config_.seed, samples.begin};
+    if (batch_.size > 0) model_.passes().train(batch_, objective_, dropout, step, outcomes_);
     if (step.commit().accepted) tally.add(outcomes_);
   }
 
@@ -172,11 +172,11 @@ class Trainer {
     const data::SampleOrder order(corpus_.validation->rows(), config_.seed);
     const bool takes_all = plan_.validation_rows == corpus_.validation->rows();
     const Stretch share = Stretch{0, plan_.validation_rows}.share_of(worker_);
-    model_.pull();
+    model_.passes().pull();
     for (std::uint64_t index = 0; index * kBatch < share.size(); ++index) {
       gather(*corpus_.validation, share.batch(index, kBatch),
              [&](std::uint64_t at) { return takes_all ? at : order.at(at); });
-      model_.evaluate(batch_, objective, outcomes_);
+      model_.passes().evaluate(batch_, objective, outcomes_);
       tally.add(outcomes_);
     }
     tally.combine(worker_);

@@ -1,5 +1,11 @@
+if(SHARDWELL_HAS_NCCL)
+  set(nccl nccl.cpp LIBRARIES shardwell_cuda_headers)
+else()
+  set(nccl no_nccl.cpp)
+endif()
+
 shardwell_room(transport
   SOURCES arena.cpp cores.cpp doorbell.cpp endpoint.cpp lone_world.cpp mailbox_channel.cpp
-    mpi_channel.cpp mpi_world.cpp remote_window.cpp shared_window.cpp
+    mpi_channel.cpp mpi_world.cpp remote_window.cpp round_runner.cpp shared_window.cpp ${nccl}
   USES wire
   LIBRARIES shardwell_mpi)

@@ -9,6 +9,7 @@
 #include <variant>
 #include <vector>
 
+#include "kernels/format.h"
 #include "shardwell/error.h"
 #include "shardwell/worker.h"
 #include "store/blocks.h"
@@ -23,7 +24,7 @@
 namespace shardwell::wire {
 
 /// Ranks refuse each other unless this matches. Raise it with every change to this file.
-inline constexpr std::uint32_t kProtocolVersion = 2;
+inline constexpr std::uint32_t kProtocolVersion = 3;
 
 /// Numbers a worker's operations, so that a reply finds the one that asked.
 using Ticket = std::uint64_t;
@@ -46,7 +47,11 @@ struct Push {
   VariableId variable = 0;
   PushKind kind = PushKind::gradient;
   Address address;
-  static auto fields(auto& m) { return std::tie(m.variable, m.kind, m.address); }
+  kernels::Format format = kernels::Format::float32;  ///< Another only between GPUs.
+  Address replica{};  ///< Between GPUs: where the worker wants the new weights, if it does.
+  static auto fields(auto& m) {
+    return std::tie(m.variable, m.kind, m.address, m.format, m.replica);
+  }
 };
 
 /// Announces rows for a table, which lie at the address as a `RowLayout` says.
@@ -94,6 +99,13 @@ struct Read {
   VariableId variable = 0;
   std::uint64_t piece = 0;
   static auto fields(auto& m) { return std::tie(m.variable, m.piece); }
+};
+
+/// Asks ps 0 for a round that copies a whole tensor from the ps ranks' GPUs to the worker's.
+struct ReadOnGpu {
+  VariableId variable = 0;
+  Address into;
+  static auto fields(auto& m) { return std::tie(m.variable, m.into); }
 };
 
 /// Answers a `FetchRows`.
@@ -161,7 +173,7 @@ struct Leave {};
 
 struct Request {
   using Body = std::variant<Declare, Commit, Chunk, Read, Contribute, Count, Report, SitOut, Leave,
-                            RowChunk, ReadRows, ScanRows>;
+                            RowChunk, ReadRows, ScanRows, ReadOnGpu>;
   Ticket ticket = 0;
   Body body;
   static auto fields(auto& m) { return std::tie(m.ticket, m.body); }
@@ -310,6 +322,49 @@ struct Norm {
 
 using Directive = std::variant<Create, Created, Retune, Order, Measured, Norm>;
 
+// ---- Between GPUs, from ps 0 to every ps and to the workers that it names ----
+
+/// Transfers that their ranks post together. NCCL matches transfers by order alone, so every rank
+/// takes rounds in the order in which ps 0 sent them, and no two can wait for each other.
+struct Round {
+  /// These workers send their pushes for a step.
+  struct Pass {
+    std::uint64_t step = 0;
+    std::vector<WorkerIndex> workers;  ///< Ascending.
+    bool only_measures = false;
+    static auto fields(auto& m) { return std::tie(m.step, m.workers, m.only_measures); }
+  };
+
+  /// The elements [begin, end) of each shard of a tensor, counted from the shard's start.
+  struct Slice {
+    VariableId variable = 0;
+    std::uint64_t begin = 0;
+    std::uint64_t end = 0;
+    static auto fields(auto& m) { return std::tie(m.variable, m.begin, m.end); }
+  };
+
+  /// As much of the passes as fits one of a ps's buffers.
+  struct Wave {
+    bool is_collective = false;  ///< Then it is a reduce-scatter and an all-gather.
+    std::vector<Slice> slices;
+    static auto fields(auto& m) { return std::tie(m.is_collective, m.slices); }
+  };
+
+  /// Sees the weights from before the round.
+  struct Read {
+    WorkerIndex worker = 0;
+    Ticket ticket = 0;
+    VariableId variable = 0;
+    Address into;
+    static auto fields(auto& m) { return std::tie(m.worker, m.ticket, m.variable, m.into); }
+  };
+
+  std::vector<Pass> passes{};
+  std::vector<Wave> waves{};
+  std::vector<Read> reads{};
+  static auto fields(auto& m) { return std::tie(m.passes, m.waves, m.reads); }
+};
+
 // ---- The end of a job, from ps 0 to every rank ----
 
 /// Every worker has left.
@@ -322,6 +377,6 @@ struct Abort {
   static auto fields(auto& m) { return std::tie(m.category, m.message); }
 };
 
-using Message = std::variant<Request, Reply, Directive, Stop, Abort>;
+using Message = std::variant<Request, Reply, Directive, Stop, Abort, Round>;
 
 }  // namespace shardwell::wire

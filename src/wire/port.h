@@ -6,6 +6,7 @@
 #include <span>
 #include <string_view>
 
+#include "device/gpu.h"
 #include "store/crew.h"
 #include "wire/messages.h"
 #include "wire/roster.h"
@@ -60,6 +61,13 @@ struct Context {
   const Settings& settings;
   Rank self;
   store::Crew& crew;
+  device::Gpu* gpu = nullptr;
+
+  /// Whether a step can be a reduce-scatter and an all-gather.
+  [[nodiscard]] bool has_collectives() const {
+    return settings.shards_on_gpu && settings.mode == Mode::sync && roster.size() > 1 &&
+           roster.is_all_colocated();
+  }
 
   void reply(WorkerIndex worker, Ticket ticket, Reply::Body body) const {
     port.send(roster.workers().at(worker), Reply{ticket, std::move(body)});

@@ -32,6 +32,9 @@ class Roster {
   [[nodiscard]] const std::string& host(Rank rank) const { return members_.at(rank).host; }
   [[nodiscard]] const std::vector<Rank>& ps() const { return ps_; }
   [[nodiscard]] const std::vector<Rank>& workers() const { return workers_; }
+  [[nodiscard]] bool is_all_colocated() const {
+    return ps_.size() == size() && workers_.size() == size();
+  }
   /// The rank of ps 0, which decides for the job.
   [[nodiscard]] Rank coordinator() const { return ps_.front(); }
 

@@ -17,6 +17,7 @@ struct Settings {
   std::uint32_t max_rejections = 50;
   std::uint64_t buffer_bytes = std::uint64_t{64} << 20U;
   std::optional<std::uint64_t> memory_limit{};  ///< Unset: each ps has its own default.
+  bool shards_on_gpu = false;  ///< Of tensors. Every rank then has a GPU of its own.
 
   // How a ps divides `buffer_bytes`.
   [[nodiscard]] std::uint64_t gradient_budget() const { return buffer_bytes / 2; }
@@ -28,7 +29,7 @@ struct Settings {
 
   static auto fields(auto& m) {
     return std::tie(m.mode, m.staleness, m.seed, m.clip_norm, m.max_rejections, m.buffer_bytes,
-                    m.memory_limit);
+                    m.memory_limit, m.shards_on_gpu);
   }
 };
 

@@ -17,6 +17,10 @@ MPIRUN = ROOT / "scripts/mpirun-here"
 TWO_HOSTS = ROOT / "tests/support/mpirun-two-hosts.sh"
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 
+# Unless a test says otherwise, it runs on the CPUs even of a machine with GPUs.
+PRESENT_GPUS = dict(os.environ)
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
 
 def run(*command, ranks=None, timeout=120, stdin="", **options):
     words = [str(word) for word in ((MPIRUN, "-n", ranks) if ranks else ()) + command]

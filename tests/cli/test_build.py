@@ -32,3 +32,14 @@ def test_the_readmes_program_builds_on_the_installed_package_and_runs(tmp_path):
     succeed("cmake", "--build", "b", cwd=tmp_path)
     assert float(succeed(tmp_path / "b/fit", ranks=3).stdout) == pytest.approx(0.5, abs=1e-3)
     assert succeed(tmp_path / "prefix/bin/shardwell", "--version").stdout.startswith("shardwell")
+
+
+def test_the_library_configures_and_its_stand_ins_compile_without_the_toolkit(tmp_path):
+    flags = ["-DSHARDWELL_CUDA=OFF", "-DSHARDWELL_BUILD_CLI=OFF", "-DSHARDWELL_WERROR=ON"]
+    succeed("cmake", "-G", "Ninja", "-S", ROOT, "-B", tmp_path, *flags)
+    commands = succeed("ninja", "-C", tmp_path, "-t", "commands", "shardwell").stdout
+    assert "nvcc" not in commands
+    stand_ins = [line for line in commands.splitlines() if line.endswith(("no_cuda.cpp", "no_nccl.cpp"))]
+    assert len(stand_ins) == 2
+    targets = [line.split(" -o ")[1].split()[0] for line in stand_ins]
+    succeed("ninja", "-C", tmp_path, *targets)

@@ -55,7 +55,7 @@ def test_many_rejected_steps_in_a_row():
         (["--staleness", 2], "needs async mode"),
         (["--ps", 3], "3 ps ranks leave no worker"),
         (["--role", "worker"], "the job has no ps"),
-        (["--device", "cuda"], "no CUDA support"),
+        (["--device", "cuda"], "CUDA was asked for, but worker 0"),
         (["--out", "/proc/none"], "cannot write results to /proc/none"),
     ],
 )

@@ -61,6 +61,17 @@ TEST_P(Calls, PushesAddUpAndADroppedStepHasNoEffect) {
   });
 }
 
+TEST_P(Calls, SixteenBitGradientsAreWidened) {
+  job([](Worker& worker) {
+    const Tensor w = worker.tensor("w", {70'001}, {.optimizer = Sgd{.lr = 1}});
+    Step step = worker.step(1);
+    step.push(w, std::vector(w.size(), Float16{0x3E00}));
+    step.push(w, std::vector(w.size(), BFloat16{0x3E00}));
+    step.commit();
+    EXPECT_THAT(pulled(w), all_near(-1.5 - 0.125));
+  });
+}
+
 TEST_P(Calls, AddsAreSummedAndTheLowestWorkersAssignmentWins) {
   job([](Worker& worker) {
     const Tensor total = worker.tensor("total", {600}, {.init = Constant{10}});
@@ -101,6 +112,9 @@ TEST_P(Calls, AWrongCallSaysWhyAndLeavesTheJobRunning) {
     EXPECT_THAT(declare({3, 2}, Sgd{}), Fails(usage, "\"w\"", "[3, 2]", "[2, 3]"));
     EXPECT_THAT(declare({2, 3}, Adam{}), Fails(usage, "\"w\"", "Adam", "Sgd"));
     EXPECT_THAT([&] { w.pull(five); }, Fails(usage, "5 floats", "\"w\""));
+    if (!worker.gpu()) {
+      EXPECT_THAT([&] { return w.cuda_view(nullptr); }, Fails(usage, "no GPU", "Options::device"));
+    }
 
     Step step = worker.step(1);
     EXPECT_THAT([&] { return worker.step(1); }, Fails(usage, "another is open"));

@@ -11,6 +11,14 @@ std::vector<Layout> layouts() {
   for (int ps = 0; ps <= 3 && ps < ranks; ++ps) {
     const std::string name = ps == 0 ? "colocated" : "ps" + std::to_string(ps);
     const Ps choice = ps == 0 ? Ps::colocated() : Ps::dedicated(ps);
+    if (uses_gpus) {
+      for (const Transport path : {Transport::nccl, Transport::one_sided}) {
+        all.push_back({name + (path == Transport::nccl ? "_nccl" : "_staged"),
+                       {.ps = choice, .transport = path, .device = Device::cuda},
+                       ranks - ps});
+      }
+      continue;
+    }
     all.push_back({name + "_windows", {.ps = choice}, ranks - ps});
     if (ranks == 1) break;
     all.push_back(
@@ -29,6 +37,7 @@ void run_job(const Options& options, const std::function<void(Worker&)>& body) {
 void InEveryLayout::job(Options options, const std::function<void(Worker&)>& body) {
   options.ps = GetParam().options.ps;
   options.transport = GetParam().options.transport;
+  options.device = GetParam().options.device;
   options.window_bytes = GetParam().options.window_bytes;
   run_job(options, body);
 }

@@ -24,6 +24,9 @@ struct Layout {
   }
 };
 
+/// Whether the workers have GPUs. Set before the tests are made.
+inline bool uses_gpus = false;
+
 /// 1, 2 and 3 dedicated ps ranks and colocated ones, as far as the ranks allow, on each transport.
 [[nodiscard]] std::vector<Layout> layouts();
 
@@ -34,7 +37,7 @@ class InEveryLayout : public ::testing::TestWithParam<Layout> {
  protected:
   [[nodiscard]] static int workers() { return GetParam().workers; }
 
-  /// The layout decides the ps ranks and the transport, and `options` the rest.
+  /// The layout decides the ps ranks, the device and the transport, and `options` the rest.
   static void job(Options options, const std::function<void(Worker&)>& body);
   static void job(const std::function<void(Worker&)>& body) { job({}, body); }
 };

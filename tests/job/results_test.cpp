@@ -51,7 +51,15 @@ void expect_sequential_bits(Worker& worker, double clip_norm, std::chrono::milli
     }
     step.commit();
   }
+  // NCCL's reduce-scatter adds in an order of its own.
+  const bool is_exact = worker.transport() != "nccl" || !worker.is_colocated();
   for (const Tensor& tensor : tensors) {
+    if (!is_exact) {
+      EXPECT_THAT(pulled(tensor),
+                  ::testing::Pointwise(FloatNear(1e-5F), expected.values(tensor.name())))
+          << tensor.name();
+      continue;
+    }
     EXPECT_TRUE(pulled(tensor) == expected.values(tensor.name())) << tensor.name();
   }
 }

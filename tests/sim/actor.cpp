@@ -137,7 +137,8 @@ void Actor::step(Referee::Place place, const Scenario::Commit& commit) {
 void Actor::push(std::size_t variable, wire::PushKind kind, std::vector<float> values, bool waits) {
   const auto& kept = borrowed_.emplace_back(std::move(values));
   then([this, variable, kind, &kept, waits] {
-    const Awaited copy = client_.push(*variables_[variable], kind, kept);
+    const Awaited copy =
+        client_.push(*variables_[variable], kind, client::Elements(Buffer<const float>(kept)));
     return waits ? copy : nullptr;
   });
 }

@@ -67,6 +67,7 @@ class Simulation {
                    [&](wire::Reply& reply) { process.client->receive(from, reply); },
                    [&](wire::Stop& /*stop*/) { stop(process); },
                    [&](wire::Abort& abort) { throw Violation(abort.message); },
+                   [&](wire::Round& /*round*/) { throw Violation("a round without GPUs"); },
                    [&](auto& other) { process.server->receive(from, std::move(other)); },
                },
                message);

@@ -1,0 +1,149 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/format.h"
+#include "kernels/rules.h"
+#include "kernels/samples.h"
+
+// Each kernel takes one of these structs by value, and its type picks the kernel. So a launch
+// uploads nothing, and the host keeps nothing alive for it.
+
+// NOLINTBEGIN(*-avoid-c-arrays): std::array is not for devices.
+namespace shardwell::kernels::cuda {
+
+/// In a block of any kernel.
+inline constexpr unsigned kThreads = 256;
+
+// ---- Kernels that take many tensors in one launch, a block for each tile of each ----
+
+/// One worker's gradient, and its share of the samples.
+struct Source {
+  const void* data = nullptr;
+  float weight = 1;
+  Format format = Format::float32;
+};
+
+inline constexpr std::uint32_t kTileElements = 2048;
+/// In the widest load.
+inline constexpr int kVectorElements = 4;
+
+/// Scales and clamps the sum of the sources, and applies the rule to it.
+template <class Rule>
+struct Update {
+  Rule rule;
+  float scale, limit;
+  float* weights;
+  float* slots[kMaxSlots];
+};
+
+/// Writes the sum. `out` may be a float32 source.
+struct Sum {
+  float* out;
+};
+
+/// Raises `*out` to the largest magnitude of the one source, as bits, if that is above `limit`.
+struct Peak {
+  std::uint32_t* out;
+  float limit;
+};
+
+/// Writes the squared norm of the sum for each tile, with the bits that a CPU gives.
+struct Norms {
+  static constexpr std::uint32_t kLargestTile = 65536;
+  double* out;
+};
+
+template <class Work>
+struct Task {
+  Work work;
+  std::uint64_t count;
+  std::uint32_t tile;
+  std::uint16_t first_source, sources;
+  bool is_aligned;  ///< Whether every pointer allows the widest load.
+};
+
+/// About 11 KiB. Arguments over 4 KiB need CUDA 12.1.
+template <class Work>
+struct Batch {
+  static constexpr std::uint32_t kTasks = 64;
+  static constexpr std::uint32_t kSources = 256;
+
+  std::uint32_t size;
+  std::uint32_t first_tiles[kTasks];
+  Task<Work> tasks[kTasks];
+  Source sources[kSources];
+};
+
+// ---- The built-in models' kernels, with a thread for each element. Matrices are row-major ----
+
+/// Adds the bias to each row, and for a hidden layer applies ReLU and dropout.
+struct Activate {
+  float* units;
+  const float* bias;
+  std::uint64_t rows, columns;
+  bool is_hidden;
+  DropoutMask mask;
+};
+
+/// Passes the gradient only through units that were on.
+struct Gate {
+  float* delta;
+  const float* units;
+  std::uint64_t count;
+  float scale;
+};
+
+/// A table's row for each id of a batch, and a row per sample for their weighted sum.
+struct Bags {
+  float* rows;
+  float* sums;
+  const std::uint64_t* ends;  ///< Null if each sample has `fields` ids, all of weight 1.
+  const float* weights;
+  std::uint64_t fields, samples, width;
+};
+
+/// Adds each sample's rows to its sum.
+struct AddRows {
+  Bags bags;
+};
+
+/// The backward pass of `AddRows`: from the gradients of the sums to those of the rows.
+struct SpreadRows {
+  Bags bags;
+};
+
+/// ahead = now + intervals * (now - last), and then last = now.
+struct Extrapolate {
+  const float* now;
+  float* last;
+  float* ahead;
+  std::uint64_t count;
+  float intervals;
+};
+
+}  // namespace shardwell::kernels::cuda
+// NOLINTEND(*-avoid-c-arrays)
+
+/// Every kernel: its name in the module, and its arguments.
+// NOLINTNEXTLINE(*-macro-usage)
+#define SHARDWELL_KERNELS(KERNEL)                                   \
+  KERNEL(shardwell_assign, Batch<Update<AssignRule>>)               \
+  KERNEL(shardwell_add, Batch<Update<AddRule>>)                     \
+  KERNEL(shardwell_sgd, Batch<Update<SgdRule>>)                     \
+  KERNEL(shardwell_momentum, Batch<Update<MomentumRule>>)           \
+  KERNEL(shardwell_adam, Batch<Update<AdamRule>>)                   \
+  KERNEL(shardwell_adagrad, Batch<Update<AdagradRule>>)             \
+  KERNEL(shardwell_rmsprop, Batch<Update<RmsPropRule<1>>>)          \
+  KERNEL(shardwell_rmsprop_momentum, Batch<Update<RmsPropRule<2>>>) \
+  KERNEL(shardwell_rmsprop_centered, Batch<Update<RmsPropRule<3>>>) \
+  KERNEL(shardwell_ftrl, Batch<Update<FtrlRule>>)                   \
+  KERNEL(shardwell_sum, Batch<Sum>)                                 \
+  KERNEL(shardwell_peak, Batch<Peak>)                               \
+  KERNEL(shardwell_norms, Batch<Norms>)                             \
+  KERNEL(shardwell_activate, Activate)                              \
+  KERNEL(shardwell_gate, Gate)                                      \
+  KERNEL(shardwell_score, Scoring)                                  \
+  KERNEL(shardwell_add_rows, AddRows)                               \
+  KERNEL(shardwell_spread_rows, SpreadRows)                         \
+  KERNEL(shardwell_extrapolate, Extrapolate)

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <set>
+
+#include "client/gpu_staged.h"
+#include "client/variable.h"
+#include "wire/party.h"
+
+namespace shardwell::client {
+
+/// What the operations of a worker with a GPU share, and that worker's part in rounds.
+///
+/// In sync mode a step sends the new weights back to the replica of each tensor that was pushed, so
+/// the next pull involves no other rank.
+class GpuLink final : public wire::Party {
+ public:
+  GpuLink(const wire::Context& context, Variables& variables);
+
+  /// Copies to the GPU and within it, and the checks of a commit.
+  [[nodiscard]] const device::Stream& stream() const { return stream_; }
+  /// Copies of pushes to the host.
+  [[nodiscard]] const device::Stream& download_stream() const { return download_stream_; }
+
+  /// Notes that work on this stream may read a replica, until `end_views`.
+  void lend_view(CudaStream reader) { viewers_.insert(reader); }
+  /// Makes `stream()` wait for the readers' work so far.
+  void await_views() const;
+  void end_views();
+
+  /// Allocates the replica if need be. A process on its own uses the shard.
+  [[nodiscard]] float* replica_of(Variable& variable) const;
+  /// Whether the replica has the weights, given that this worker holds steps up.
+  [[nodiscard]] bool is_current(const Variable& variable) const {
+    return is_alone() || variable.replica_era == era_;
+  }
+  void mark_current(Variable& variable) const { variable.replica_era = era_; }
+  /// Steps may now pass without this worker.
+  void outdate_replicas() { ++era_; }
+  [[nodiscard]] bool is_alone() const { return context_.roster.size() == 1; }
+
+  /// Offers these pushes, which last until the next call, to the rounds that name this worker.
+  void offer(const GpuPushes* pushes) { pushes_ = pushes; }
+  /// Is told of a round as soon as it arrives.
+  void expect(const wire::Round& round);
+  /// Whether a round that has arrived has yet to finish with the pushes or the replicas.
+  [[nodiscard]] bool has_passes() const { return passes_ > 0; }
+
+  /// Is asked, of a read that was sent with this ticket, until it says yes.
+  [[nodiscard]] bool take_arrival(wire::Ticket ticket) { return arrived_.erase(ticket) > 0; }
+
+  void list_reads(const wire::Round& round, wire::Transfers& transfers) override;
+  void list_pushes(const wire::Round& round, std::size_t wave, wire::Transfers& transfers) override;
+  void list_returns(const wire::Round& round, std::size_t wave,
+                    wire::Transfers& transfers) override;
+  void end(const wire::Round& round) override;
+
+ private:
+  [[nodiscard]] const wire::Round::Pass* own_pass(const wire::Round& round) const;
+  /// Calls `visit(rank, range)` for the elements that other ranks hold.
+  template <class Visit>
+  void for_each_remote(const Variable& variable, const wire::Round::Slice& slice,
+                       Visit visit) const;
+  /// Calls `visit(push, rank, range)` for what this worker sends in a wave.
+  template <class Visit>
+  void for_each_sent(const wire::Round::Wave& wave, Visit visit) const;
+
+  wire::Context context_;
+  wire::WorkerIndex worker_;
+  Variables& variables_;
+  device::Stream stream_;
+  device::Stream download_stream_;
+  std::set<CudaStream> viewers_;
+  std::uint64_t era_ = 1;
+  const GpuPushes* pushes_ = nullptr;
+  std::size_t passes_ = 0;
+  std::set<wire::Ticket> arrived_;
+};
+
+}  // namespace shardwell::client

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include "device/driver.h"
+
+namespace shardwell::device {
+
+class Gpu;
+
+/// GPU or pinned memory, whose content is left over from before. When the last copy goes it is lent
+/// again at once, so keep one until all queued work on it has run.
+using Memory = std::shared_ptr<std::byte>;
+
+template <class T>
+[[nodiscard]] T* as(const Memory& memory) {
+  return reinterpret_cast<T*>(memory.get());
+}
+
+/// A point in a stream's work. A default one has been passed.
+class Fence {
+ public:
+  Fence() = default;
+
+  /// Never blocks.
+  [[nodiscard]] bool is_passed();
+
+ private:
+  friend class Stream;
+  Gpu* gpu_ = nullptr;
+  std::shared_ptr<CUevent_st> event_;
+};
+
+/// A queue of work on a GPU, ours or the caller's. It owns nothing, and no call but `synchronize`
+/// and a copy from or to pageable memory blocks.
+class Stream {
+ public:
+  Stream(Gpu& gpu, CudaStream stream) : gpu_(&gpu), stream_(stream) {}
+
+  [[nodiscard]] Gpu& gpu() const { return *gpu_; }
+  [[nodiscard]] CudaStream get() const { return stream_; }
+
+  /// The end of the work that is queued so far.
+  [[nodiscard]] Fence fence() const;
+  /// Later work starts after the fence.
+  void wait(const Fence& fence) const;
+  void synchronize() const;
+
+  /// Either side may be on the host.
+  void copy(void* to, const void* from, std::size_t bytes) const;
+  void fill(float* to, float value, std::size_t count) const;
+
+ private:
+  Gpu* gpu_;
+  CudaStream stream_;
+};
+
+/// One GPU. It outlives its memory, streams and fences, and reuses all that is given back, because
+/// to allocate or free would stall the GPU. Memory and fences may be dropped on any thread.
+class Gpu {
+ public:
+  explicit Gpu(int ordinal) : ordinal_(ordinal), driver_(open_driver(ordinal)) {}
+  Gpu(const Gpu&) = delete;
+  Gpu& operator=(const Gpu&) = delete;
+  Gpu(Gpu&&) = delete;
+  Gpu& operator=(Gpu&&) = delete;
+  ~Gpu();
+
+  [[nodiscard]] int ordinal() const { return ordinal_; }
+  [[nodiscard]] Driver& driver() const { return *driver_; }
+
+  [[nodiscard]] Memory allocate(std::size_t bytes, Space space = Space::gpu);
+  /// For sizes that change from step to step: rounds up, so that few sizes pile up.
+  [[nodiscard]] Memory allocate_roughly(std::size_t bytes, Space space = Space::gpu);
+
+  [[nodiscard]] Stream make_stream();
+
+  /// Whether anything has found the GPU unfinished since the last call. A GPU wakes nobody, so
+  /// whoever drives it must then look again soon.
+  [[nodiscard]] bool take_awaited() { return std::exchange(is_awaited_, false); }
+  void mark_awaited() { is_awaited_ = true; }
+
+ private:
+  friend class Stream;
+  [[nodiscard]] std::shared_ptr<CUevent_st> take_event();
+
+  int ordinal_;
+  std::unique_ptr<Driver> driver_;
+  std::vector<CudaStream> streams_;
+  bool is_awaited_ = false;
+  std::mutex mutex_;  // Guards the spares.
+  std::map<std::pair<Space, std::size_t>, std::vector<std::byte*>> spare_memory_;
+  std::vector<CudaEvent> spare_events_;
+};
+
+}  // namespace shardwell::device

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "shardwell/options.h"
+#include "wire/messages.h"
+#include "wire/settings.h"
+
+namespace shardwell::runtime {
+
+/// What a rank has for the GPU path. It looks only for what its options allow.
+struct Equipment {
+  std::vector<std::string> gpus;  ///< Each is equal for ranks that see the same.
+  std::vector<int> ordinals;
+  std::string why_no_gpu;
+  std::string why_no_nccl;  ///< Empty if it has NCCL, or is alone.
+
+  static auto fields(auto& m) { return std::tie(m.gpus, m.ordinals, m.why_no_gpu, m.why_no_nccl); }
+};
+
+/// What each rank tells all the others, after its protocol version.
+struct Hello {
+  std::uint32_t host = 0;
+  std::string host_name;
+  std::optional<Role> role{};
+  Ps ps{};
+  wire::Settings settings{};
+  Transport transport = Transport::automatic;
+  Device device = Device::cpu;
+  std::optional<std::size_t> buffer_bytes{};
+  std::optional<std::size_t> window_bytes{};
+  Equipment equipment{};
+  std::optional<wire::Abort> failure{};
+
+  static auto fields(auto& m) {
+    return std::tie(m.host, m.host_name, m.role, m.ps.kind, m.ps.count, m.settings, m.transport,
+                    m.device, m.buffer_bytes, m.window_bytes, m.equipment, m.failure);
+  }
+};
+
+}  // namespace shardwell::runtime

@@ -1,0 +1,59 @@
+#include "store/gpu_shard.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "store/initial_values.h"
+#include "store/optimizers.h"
+
+namespace shardwell::store {
+
+GpuShard::GpuShard(const VariableSpec& spec, const Placement& placement, std::size_t ps,
+                   const device::Stream& stream, std::uint64_t seed)
+    : layout_(placement, ps),
+      widest_(placement.widest()),
+      stream_(stream),
+      weights_(stream.gpu().allocate(widest_ * sizeof(float))) {
+  stream_.fill(device::as<float>(weights_), 0, widest_);
+  retune(spec.tuning);
+  if (std::holds_alternative<Supplied>(spec.init)) return;
+  std::vector<float> values;  // Drawn on the host, so that they have the same bits as there.
+  for (std::uint64_t piece = 0; piece < layout_.pieces(); ++piece) {
+    values.resize(layout_.piece(piece).size());
+    initialize(spec.init, stream_of(seed, spec.name), layout_.piece(piece).begin, values);
+    write(piece, values.data());
+  }
+}
+
+void GpuShard::retune(const Tuning& tuning) {
+  const std::uint64_t size = layout_.range().size();
+  for (std::size_t k = 0; k < static_cast<std::size_t>(slot_count(tuning)); ++k) {
+    if (slots_.at(k)) continue;
+    slots_.at(k) = stream_.gpu().allocate(size * sizeof(float));
+    stream_.fill(device::as<float>(slots_.at(k)), k == 0 ? first_slot_value(tuning.optimizer) : 0,
+                 size);
+  }
+  stream_.synchronize();
+}
+
+void GpuShard::write(std::uint64_t piece, const float* values) {
+  const Range range = layout_.piece(piece);
+  stream_.copy(weight(range.begin), values, range.size() * sizeof(float));
+  stream_.synchronize();
+}
+
+kernels::cuda::Update<kernels::Rule> GpuShard::update(std::uint64_t element,
+                                                      const Change& change) const {
+  kernels::cuda::Update<kernels::Rule> work{
+      change.rule, change.scale, change.limit, weight(element), {}};
+  std::ranges::transform(slots_, work.slots, [&](const auto& slot) { return at(slot, element); });
+  return work;
+}
+
+std::uint64_t GpuShard::bytes() const {
+  const auto slots =
+      std::ranges::count_if(slots_, [](const auto& slot) { return slot != nullptr; });
+  return (1 + static_cast<std::uint64_t>(slots)) * layout_.range().size() * sizeof(float);
+}
+
+}  // namespace shardwell::store

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+
+#include "device/launch.h"
+#include "store/blocks.h"
+#include "store/change.h"
+#include "store/spec.h"
+
+namespace shardwell::store {
+
+/// One ps's part of a tensor, and the optimizer's state for it, on its GPU.
+class GpuShard {
+ public:
+  /// Gives the shard its first values. This, `retune` and `write` use `stream`, and wait for it.
+  GpuShard(const VariableSpec& spec, const Placement& placement, std::size_t ps,
+           const device::Stream& stream, std::uint64_t seed);
+
+  [[nodiscard]] const ShardLayout& layout() const { return layout_; }
+  /// The size of the tensor's widest shard. The weights have room for that many.
+  [[nodiscard]] std::uint64_t widest() const { return widest_; }
+
+  /// Makes room for the state that `tuning` needs, and keeps what there is.
+  void retune(const Tuning& tuning);
+
+  /// Replaces the weights of one piece with values from the host.
+  void write(std::uint64_t piece, const float* values);
+
+  /// Where the weight of one of the tensor's elements lies.
+  [[nodiscard]] float* weight(std::uint64_t element) const { return at(weights_, element); }
+
+  /// The work of applying `change` from this element on.
+  [[nodiscard]] kernels::cuda::Update<kernels::Rule> update(std::uint64_t element,
+                                                            const Change& change) const;
+
+  /// Values and optimizer state.
+  [[nodiscard]] std::uint64_t bytes() const;
+
+ private:
+  [[nodiscard]] float* at(const device::Memory& array, std::uint64_t element) const {
+    return array ? device::as<float>(array) + (element - layout_.range().begin) : nullptr;
+  }
+
+  ShardLayout layout_;
+  std::uint64_t widest_;
+  device::Stream stream_;
+  device::Memory weights_;
+  std::array<device::Memory, kernels::kMaxSlots> slots_;
+};
+
+}  // namespace shardwell::store

@@ -1,0 +1,170 @@
+#include "transport/nccl.h"
+
+#include <fmt/format.h>
+#include <nccl.h>
+
+#include <chrono>
+#include <cstring>
+#include <thread>
+
+#include "device/library.h"
+
+namespace shardwell::transport {
+namespace {
+
+using namespace std::chrono_literals;
+using Kind = wire::Transfer::Kind;
+
+constexpr int kOldestNccl = NCCL_VERSION(2, 18, 0);
+constexpr auto kLongestStart = 300s;
+
+struct NcclApi {
+  device::Library library{"NCCL", "libnccl.so.2", SHARDWELL_NCCL_FOLDER};
+  SHARDWELL_IMPORT(ncclGetVersion);
+  SHARDWELL_IMPORT(ncclGetUniqueId);
+  SHARDWELL_IMPORT(ncclGetErrorString);
+  SHARDWELL_IMPORT(ncclGetLastError);
+  SHARDWELL_IMPORT(ncclCommInitRankConfig);
+  SHARDWELL_IMPORT(ncclCommGetAsyncError);
+  SHARDWELL_IMPORT(ncclCommAbort);
+  SHARDWELL_IMPORT(ncclGroupStart);
+  SHARDWELL_IMPORT(ncclGroupEnd);
+  SHARDWELL_IMPORT(ncclSend);
+  SHARDWELL_IMPORT(ncclRecv);
+  SHARDWELL_IMPORT(ncclReduceScatter);
+  SHARDWELL_IMPORT(ncclAllGather);
+
+  void check(ncclResult_t result) const {
+    if (result == ncclSuccess || result == ncclInProgress) return;
+    const bool is_peers = result == ncclRemoteError || result == ncclSystemError;
+    throw Error(
+        is_peers ? ErrorCategory::peer_lost : ErrorCategory::device,
+        fmt::format("NCCL failed: {}. {}", ncclGetErrorString(result), ncclGetLastError(nullptr)));
+  }
+};
+
+const NcclApi& loaded_nccl() {
+  static const NcclApi nccl;
+  return nccl;
+}
+
+// NCCL takes its GPU from the calling thread, and on its way out would open GPU 0 for a thread that
+// has none. So every call is made in our context.
+class NcclCommunicator final : public Nccl {
+ public:
+  NcclCommunicator(const ncclUniqueId& id, int ranks, int rank, device::Gpu& gpu) : gpu_(gpu) {
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    config.blocking = 0;
+    gpu_.driver().with_context(
+        [&] { nccl_.check(nccl_.ncclCommInitRankConfig(&comm_, ranks, id, rank, &config)); });
+  }
+  NcclCommunicator(const NcclCommunicator&) = delete;
+  NcclCommunicator& operator=(const NcclCommunicator&) = delete;
+  NcclCommunicator(NcclCommunicator&&) = delete;
+  NcclCommunicator& operator=(NcclCommunicator&&) = delete;
+
+  // A job that ends well has nothing under way, so an abort then only frees.
+  ~NcclCommunicator() override {
+    gpu_.driver().with_context([this] { nccl_.ncclCommAbort(comm_); });
+  }
+
+  [[nodiscard]] bool is_ready() override {
+    ncclResult_t state = ncclSuccess;
+    gpu_.driver().with_context([&] { nccl_.check(nccl_.ncclCommGetAsyncError(comm_, &state)); });
+    nccl_.check(state);
+    return state == ncclSuccess;
+  }
+
+  void post(std::span<const wire::Transfer> transfers, const device::Stream& stream) override {
+    gpu_.driver().with_context([&] {
+      nccl_.check(nccl_.ncclGroupStart());
+      // A call that fails spoils its group, whose end then returns the error.
+      for (const wire::Transfer& transfer : transfers) add(transfer, stream.get());
+      nccl_.check(nccl_.ncclGroupEnd());
+    });
+  }
+
+ private:
+  ncclResult_t add(const wire::Transfer& transfer, CudaStream stream) const {
+    const auto& [kind, from, to, bytes, rank] = transfer;
+    const auto peer = static_cast<int>(rank);
+    if (kind == Kind::send) return nccl_.ncclSend(from, bytes, ncclUint8, peer, comm_, stream);
+    if (kind == Kind::receive) return nccl_.ncclRecv(to, bytes, ncclUint8, peer, comm_, stream);
+    const std::size_t floats = bytes / sizeof(float);
+    return kind == Kind::all_gather
+               ? nccl_.ncclAllGather(from, to, floats, ncclFloat32, comm_, stream)
+               : nccl_.ncclReduceScatter(from, to, floats, ncclFloat32, ncclSum, comm_, stream);
+  }
+
+  const NcclApi& nccl_ = loaded_nccl();
+  device::Gpu& gpu_;
+  ncclComm_t comm_ = nullptr;
+};
+
+template <class Condition>
+void await_start(Condition holds) {
+  const auto deadline = std::chrono::steady_clock::now() + kLongestStart;
+  while (!holds()) {
+    if (std::chrono::steady_clock::now() > deadline) {
+      throw Error(
+          ErrorCategory::timeout,
+          fmt::format("NCCL has not connected the ranks in {} s. NCCL_DEBUG=INFO shows what "
+                      "it tries, and NCCL_SOCKET_IFNAME picks its network",
+                      kLongestStart.count()));
+    }
+    std::this_thread::sleep_for(200us);
+  }
+}
+
+/// One float from and to each peer, and through each collective.
+std::array<wire::Transfers, 2> greetings(const wire::Roster& roster, wire::Rank self, float* room) {
+  std::array<wire::Transfers, 2> groups;
+  for (wire::Rank peer = 0; peer < roster.size(); ++peer) {
+    const bool both_serve = roster.role(self) == Role::ps && roster.role(peer) == Role::ps;
+    if (peer == self || both_serve || !roster.talk(self, peer)) continue;
+    groups[0].push_back({Kind::send, room + self, nullptr, sizeof(float), peer});
+    groups[0].push_back({Kind::receive, nullptr, room + peer, sizeof(float), peer});
+  }
+  if (roster.is_all_colocated()) {
+    groups[1] = {
+        {Kind::reduce_scatter, room, room + self, sizeof(float)},
+        {Kind::all_gather, room + roster.size() + self, room + roster.size(), sizeof(float)}};
+  }
+  return groups;
+}
+
+}  // namespace
+
+void load_nccl() {
+  int version = 0;
+  loaded_nccl().check(loaded_nccl().ncclGetVersion(&version));
+  if (version >= kOldestNccl) return;
+  throw Error(ErrorCategory::device, fmt::format("its NCCL ({}) is older than 2.18", version));
+}
+
+std::unique_ptr<Nccl> open_nccl(World& world, const wire::Roster& roster, device::Gpu& gpu) {
+  ncclUniqueId id{};
+  wire::Bytes own;
+  if (world.rank() == 0) {
+    gpu.driver().with_context([&] { loaded_nccl().check(loaded_nccl().ncclGetUniqueId(&id)); });
+    const auto bytes = std::as_bytes(std::span(id.internal));
+    own.assign(bytes.begin(), bytes.end());
+  }
+  std::memcpy(&id, world.all_gather(own).front().data(), sizeof id);
+
+  const device::Stream stream = gpu.make_stream();
+  const device::Memory room = gpu.allocate(2 * roster.size() * sizeof(float));
+  stream.fill(device::as<float>(room), 0, 2 * roster.size());
+  auto nccl =
+      std::make_unique<NcclCommunicator>(id, world.size(), static_cast<int>(world.rank()), gpu);
+  await_start([&] { return nccl->is_ready(); });
+  for (const wire::Transfers& group : greetings(roster, world.rank(), device::as<float>(room))) {
+    if (!group.empty()) nccl->post(group, stream);
+    await_start([&] { return nccl->is_ready(); });
+  }
+  device::Fence greeted = stream.fence();
+  await_start([&] { return nccl->is_ready() && greeted.is_passed(); });
+  return nccl;
+}
+
+}  // namespace shardwell::transport

@@ -1,0 +1,212 @@
+// Buffers on the GPU, on the NCCL path and through staging. The writes to them are only queued, so
+// a call that does not follow their stream reads stale values.
+
+#include <cmath>
+
+#include "tests/job/layouts.h"
+#include "tests/support/errors.h"
+#include "tests/support/on_gpu.h"
+
+namespace shardwell::test {
+namespace {
+
+using ::testing::Each;
+using ::testing::ElementsAre;
+using ::testing::FloatNear;
+using ::testing::HasSubstr;
+
+/// Runs only with --gpu.
+class CudaBuffers : public InEveryLayout {};
+INSTANTIATE_TEST_SUITE_P(, CudaBuffers,
+                         ::testing::ValuesIn(uses_gpus ? layouts() : std::vector<Layout>()),
+                         ::testing::PrintToStringParamName());
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(CudaBuffers);
+
+/// Gives a job's body a stream on the worker's GPU.
+std::function<void(Worker&)> with_stream(
+    const std::function<void(Worker&, const device::Stream&)>& body) {
+  return [body](Worker& worker) {
+    device::Gpu gpu(worker.gpu().value());
+    body(worker, gpu.make_stream());
+    worker.barrier();  // Ends the views on the stream.
+  };
+}
+
+std::vector<float> ramp(std::size_t size, float factor) {
+  std::vector<float> values(size);
+  for (std::size_t i = 0; i < size; ++i) values[i] = factor * static_cast<float>(i % 1000);
+  return values;
+}
+
+auto is_ramp(std::size_t size, float factor) {
+  return ::testing::Pointwise(FloatNear(0.01F), ramp(size, factor));
+}
+
+std::vector<float> read(const device::Stream& stream, Buffer<const float> values) {
+  return OnGpu<>::read(stream, values.data(), values.size());
+}
+
+TEST_P(CudaBuffers, TheLayoutDecidesThePath) {
+  job([](Worker& worker) {
+    const bool is_alone = worker.count() == 1 && worker.is_colocated();
+    const bool is_nccl = GetParam().options.transport == Transport::nccl;
+    EXPECT_THAT(std::string(worker.transport()), ::testing::StartsWith(!is_nccl   ? "staged "
+                                                                       : is_alone ? "in-process"
+                                                                                  : "nccl"));
+  });
+}
+
+TEST_P(CudaBuffers, PushesAndPullsFollowTheirStreamAndProgramOrder) {
+  job({.buffer_bytes = 1U << 20U}, with_stream([](Worker& worker, const device::Stream& stream) {
+        constexpr std::size_t kSize = 150'003;
+        const OnGpu first(stream, ramp(kSize, 1));
+        const Tensor w = worker.tensor("w", {kSize}, {Values{first}, Sgd{.lr = 1}});
+        const OnGpu gradient(stream, ramp(kSize, 0), 1);
+        const OnGpu before(stream, ramp(kSize, 0), 3);
+        const OnGpu after(stream, ramp(kSize, 0));
+        for (int done = 1; done <= 3; ++done) {
+          before.write(ramp(kSize, 9));
+          Handle early = w.pull_async(before);
+          gradient.write(ramp(kSize, -1));
+          Step step = worker.step(1);
+          step.push_async(w, gradient).wait();
+          gradient.write(ramp(kSize, 9));
+          step.commit_async();
+          w.pull(after);
+          early.wait();
+          EXPECT_THAT(before.read(), is_ramp(kSize, static_cast<float>(done)));
+          EXPECT_THAT(after.read(), is_ramp(kSize, static_cast<float>(done + 1)));
+        }
+      }));
+}
+
+TEST_P(CudaBuffers, AViewHoldsStillForWorkQueuedBeforeTheCommit) {
+  job(with_stream([](Worker& worker, const device::Stream& stream) {
+    const Tensor w = worker.tensor("w", {3001}, {.optimizer = Sgd{.lr = 1}});
+    const device::Stream reader = stream.gpu().make_stream();
+    const OnGpu seen(reader, ramp(w.size(), 0));
+    for (int done = 0; done < 5; ++done) {
+      reader.copy(seen.data(), w.cuda_view(reader.get()).data(), w.size() * sizeof(float));
+      Step step = worker.step(1);
+      stream.fill(step.cuda_gradient(w, stream.get()).data(), -1, w.size());
+      step.commit();
+      static_cast<void>(w.cuda_view(stream.get()));
+      EXPECT_THAT(seen.read(), Each(FloatNear(static_cast<float>(done), 1e-5F)));
+    }
+  }));
+}
+
+TEST_P(CudaBuffers, AViewShowsWhatOthersChangedMeanwhile) {
+  job(with_stream([](Worker& worker, const device::Stream& stream) {
+    const Tensor w = worker.tensor("w", {700}, {.optimizer = Sgd{.lr = 1}});
+    const Tensor other = worker.tensor("other", {700}, {.optimizer = Sgd{.lr = 1}});
+    const auto expect = [&](float value) {
+      EXPECT_THAT(read(stream, w.cuda_view(stream.get())), Each(FloatNear(value, 1e-5F)));
+    };
+    commit_all(worker, w, -1);
+    expect(1);
+    commit_all(worker, worker.is_chief() ? w : other, -static_cast<float>(worker.count()));
+    expect(2);
+    if (worker.is_chief()) commit_all(worker, w, -1);
+    worker.barrier();
+    expect(3);
+
+    const Counter progress = worker.counter("progress");
+    if (!worker.is_chief()) {
+      worker.sit_out();
+      expect(3);
+      progress.fetch_add();
+    }
+    while (progress.value() < worker.count() - (worker.is_chief() ? 1 : 0)) {
+    }
+    if (worker.is_chief()) {
+      commit_all(worker, w, -1);
+      progress.fetch_add();
+      worker.sit_out();
+    } else {
+      commit_all(worker, other, 1);
+    }
+    expect(4);
+  }));
+}
+
+TEST_P(CudaBuffers, PushesOfEveryTypeAndPlaceAddUp) {
+  job(with_stream([](Worker& worker, const device::Stream& stream) {
+    const Tensor w = worker.tensor("w", {2051}, {.optimizer = Sgd{.lr = 1}});
+    const OnGpu halves(stream, std::vector(w.size(), Float16{0x3C00}), 1);                    // 1
+    const OnGpu brains(stream.gpu().make_stream(), std::vector(w.size(), BFloat16{0x4000}));  // 2
+    const OnGpu floats(stream, std::vector(w.size(), 4.0F));
+    {
+      Step dropped = worker.step(1);
+      stream.fill(dropped.cuda_gradient(w, stream.get()).data(), NAN, w.size());
+      dropped.push(w, floats);
+    }
+    Step narrow = worker.step(1);
+    worker.index() % 2 == 0 ? narrow.push(w, halves)
+                            : narrow.push(w, std::vector(w.size(), BFloat16{0x3F80}));
+    narrow.commit();
+    EXPECT_THAT(pulled(w), Each(FloatNear(-1, 1e-5F)));
+
+    Step step = worker.step(1);
+    stream.fill(step.cuda_gradient(w, stream.get()).data(), 8, w.size());
+    std::ranges::fill(step.gradient(w), 16.0F);
+    step.push(w, halves);
+    step.push(w, brains);
+    step.push(w, std::vector(w.size(), 32.0F));
+    step.push(w, floats);
+    step.commit();
+    EXPECT_THAT(pulled(w), Each(FloatNear(-64, 1e-4F)));
+  }));
+}
+
+TEST_P(CudaBuffers, AnInfiniteHalfRejectsTheStep) {
+  job(with_stream([](Worker& worker, const device::Stream& stream) {
+    const Tensor w = worker.tensor("w", {5000}, {.optimizer = Adam{}});
+    std::vector gradient(w.size(), Float16{0x3C00});
+    if (worker.is_chief()) gradient.back().bits = 0x7C00;
+    const OnGpu on_gpu(stream, gradient);
+    Step step = worker.step(1);
+    step.push(w, on_gpu);
+    EXPECT_THAT(step.commit().reason, HasSubstr("pushed infinity to \"w\""));
+    EXPECT_THAT(pulled(w), Each(0));
+  }));
+}
+
+TEST_P(CudaBuffers, IdsRowsAndCollectives) {
+  job(with_stream([](Worker& worker, const device::Stream& stream) {
+    const Table table = worker.table("t", 2, {.init = Constant{1}, .optimizer = Sgd{.lr = 1}});
+    const OnGpu ids(stream, std::vector<std::int64_t>{7, -3, 7});
+    const OnGpu rows(stream, std::vector<float>{1, 2, 3, 4, 5, 6});
+    Step step = worker.step(1);
+    step.push(table, ids, rows);
+    step.commit();
+    table.pull(ids, rows);
+    EXPECT_THAT(rows.read(),
+                ::testing::Pointwise(FloatNear(1e-5F), {-5.0F, -7.0F, -2.0F, -3.0F, -5.0F, -7.0F}));
+    table.lookup_async(std::vector<std::int64_t>{1, 2, 3}, rows).wait();
+    EXPECT_THAT(rows.read(), Each(0));
+
+    const OnGpu numbers(stream, std::vector<double>{1, static_cast<double>(worker.index())});
+    worker.all_reduce(numbers, Reduction::max);
+    EXPECT_THAT(numbers.read(), ElementsAre(1, worker.count() - 1));
+    ids.write({worker.index() + 5, 0, 0});
+    worker.broadcast(ids);
+    EXPECT_THAT(ids.read(), ElementsAre(5, 0, 0));
+  }));
+}
+
+TEST_P(CudaBuffers, OneThatCannotBeUsedIsRefused) {
+  job([](Worker& worker) {
+    const Tensor w = worker.tensor("w", {4});
+    std::vector<float> on_host(4);
+    EXPECT_THAT(
+        [&] {
+          w.pull({on_host.data(), 4, nullptr});
+        },
+        Fails(ErrorCategory::usage, "not memory of its GPU"));
+    EXPECT_THAT(pulled(w), Each(0));
+  });
+}
+
+}  // namespace
+}  // namespace shardwell::test

@@ -91,7 +91,14 @@ class Check:
 
     def ranks(self, count: int) -> list[Word]:
         """Starts ranks among which NCCL works."""
-        return [MPIRUN, "--bind-to", "none", "-n", count, *(AS_HOSTS if count > len(self.gpus) else [])]
+        return [
+            MPIRUN,
+            "--bind-to",
+            "none",
+            "-n",
+            count,
+            *(AS_HOSTS if count > len(self.gpus) else []),
+        ]
 
     def measure(self, title: str, seconds: int, *command: Word) -> None:
         if out := self.run(title, seconds, *command):
@@ -115,7 +122,9 @@ class Check:
         else:
             self.measure("PyTorch's fused Adam", 60, sys.executable, ROOT / "bench/torch_adam.py")
         where = "between two GPUs" if len(self.gpus) > 1 else "over loopback, on one GPU"
-        self.measure(f"push and pull {where}", 90, *self.ranks(2), self.build / "bench/gpu_transfer")
+        self.measure(
+            f"push and pull {where}", 90, *self.ranks(2), self.build / "bench/gpu_transfer"
+        )
         write_noise(self.scratch)
         self.train("samples/s, one GPU", 1)
         if len(self.gpus) > 1:

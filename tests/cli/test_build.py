@@ -39,7 +39,9 @@ def test_the_library_configures_and_its_stand_ins_compile_without_the_toolkit(tm
     succeed("cmake", "-G", "Ninja", "-S", ROOT, "-B", tmp_path, *flags)
     commands = succeed("ninja", "-C", tmp_path, "-t", "commands", "shardwell").stdout
     assert "nvcc" not in commands
-    stand_ins = [line for line in commands.splitlines() if line.endswith(("no_cuda.cpp", "no_nccl.cpp"))]
+    stand_ins = [
+        line for line in commands.splitlines() if line.endswith(("no_cuda.cpp", "no_nccl.cpp"))
+    ]
     assert len(stand_ins) == 2
     targets = [line.split(" -o ")[1].split()[0] for line in stand_ins]
     succeed("ninja", "-C", tmp_path, *targets)

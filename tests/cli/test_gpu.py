@@ -143,11 +143,28 @@ def test_a_peer_that_is_lost_in_a_transfer_becomes_an_error(images, ps):
     assert "rank 2 closed its connection" in said[0]
 
 
+def test_the_kernels_are_built_for_three_architectures_and_a_spill_fails_the_build():
+    commands = succeed("ninja", "-C", BUILD, "-t", "commands", "src/device/module.fatbin").stdout
+    for flag in (
+        "code=sm_80",
+        "code=sm_90",
+        "code=sm_100",
+        "code=compute_80",
+        "--warn-on-spills",
+        "--warning-as-error",
+    ):
+        assert flag in commands
+
+
 def test_a_cpu_job_loads_no_gpu_library(images):
     command = [SHARDWELL, "train", "--data", images, "--epochs", 1]
     for device, loads in ("cpu", False), ("auto", True):
         log = succeed(*command, "--device", device, env=gpus(LD_DEBUG="files")).stderr
-        assert [name in log for name in ("libcuda", "libcublas", "libnccl")] == [loads, loads, False]
+        assert [name in log for name in ("libcuda", "libcublas", "libnccl")] == [
+            loads,
+            loads,
+            False,
+        ]
 
 
 def test_gpu_check_rehearses_its_benchmarks_and_reports_no_speed(tmp_path):

@@ -9,7 +9,7 @@
 // Each kernel takes one of these structs by value, and its type picks the kernel. So a launch
 // uploads nothing, and the host keeps nothing alive for it.
 
-// NOLINTBEGIN(*-avoid-c-arrays): std::array is not for devices.
+// NOLINTBEGIN(*-avoid-c-arrays, *-member-init): plain aggregates, for a device.
 namespace shardwell::kernels::cuda {
 
 /// In a block of any kernel.
@@ -123,7 +123,7 @@ struct Extrapolate {
 };
 
 }  // namespace shardwell::kernels::cuda
-// NOLINTEND(*-avoid-c-arrays)
+// NOLINTEND(*-avoid-c-arrays, *-member-init)
 
 /// Every kernel: its name in the module, and its arguments.
 // NOLINTNEXTLINE(*-macro-usage)

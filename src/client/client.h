@@ -108,7 +108,7 @@ class Client {
   /// Starts copying to `pinned`, and points `values` there. Later local operations come after it.
   device::Memory download(Elements& values, device::Memory pinned);
   /// Goes on from a pull into `pinned`.
-  std::shared_ptr<Operation> upload(std::shared_ptr<Operation> pull, device::Memory pinned,
+  std::shared_ptr<Operation> upload(std::shared_ptr<Operation> pull, const device::Memory& pinned,
                                     Buffer<float> into);
   std::shared_ptr<Operation> pull_from_gpus(Variable& variable, Buffer<float> values);
   std::shared_ptr<Operation> push_to_gpus(Variable& variable, wire::PushKind kind,

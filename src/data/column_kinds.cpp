@@ -244,7 +244,8 @@ std::vector<std::string> describe_columns(const Schema& schema, const CsvSample&
   if (!choices.label && std::ranges::none_of(label_names(), [&](const auto& name) {
         return named(schema, name).has_value();
       })) {
-    lines.emplace_back("the last column was taken for the label: --label names another");
+    lines.push_back(fmt::format("the last column {}was taken for the label: --label names another",
+                                schema.columns.back().kind == Kind::label ? "" : "that is left "));
   }
   if (!unique.empty()) {
     lines.push_back(fmt::format("no value repeats in the first {} rows of {}: consider --ignore",

@@ -1,6 +1,7 @@
 #include <cuda.h>
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <thread>
 
@@ -79,11 +80,10 @@ const CudaApi& started_cuda() {
   static const CudaApi cuda;
   int version = 0;
   cuda.check(cuda.cuDriverGetVersion(&version), "to tell its version");
-  if (version / 1000 < CUDA_VERSION / 1000) {
+  const int needed = std::max(12010, CUDA_VERSION / 1000 * 1000);  // 12.1 brought large arguments.
+  if (version < needed) {
     throw Error(ErrorCategory::device,
-                fmt::format("NVIDIA's driver is for CUDA {}, and this build for CUDA {}. Build it "
-                            "with the driver's toolkit",
-                            version / 1000, CUDA_VERSION / 1000));
+                fmt::format("NVIDIA's driver is for CUDA {}.{}, and this build needs one for {}.{}", version / 1000, version % 1000 / 10, needed / 1000, needed % 1000 / 10));
   }
   const CUresult result = cuda.cuInit(0);
   if (result == CUDA_ERROR_NO_DEVICE) {

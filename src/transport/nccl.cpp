@@ -15,7 +15,9 @@ namespace {
 using namespace std::chrono_literals;
 using Kind = wire::Transfer::Kind;
 
-constexpr int kOldestNccl = NCCL_VERSION(2, 18, 0);
+// Earlier versions keep a non-blocking group's state with the thread that posted it. Ours take turns,
+// and one of them is the program's, which may call NCCL itself.
+constexpr int kOldestNccl = NCCL_VERSION(2, 27, 3);
 constexpr auto kLongestStart = 300s;
 
 struct NcclApi {
@@ -139,7 +141,7 @@ void load_nccl() {
   int version = 0;
   loaded_nccl().check(loaded_nccl().ncclGetVersion(&version));
   if (version >= kOldestNccl) return;
-  throw Error(ErrorCategory::device, fmt::format("its NCCL ({}) is older than 2.18", version));
+  throw Error(ErrorCategory::device, fmt::format("its NCCL ({}) is older than 2.27.3", version));
 }
 
 std::unique_ptr<Nccl> open_nccl(World& world, const wire::Roster& roster, device::Gpu& gpu) {

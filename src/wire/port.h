@@ -59,7 +59,7 @@ struct Context {
   Port& port;
   const Roster& roster;
   const Settings& settings;
-  Rank self;
+  Rank self = 0;
   store::Crew& crew;
   device::Gpu* gpu = nullptr;
 

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdlib>
 #include <cstring>
 #include <sstream>
@@ -30,9 +31,7 @@ namespace {
 std::array<CUctx_st, 8> contexts;
 CUmod_st the_module;
 
-void* address(CUdeviceptr pointer) {
-  return reinterpret_cast<void*>(pointer);
-}  // NOLINT(*-int-to-ptr)
+void* address(CUdeviceptr pointer) { return std::bit_cast<void*>(pointer); }
 
 /// Makes a call that needs a current context.
 template <class Call>

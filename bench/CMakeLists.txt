@@ -12,6 +12,7 @@ endfunction()
 
 shardwell_benchmark(optimizer ROOMS store LIBRARIES benchmark::benchmark)
 shardwell_benchmark(transfer ROOMS runtime LIBRARIES shardwell_mpi)
+shardwell_benchmark(checkpoint ROOMS runtime LIBRARIES shardwell_mpi)
 shardwell_benchmark(idle ROOMS runtime)
 shardwell_benchmark(dense_floor ROOMS train runtime LIBRARIES shardwell_eigen shardwell_mpi)
 shardwell_benchmark(sparse ROOMS train runtime LIBRARIES shardwell_eigen)

@@ -2,6 +2,7 @@ find_package(Threads REQUIRED)
 find_package(MPI 3.0 REQUIRED COMPONENTS C)
 find_package(fmt 9 REQUIRED)
 find_package(hwy 1.0 REQUIRED)
+find_package(nlohmann_json 3.11 REQUIRED)
 
 # We call MPI's C API from C++, and do not want the C++ bindings that MPI-3 removed.
 add_library(shardwell_mpi INTERFACE)
@@ -22,7 +23,6 @@ target_compile_definitions(shardwell_highway INTERFACE
 if(SHARDWELL_BUILD_CLI)
   find_package(Eigen3 3.4 REQUIRED NO_MODULE)
   find_package(cxxopts 3 REQUIRED)
-  find_package(nlohmann_json 3.11 REQUIRED)
   find_package(FastFloat REQUIRED)
   find_package(ZLIB REQUIRED)
   find_package(OpenMP REQUIRED COMPONENTS CXX)

@@ -1,4 +1,4 @@
-foreach(room IN ITEMS cluster device store wire server client transport runtime)
+foreach(room IN ITEMS cluster device store wire checkpoint server client protocol transport runtime)
   add_subdirectory(${room})
 endforeach()
 

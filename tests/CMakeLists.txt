@@ -28,7 +28,7 @@ shardwell_test_program(unit_tests SOURCES ${unit_sources} ROOMS train runtime
 shardwell_test(unit unit_tests --gtest_brief=1)
 
 file(GLOB sim_sources CONFIGURE_DEPENDS sim/*.cpp)
-shardwell_test_program(simulator SOURCES ${sim_sources} ROOMS client server
+shardwell_test_program(simulator SOURCES ${sim_sources} ROOMS protocol
   LIBRARIES GTest::gtest_main shardwell_sequential)
 shardwell_test(simulator simulator)
 
@@ -65,10 +65,13 @@ else()
   set_tests_properties(emulated PROPERTIES SKIP_REGULAR_EXPRESSION skipped)
 endif()
 
-# Links the shared library and sees only the public headers, as a user's program does.
-add_executable(scenarios programs/scenarios.cpp)
-target_link_libraries(scenarios PRIVATE shardwell::shardwell)
-set_target_properties(scenarios PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+# These link the shared library and see only its public headers, as a user's program does.
+foreach(program IN ITEMS saver scenarios)
+  add_executable(${program} programs/${program}.cpp)
+  target_include_directories(${program} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(${program} PRIVATE shardwell::shardwell)
+  set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+endforeach()
 
 file(GLOB command_tests CONFIGURE_DEPENDS cli/test_*.py)
 foreach(file IN LISTS command_tests)

@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 #include <type_traits>
+#include <utility>
 
 #include "shardwell/error.h"
 
@@ -85,5 +86,13 @@ class Buffer {
   std::span<T> elements_;
   std::optional<CudaStream> stream_;
 };
+
+/// The bytes of any contiguous container of plain values.
+template <class Container,
+          class T = std::remove_pointer_t<decltype(std::data(std::declval<const Container&>()))>>
+[[nodiscard]] Buffer<const std::byte> bytes_of(const Container& values) {
+  static_assert(std::is_trivially_copyable_v<T>);
+  return Buffer<T>(values).template as<const std::byte>();
+}
 
 }  // namespace shardwell

@@ -18,14 +18,16 @@ struct Communicator {
 /// This rank's part in a job, for programs that want more control than `run` gives.
 ///
 /// Every rank constructs one and then calls `finish`; in between, workers train. Errors are
-/// thrown, on every rank, and not printed.
+/// thrown, on every rank, and not printed. The exception is a rank that MPI keeps waiting past
+/// `Options::timeout`, which can only say so and exit.
 class Job {
  public:
   /// Joins all ranks that the launcher started; a process started alone plays both roles.
   ///
   /// Starts MPI if nobody has, and then also finalizes it. A program that calls MPI itself, or runs
   /// several jobs, starts MPI itself. Below `MPI_THREAD_MULTIPLE` shardwell then calls MPI only
-  /// inside its own calls, so transfers by message do not overlap with compute.
+  /// inside its own calls, so transfers by message do not overlap with compute, and
+  /// between hosts nobody can tell whether this rank is lost.
   explicit Job(const Options& options = {});
 
   /// Joins the ranks of `communicator`, which is duplicated and otherwise left alone.
@@ -45,7 +47,8 @@ class Job {
   /// Throws a usage error on a rank that only serves.
   [[nodiscard]] Worker& worker();
 
-  /// A worker leaves. Every rank then serves or sleeps until the last worker has left.
+  /// A worker leaves. Every rank then serves or sleeps until the last worker has left, and the job
+  /// is saved. Throws an `interrupted` error if it stopped early.
   void finish();
 
   /// Ends the job on every rank with `error`, unless it has already failed.

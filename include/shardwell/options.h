@@ -3,7 +3,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
+
+#include "shardwell/checkpoints.h"
 
 namespace shardwell {
 
@@ -83,6 +86,16 @@ struct Options {
   /// What each ps may hold in variables; a table does not grow past it. Unset: the ps ranks of a
   /// host share three quarters of what it, and their cgroup, have free at the start.
   std::optional<std::size_t> memory_limit{};
+  /// A folder that every ps reaches, for the job's checkpoints. The job resumes from the newest
+  /// that is there. Unset: `SHARDWELL_OUT`, else nothing is saved.
+  std::optional<std::string> out{};
+  Checkpoints checkpoints{};
+  /// Another job's `out`, or one of its checkpoints. While this job has no checkpoint of its own,
+  /// it starts at step 0 with that one's variables and optimizer state.
+  std::optional<std::string> init_from{};
+  /// The seconds of silence after which a rank counts as lost, from 1 up; also how long ranks wait
+  /// for each other to start. A rank that computes is not silent.
+  double timeout = 120;
 };
 
 /// The words used by flags and environment variables. A parser throws a usage error that lists

@@ -3,6 +3,7 @@
 // The whole API, which needs only the standard library. Start at `run` in job.h.
 
 #include "shardwell/buffer.h"
+#include "shardwell/checkpoints.h"
 #include "shardwell/counter.h"
 #include "shardwell/cpu.h"
 #include "shardwell/error.h"

@@ -29,6 +29,10 @@ struct StepResult {
   std::uint64_t samples = 0;
   /// The gradients' joint L2 norm before clipping, if `Options::clip_norm` is set.
   double gradient_norm = 0;
+  /// Under `Checkpoints::manual`: one is due, so call `Worker::checkpoint` before the next step.
+  bool wants_checkpoint = false;
+  /// The job has been interrupted, and this step was the last. See `Worker::should_stop`.
+  bool should_stop = false;
 };
 
 /// A commit that goes on while the caller computes. It borrows nothing and may be dropped.
@@ -107,6 +111,10 @@ class [[nodiscard]] Step {
 
   /// The same for every variable with an optimizer that this worker has declared.
   void set_learning_rate(double lr);
+
+  /// Copies bytes of the caller's own, such as its place in the data, for every checkpoint from
+  /// this step on until others are given. Of several workers in a sync step the lowest wins.
+  void remember(Buffer<const std::byte> bytes);
 
   /// Ends the step, and blocks until every ps has applied it.
   StepResult commit();

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "shardwell/buffer.h"
+#include "shardwell/checkpoints.h"
 #include "shardwell/counter.h"
 #include "shardwell/options.h"
 #include "shardwell/step.h"
@@ -80,6 +81,21 @@ class Worker {
   /// Tells the others not to wait for this worker until it next commits. A worker that only reads
   /// calls this once, since nothing else tells it from one that is slow.
   void sit_out();
+
+  /// Where this run began.
+  [[nodiscard]] const Resumed& resumed() const noexcept;
+
+  /// Whether one of this worker's steps has said that the job is interrupted. Then leave, and the
+  /// job ends as `interrupted` once it is saved. So it does if this worker commits again, and that
+  /// commit has no effect.
+  [[nodiscard]] bool should_stop() const;
+
+  /// Asks the job to stop after its next step, as SIGUSR1 does.
+  void interrupt();
+
+  /// Saves the job with the lowest caller's `bytes`, once every worker that steps wait for has
+  /// called this too, or waits in a collective. Throws a usage error without `Options::out`.
+  void checkpoint(Buffer<const std::byte> bytes = {}, Saving saving = Saving::in_background);
 
   /// Refers to the counter of this name.
   [[nodiscard]] Counter counter(std::string_view name);

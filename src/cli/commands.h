@@ -16,11 +16,14 @@ struct Command {
   int (*run)(const Flags& flags);
   /// Whether the ranks that a launcher starts do it together, or each on its own.
   bool is_collective = true;
+  /// What the help calls the one word that belongs to no flag, if it takes one.
+  std::string_view operand{};
 };
 
 [[nodiscard]] Command train_command();
 [[nodiscard]] Command predict_command();
 [[nodiscard]] Command plan_command();
+[[nodiscard]] Command inspect_command();
 
 /// The flags that decide who is what, and the options that they give.
 [[nodiscard]] FlagGroup layout_flags();

@@ -68,9 +68,11 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 }  // namespace
 
 Flags::Flags(std::string_view command, std::string_view summary,
-             const std::vector<FlagGroup>& groups, Arguments arguments) {
+             const std::vector<FlagGroup>& groups, std::string_view operand, Arguments arguments) {
   cxxopts::Options parser(fmt::format("shardwell {}", command), fmt::format("{}\n", summary));
-  parser.custom_help("[flags]").set_width(100).allow_unrecognised_options();
+  parser.custom_help(std::string(operand.empty() ? "[flags]" : operand))
+      .set_width(100)
+      .allow_unrecognised_options();
   parser.add_options()("h,help", "Show this help");
   std::vector<std::string> titles{""};
   for (const FlagGroup& group : groups) {
@@ -102,7 +104,15 @@ Flags::Flags(std::string_view command, std::string_view summary,
       });
       if (!is_switch || flag.as<bool>()) given_[flag.key()].push_back(flag.value());
     }
-    if (!result.unmatched().empty()) refuse_unknown(command, groups, result.unmatched().front());
+    for (const std::string& word : result.unmatched()) {
+      if (operand.empty() || !operand_.empty() || word.starts_with('-'))
+        refuse_unknown(command, groups, word);
+      operand_ = word;
+    }
+    if (!operand.empty() && operand_.empty() && !has("help")) {
+      throw Error(ErrorCategory::usage,
+                  fmt::format("name a {0}: shardwell {1} {0}", operand, command));
+    }
   } catch (const cxxopts::exceptions::missing_argument& /*last*/) {
     throw Error(ErrorCategory::usage, fmt::format("{}: its value is missing", words.back()));
   } catch (const cxxopts::exceptions::exception& error) {
@@ -175,6 +185,18 @@ std::uint64_t Flags::bytes(std::string_view name) const {
     if (matches && size >= 1 && size < 0x1p62) return static_cast<std::uint64_t>(size);
   }
   refuse(name, fmt::format("\"{}\" is not a size with a unit, such as 512M or 20G", given));
+}
+
+double Flags::seconds(std::string_view name) const {
+  const std::map<std::string_view, double> units{{"", 1},     {"s", 1},    {"m", 60},
+                                                 {"min", 60}, {"h", 3600}, {"d", 86'400}};
+  const std::string given = text(name);
+  const std::size_t digits = std::min(given.size(), given.find_first_not_of("0123456789."));
+  const auto value = number_in<double>(std::string_view(given).substr(0, digits));
+  const auto unit = units.find(std::string_view(given).substr(digits));
+  if (!value || unit == units.end())
+    refuse(name, fmt::format("\"{}\" is not a time, such as 30s, 10m or 2h", given));
+  return *value * unit->second;
 }
 
 std::size_t Flags::choice(std::string_view name,

@@ -30,7 +30,7 @@ struct FlagGroup {
 class Flags {
  public:
   Flags(std::string_view command, std::string_view summary, const std::vector<FlagGroup>& groups,
-        Arguments arguments);
+        std::string_view operand, Arguments arguments);
 
   [[nodiscard]] const std::string& help() const { return help_; }
 
@@ -39,6 +39,8 @@ class Flags {
 
   /// The last value given, else the fallback.
   [[nodiscard]] std::string text(std::string_view name) const;
+  /// The word that belongs to no flag.
+  [[nodiscard]] const std::string& operand() const { return operand_; }
   /// Every value given.
   [[nodiscard]] std::vector<std::string> all(std::string_view name) const;
 
@@ -55,6 +57,8 @@ class Flags {
   [[nodiscard]] double share(std::string_view name) const;
   /// A number with a unit from K to T, in powers of 1024.
   [[nodiscard]] std::uint64_t bytes(std::string_view name) const;
+  /// A number of seconds, or a number with the unit s, m, h or d.
+  [[nodiscard]] double seconds(std::string_view name) const;
   /// The place of the value among the choices.
   [[nodiscard]] std::size_t choice(std::string_view name,
                                    const std::vector<std::string_view>& choices) const;
@@ -74,6 +78,7 @@ class Flags {
 
  private:
   std::string help_;
+  std::string operand_;
   std::map<std::string, std::vector<std::string>, std::less<>> given_;
   std::map<std::string_view, std::string_view> fallbacks_;
 };

@@ -18,7 +18,7 @@ void print_overview(const std::vector<Command>& commands) {
 }
 
 int dispatch(Arguments arguments) {
-  const std::vector commands{train_command(), predict_command(), plan_command()};
+  const std::vector commands{train_command(), predict_command(), inspect_command(), plan_command()};
   if (arguments.empty()) throw Error(ErrorCategory::usage, "name a command. See shardwell --help");
   const std::string_view name = arguments.front();
   if (name == "--help" || name == "-h" || name == "help") {
@@ -36,7 +36,8 @@ int dispatch(Arguments arguments) {
                 fmt::format("unknown command \"{}\". See shardwell --help", name));
   }
   try {
-    const Flags flags(command->name, command->summary, command->flags, arguments.subspan(1));
+    const Flags flags(command->name, command->summary, command->flags, command->operand,
+                      arguments.subspan(1));
     if (!flags.has("help")) return command->run(flags);
     fmt::print("{}", flags.help());
     return 0;

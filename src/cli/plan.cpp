@@ -40,7 +40,7 @@ void print_table(const runtime::Agreement& agreement) {
 int plan(const Flags& flags) {
   const Options options = layout_options(flags);
   try {
-    const auto [world, agreement, gpu] =
+    const auto [watchdog, world, agreement, gpu] =
         runtime::assemble(options, std::nullopt, runtime::print_error);
     if (world->rank() == 0) (flags.has("json") ? print_json : print_table)(agreement);
     world->close();

@@ -1,5 +1,6 @@
 #include <limits>
 
+#include "cli/checkpoint_flags.h"
 #include "cli/commands.h"
 #include "cli/data_flags.h"
 #include "cli/optimizer_flags.h"
@@ -18,10 +19,8 @@ std::optional<std::uint64_t> count_if_given(const Flags& flags, std::string_view
   return flags.has(name) ? std::optional(flags.whole(name, 1, most)) : std::nullopt;
 }
 
-train::Config config_of(const Flags& flags) {
-  train::Config config;
+void read_training(const Flags& flags, train::Config& config) {
   config.data = data_choices(flags);
-  if (flags.has("out")) config.out = flags.text("out");
 
   config.model = static_cast<train::ModelKind>(flags.choice("model", train::kModelNames));
   config.hidden = flags.wholes("hidden", 1, kMaxWidth);
@@ -45,7 +44,6 @@ train::Config config_of(const Flags& flags) {
   config.patience = count_if_given(flags, "patience", kMaxEpochs);
   config.monitor = flags.text("monitor");
   if (flags.has("monitor") && !config.patience) Flags::refuse("monitor", "it needs --patience");
-  return config;
 }
 
 Options options_of(const Flags& flags) {
@@ -56,14 +54,16 @@ Options options_of(const Flags& flags) {
   options.seed = flags.whole("seed", 0, std::numeric_limits<std::uint64_t>::max());
   if (flags.has("clip-norm")) options.clip_norm = flags.amount("clip-norm");
   if (flags.has("memory-limit")) options.memory_limit = flags.bytes("memory-limit");
+  options.timeout = flags.seconds("timeout");
   return options;
 }
 
 int train(const Flags& flags) {
-  const Options options = options_of(flags);
-  // A rank that is told to serve needs no data. Any other learns only later whether it will.
+  Options options = options_of(flags);
   train::Config config;
-  if (options.role != Role::ps) config = config_of(flags);
+  read_checkpoints(flags, options, config);
+  // A rank that is told to serve needs no data. Any other learns only later whether it will.
+  if (options.role != Role::ps) read_training(flags, config);
   config.seed = options.seed;
   return run(options, [&](Worker& worker) { train::train(worker, config); });
 }
@@ -76,7 +76,8 @@ Command train_command() {
       layout.flags.end(),
       {{"mode", "sync|async", "How commits become updates (default SHARDWELL_MODE, else sync)"},
        {"staleness", "K", "In async mode, keep workers within K commits of the slowest"},
-       {"transport", "NAME", "auto, one-sided, two-sided or nccl", "auto"}});
+       {"transport", "NAME", "auto, one-sided, two-sided or nccl", "auto"},
+       {"timeout", "SECONDS", "The silence after which a rank counts as lost", "120"}});
   return {"train",
           "Train a model, alone or on every rank that mpirun or srun starts",
           {data_flags(),
@@ -98,8 +99,7 @@ Command train_command() {
              {"class-weight", "WEIGHTS", "balanced, or LABEL=WEIGHT,... for the training loss"},
              {"threshold", "F", "The probability above which a sample counts as positive", "0.5"}}},
            {"Run",
-            {{"out", "DIR", "Where the model, history.json and summary.json go"},
-             {"batch", "N",
+            {{"batch", "N",
               "Samples per update: split over the workers in sync mode, each one's own in async "
               "mode (default 256, or less for small data)"},
              {"epochs", "N",
@@ -110,6 +110,7 @@ Command train_command() {
              {"monitor", "METRIC", "What must gain", "val_loss"},
              {"seed", "N", "Decides initial values, the split, the order of samples and dropout",
               "0"}}},
+           checkpoint_flags(),
            layout},
           train};
 }

@@ -180,6 +180,21 @@ std::shared_ptr<Operation> Client::collective(wire::Collective collective,
   return submit<CollectiveOperation>(collective, data);
 }
 
+std::shared_ptr<Operation> Client::checkpoint(std::span<const std::byte> bytes, Saving saving) {
+  if (!link_.context.settings.checkpoints)
+    refuse("asked for a checkpoint, but the job has no folder. Set Options::out");
+  if (link_.gpu) link_.gpu->end_views();
+  return submit<CheckpointOperation>(wire::Checkpoint{checked_copy(bytes), saving});
+}
+
+std::string Client::checked_copy(std::span<const std::byte> remembered) const {
+  if (remembered.size() > kMaxRememberedBytes) {
+    refuse(fmt::format("gave {} bytes for a checkpoint, which takes {}. Keep more in a tensor",
+                       remembered.size(), kMaxRememberedBytes));
+  }
+  return {reinterpret_cast<const char*>(remembered.data()), remembered.size()};
+}
+
 std::shared_ptr<CountOperation> Client::count(std::string name, std::int64_t amount) {
   return submit<CountOperation>(wire::Count{std::move(name), amount});
 }

@@ -27,6 +27,8 @@ class Client {
  public:
   explicit Client(const wire::Context& context) : link_(context, variables_) {}
 
+  /// Comes first, in a job that uses a disk.
+  std::shared_ptr<JoinOperation> join() { return submit<JoinOperation>(); }
   std::shared_ptr<DeclareOperation> declare(store::VariableSpec spec,
                                             std::span<const float> values);
   std::shared_ptr<Operation> pull(Variable& variable, Buffer<float> values);
@@ -51,10 +53,12 @@ class Client {
   Buffer<float> lend_gradient(Variable& variable, std::optional<CudaStream> stream);
   /// For one variable or, given null, for all that have an optimizer.
   void set_learning_rate(const Variable* variable, double lr);
+  void remember(std::span<const std::byte> bytes) { draft_->remembered = checked_copy(bytes); }
   std::shared_ptr<CommitOperation> commit();
   void drop_step();
 
   std::shared_ptr<Operation> collective(wire::Collective collective, std::span<std::byte> data);
+  std::shared_ptr<Operation> checkpoint(std::span<const std::byte> bytes, Saving saving);
   std::shared_ptr<CountOperation> count(std::string name, std::int64_t amount);
   std::shared_ptr<ReportOperation> report(std::optional<wire::VariableId> only = {});
   std::shared_ptr<Operation> sit_out();
@@ -72,6 +76,7 @@ class Client {
   /// Throws a usage error unless this is memory of the worker's GPU.
   void check_reach(const void* data, std::size_t size) const;
 
+  [[nodiscard]] bool should_stop() const { return link_.should_stop; }
   [[nodiscard]] bool is_idle() const { return queue_.empty(); }
   /// Whether a commit has been queued and not yet applied.
   [[nodiscard]] bool is_committing() const { return last_commit_ && !last_commit_->done(); }
@@ -97,6 +102,7 @@ class Client {
     return staged->second;
   }
   void check_kind(const Variable& variable, wire::PushKind kind, wire::PushKind earlier) const;
+  [[nodiscard]] std::string checked_copy(std::span<const std::byte> remembered) const;
   void check_not_pushed(const Variable& variable) const;
   void check_rows(const Variable& table, std::size_t ids, std::size_t size) const;
   void check_size(const Variable& variable, std::size_t size) const;

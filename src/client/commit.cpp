@@ -12,6 +12,7 @@ bool CommitOperation::advance(Link& link) {
   }
   if (applied_ < link.ps_count() || (link.gpu && link.gpu->has_passes())) return false;
   if (link.gpu) link.gpu->offer(nullptr);
+  link.should_stop |= result_.should_stop;
   draft_ = {};
   finish();
   return true;
@@ -38,6 +39,7 @@ void CommitOperation::announce(Link& link) {
       commits[shard.ps].pushes.push_back(staged->push());
     }
   }
+  commits.front().remembered = std::move(draft_.remembered);
   link.sits_out = false;
   for (wire::PsIndex ps = 0; ps < link.ps_count(); ++ps) {
     for (const auto& [id, staged] : draft_.row_pushes) {

@@ -35,6 +35,7 @@ struct Draft {
       loans;             ///< By whether they are on the GPU, too.
   GpuPushes gpu_pushes;  ///< In place of `pushes`.
   GpuCheck gpu_check;
+  std::optional<std::string> remembered;
 };
 
 /// Checks a step, announces it to every ps, and serves their fetches until all have applied it.

@@ -32,6 +32,25 @@ void CollectiveOperation::receive(Link& link, wire::PsIndex /*from*/,
   start(link);
 }
 
+void JoinOperation::receive(Link& /*link*/, wire::PsIndex /*from*/,
+                            const wire::Reply::Body& reply) {
+  const auto& [step, remembered, is_inherited] = expect<wire::Joined>(reply);
+  const auto bytes = std::as_bytes(std::span(remembered));
+  resumed_ = {step, {bytes.begin(), bytes.end()}, is_inherited};
+  finish();
+}
+
+void CheckpointOperation::start(Link& link) {
+  if (link.gpu) link.gpu->outdate_replicas();
+  link.send(0, ticket(), std::move(checkpoint_));
+}
+
+void CheckpointOperation::receive(Link& /*link*/, wire::PsIndex /*from*/,
+                                  const wire::Reply::Body& reply) {
+  expect<wire::Checkpointed>(reply);
+  finish();
+}
+
 void CountOperation::receive(Link& /*link*/, wire::PsIndex /*from*/,
                              const wire::Reply::Body& reply) {
   before_ = expect<wire::Counted>(reply).before;

@@ -25,6 +25,32 @@ class CollectiveOperation final : public Operation {
   std::span<std::byte> rest_;
 };
 
+/// Learns where the job begins.
+class JoinOperation final : public Operation {
+ public:
+  JoinOperation() : Operation(Ordering::exclusive) {}
+
+  [[nodiscard]] Resumed& resumed() { return resumed_; }
+
+ private:
+  void start(Link& link) override { link.send(0, ticket(), wire::Join{}); }
+  void receive(Link& link, wire::PsIndex from, const wire::Reply::Body& reply) override;
+
+  Resumed resumed_;
+};
+
+class CheckpointOperation final : public Operation {
+ public:
+  explicit CheckpointOperation(wire::Checkpoint checkpoint)
+      : Operation(Ordering::exclusive), checkpoint_(std::move(checkpoint)) {}
+
+ private:
+  void start(Link& link) override;
+  void receive(Link& link, wire::PsIndex from, const wire::Reply::Body& reply) override;
+
+  wire::Checkpoint checkpoint_;
+};
+
 class CountOperation final : public Operation {
  public:
   explicit CountOperation(wire::Count count)

@@ -4,6 +4,7 @@
 
 #include <charconv>
 #include <cstdlib>
+#include <sstream>
 
 #include "shardwell/error.h"
 
@@ -21,6 +22,12 @@ void fill(std::optional<T>& choice, const Environment& environment, const char* 
   }
 }
 
+std::size_t number_in(const std::optional<std::string>& text) {
+  std::size_t number = 0;
+  if (text) std::from_chars(text->data(), text->data() + text->size(), number);
+  return number;
+}
+
 }  // namespace
 
 Environment process_environment() {
@@ -35,6 +42,7 @@ Options with_environment(Options options, const Environment& environment) {
   fill(options.mode, environment, "SHARDWELL_MODE", parse_mode);
   fill(options.ps, environment, "SHARDWELL_PS", parse_ps);
   fill(options.role, environment, "SHARDWELL_ROLE", parse_role);
+  if (!options.out) options.out = environment("SHARDWELL_OUT");
   return options;
 }
 
@@ -51,6 +59,26 @@ std::optional<Launch> launch_of(const Environment& environment) {
     if (environment(name)) return Launch{.variable = name};
   }
   return std::nullopt;
+}
+
+std::optional<Neighbourhood> neighbourhood_of(const Environment& environment) {
+  constexpr std::size_t kMostNeighbours = 1 << 16;
+  const auto job = environment("PMIX_NAMESPACE");
+  if (!job) return std::nullopt;
+  Neighbourhood here{*job};
+  if (const auto local_size = environment("OMPI_COMM_WORLD_LOCAL_SIZE")) {
+    here.place = number_in(environment("OMPI_COMM_WORLD_LOCAL_RANK"));
+    const bool is_only_host = local_size == environment("OMPI_COMM_WORLD_SIZE");
+    while (here.names.size() < std::min(number_in(local_size), kMostNeighbours)) {
+      here.names.push_back(
+          fmt::format("{}rank {}", is_only_host ? "" : "local ", here.names.size()));
+    }
+  } else if (const auto ranks = environment("SLURM_GTIDS")) {
+    here.place = number_in(environment("SLURM_LOCALID"));
+    std::istringstream list(*ranks);
+    for (std::string rank; std::getline(list, rank, ',');) here.names.push_back("rank " + rank);
+  }
+  return here.place < here.names.size() ? std::optional(here) : std::nullopt;
 }
 
 void check_world_size(const Launch& launch, int world_size) {

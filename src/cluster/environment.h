@@ -3,6 +3,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "shardwell/options.h"
 
@@ -24,6 +25,17 @@ struct Launch {
 
 /// Nothing if no launcher started this process.
 [[nodiscard]] std::optional<Launch> launch_of(const Environment& environment);
+
+/// The processes that the launcher has started on this host.
+struct Neighbourhood {
+  std::string job;        ///< Differs between jobs that run at once.
+  std::size_t place = 0;  ///< Of this one.
+  std::vector<std::string>
+      names{};  ///< By place: "rank 5", or "local rank 1" if that is all we know.
+};
+
+/// Nothing if the launcher does not say.
+[[nodiscard]] std::optional<Neighbourhood> neighbourhood_of(const Environment& environment);
 
 /// Throws a usage error if the launcher started several ranks and MPI sees only this one.
 void check_world_size(const Launch& launch, int world_size);

@@ -39,11 +39,13 @@ struct Corpus {
   std::unique_ptr<Workshop> workshop;  ///< Holds the parsed files, where they cannot go sooner.
   Encoding encoding;
   std::shared_ptr<Dataset> train{};
-  std::shared_ptr<Dataset> validation{};  ///< May be null.
+  std::shared_ptr<Dataset> validation{};           ///< May be null.
+  std::vector<std::shared_ptr<Dataset>> wholes{};  ///< The same, before any split.
 };
 
-/// Collective. Every worker gets the same, or throws the same input error.
+/// Collective. Every worker gets the same, or throws the same input error. Given a `known`
+/// encoding, the data is read by that, and nothing is learnt from it.
 [[nodiscard]] Corpus load_corpus(const DataChoices& choices, std::uint64_t seed, const Team& team,
-                                 const Narrator& say);
+                                 const Narrator& say, const Encoding* known = nullptr);
 
 }  // namespace shardwell::data

@@ -67,6 +67,16 @@ void OutputFile::fail() const {
   throw Error(ErrorCategory::storage, fmt::format("cannot write {}: {}", path_.string(), cause));
 }
 
+void remove_drafts_of(const std::filesystem::path& path) {
+  const std::string stem = path.filename().string() + ".";
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator(path.parent_path(), ignored)) {
+    const std::string name = entry.path().filename();
+    if (name.starts_with(stem) && name.substr(std::min(name.size(), stem.size() + 8)) == ".partial")
+      unlink(entry.path().c_str());
+  }
+}
+
 void prepare_folder(const std::filesystem::path& folder, std::string_view for_what) {
   std::error_code error;
   std::filesystem::create_directories(folder, error);

@@ -50,6 +50,9 @@ class OutputFile {
   std::uint64_t flushed_ = 0;
 };
 
+/// Removes what killed writers of this file have left. None may be at work.
+void remove_drafts_of(const std::filesystem::path& path);
+
 /// Makes the folder if need be. Throws a usage error unless files can be written in it.
 void prepare_folder(const std::filesystem::path& folder, std::string_view for_what);
 

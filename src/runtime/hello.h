@@ -10,6 +10,7 @@
 #include "shardwell/options.h"
 #include "wire/messages.h"
 #include "wire/settings.h"
+#include "wire/spec_fields.h"
 
 namespace shardwell::runtime {
 
@@ -34,12 +35,13 @@ struct Hello {
   Device device = Device::cpu;
   std::optional<std::size_t> buffer_bytes{};
   std::optional<std::size_t> window_bytes{};
+  std::optional<std::string> out{};  ///< An absolute path.
   Equipment equipment{};
   std::optional<wire::Abort> failure{};
 
   static auto fields(auto& m) {
     return std::tie(m.host, m.host_name, m.role, m.ps.kind, m.ps.count, m.settings, m.transport,
-                    m.device, m.buffer_bytes, m.window_bytes, m.equipment, m.failure);
+                    m.device, m.buffer_bytes, m.window_bytes, m.out, m.equipment, m.failure);
   }
 };
 

@@ -15,7 +15,13 @@ using runtime::Node;
 struct Job::State {
   State(const Options& options, std::optional<Communicator> communicator)
       : node(std::make_shared<Node>(options, communicator, Node::Conduct{})),
-        worker(Access::make<Worker>(node)) {}
+        worker(Access::make<Worker>(node)) {
+    try {
+      node->begin();
+    } catch (const Error& error) {
+      throw node->abort(error);
+    }
+  }
 
   std::shared_ptr<Node> node;
   Worker worker;
@@ -60,6 +66,7 @@ int run(const Options& options, const std::function<void(Worker&)>& body) {
     return reported.exit_status();
   }
   try {
+    node->begin();
     if (node->role() != Role::ps) {
       auto worker = Access::make<Worker>(node);
       body(worker);
@@ -67,7 +74,7 @@ int run(const Options& options, const std::function<void(Worker&)>& body) {
     node->finish();
     return 0;
   } catch (...) {
-    return node->abort(runtime::current_error(node->describe(), ErrorCategory::program))
+    return node->abort(protocol::current_error(node->describe(), ErrorCategory::program))
         .exit_status();
   }
 }

@@ -1,8 +1,11 @@
 #include "runtime/node.h"
 
 #include <algorithm>
+#include <csignal>
 #include <cstdlib>
 #include <utility>
+
+#include "runtime/pulse.h"
 
 namespace shardwell::runtime {
 namespace {
@@ -38,6 +41,11 @@ void Node::Call::wait_for_commit() const {
   node_.throw_if_failed();
 }
 
+void Node::Call::interrupt() const {
+  node_.engine_.member().interrupt();
+  node_.engine_.poll();
+}
+
 bool Node::Call::test(const client::Operation& operation) const {
   node_.engine_.poll();
   node_.throw_if_failed();
@@ -46,17 +54,39 @@ bool Node::Call::test(const client::Operation& operation) const {
 
 Node::Node(const Options& options, std::optional<Communicator> communicator, Conduct conduct)
     : conduct_(std::move(conduct)),
+      signals_(options.checkpoints.on_signals ? std::make_unique<SignalCatcher>() : nullptr),
       assembly_(assemble(options, communicator, conduct_.report)),
-      engine_(assembly_.agreement, connect(assembly_, conduct_.report), conduct_.report) {
+      engine_(assembly_.agreement, connect(assembly_, conduct_.report), keep_signals_if_wanted(),
+              conduct_.report) {
   transport_ = engine_.endpoint().name();
   if (context().settings.shards_on_gpu) {
     if (context().roster.size() > 1) transport_ = to_string(Transport::nccl);
   } else if (context().gpu != nullptr) {
     transport_.insert(0, "staged ");
   }
-  if (!engine_.endpoint().calls_mpi() || assembly_.world->allows_background_calls()) {
-    background_ = std::thread([this] { run_background(); });
+  if (!engine_.has_pulse()) return;
+  if (context().roster.size() > 1) pulse_ = start_pulse(engine_, *assembly_.watchdog);
+  background_ = std::thread([this] { run_background(); });
+}
+
+// A ps learns only from the workers whether the job saves. If not, a signal does what it would
+// have.
+const SignalCatcher* Node::keep_signals_if_wanted() {
+  const auto& checkpoints = assembly_.agreement.settings.checkpoints;
+  if (signals_ && !(checkpoints && checkpoints->on_signals)) {
+    const int signal = signals_->caught();
+    signals_.reset();
+    if (signal != 0) static_cast<void>(std::raise(signal));
   }
+  return signals_.get();
+}
+
+void Node::begin() {
+  if (role() == Role::ps || !context().settings.uses_disk()) return;
+  const Call call(*this);
+  const auto join = call->join();
+  call.wait(*join);
+  resumed_ = std::move(join->resumed());
 }
 
 void Node::finish() {
@@ -66,13 +96,14 @@ void Node::finish() {
     end();
   }
   throw_if_failed();
+  if (const auto interruption = engine_.member().interruption()) throw Error(*interruption);
 }
 
 Error Node::abort(const Error& error) noexcept {
   stop_background();
   try {
     if (!ended_) {
-      engine_.fail(error);
+      engine_.member().fail(error);
       end();
     }
   } catch (const Error& /*on_closing*/) {
@@ -84,12 +115,24 @@ Error Node::abort(const Error& error) noexcept {
 void Node::end() {
   drive([this] { return engine_.is_stopped(); });
   ended_ = true;
-  if (!engine_.verdict()) {
-    assembly_.world->close();
-    return engine_.disconnect_gpus();  // Only now is no other rank still in a round.
-  }
+  pulse_ = {};
+  const bool has_failed = engine_.verdict().has_value();
   // MPI cannot cancel what is under way, and may yet read and write our buffers.
-  if (engine_.endpoint().calls_mpi()) immortal_ = shared_from_this();
+  if (has_failed && engine_.endpoint().calls_mpi()) immortal_ = shared_from_this();
+
+  const auto watchdog = std::move(assembly_.watchdog);
+  const auto signals =
+      std::move(signals_);  // A launcher must not kill us before the folder is free.
+  watchdog->rest();
+  if (conduct_.owns_process) {
+    watchdog->watch(context().settings.timeout() + kGraceAfterFailure, [who = describe()] {
+      return who + " to part from the other ranks and its files";
+    });
+  }
+  engine_.close_disk();
+  if (has_failed) return;
+  assembly_.world->close();
+  engine_.disconnect_gpus();  // Only now is no other rank still in a round.
 }
 
 void Node::throw_if_failed() const {
@@ -117,7 +160,6 @@ void Node::drive(const std::function<bool()>& done) {
       std::this_thread::yield();
       continue;
     }
-    engine_.mention_stall();
     const std::uint32_t token = bell.listen(Listener::caller);
     if (!engine_.poll()) {
       bell.sleep(Listener::caller, token, sleep_time(engine_.endpoint().calls_mpi(), idle / 8));
@@ -157,8 +199,7 @@ void Node::run_background() {
     const std::uint32_t token = on_duty ? bell.listen(Listener::background) : bell.token();
     if (works()) continue;
 
-    engine_.mention_stall();
-    if (const auto& verdict = engine_.verdict(); verdict && conduct_.exits_if_ignored) {
+    if (const auto& verdict = engine_.verdict(); verdict && conduct_.owns_process) {
       if (!failed_at) failed_at = Clock::now();
       if (Clock::now() - *failed_at >= kGraceAfterFailure) std::_Exit(verdict->exit_status());
     }

@@ -20,8 +20,9 @@ class Node : public std::enable_shared_from_this<Node> {
  public:
   struct Conduct {
     Reporter report = [](const Error& /*error*/) {};
-    /// Whether to end the process if the job has failed and the program does not come back.
-    bool exits_if_ignored = false;
+    /// Whether the job is all that the process does. It is then ended if the job has failed and the
+    /// program does not come back, or if the ranks fail to part.
+    bool owns_process = false;
   };
 
   /// The caller's exclusive use of the client, for as long as this object lives.
@@ -35,6 +36,7 @@ class Node : public std::enable_shared_from_this<Node> {
     Call& operator=(Call&&) = delete;
     ~Call() { node_.hand_over(); }
 
+    void interrupt() const;
     client::Client* operator->() const { return &node_.engine_.client(); }
 
     /// These throw if the job fails first.
@@ -56,6 +58,9 @@ class Node : public std::enable_shared_from_this<Node> {
   Node& operator=(Node&&) = delete;
   ~Node() { stop_background(); }
 
+  /// Waits until the job has its variables back, if it resumes. Throws if the job fails first.
+  void begin();
+
   /// Leaves, drives the engine until the job ends, and closes the world. Throws if the job failed.
   void finish();
 
@@ -67,6 +72,7 @@ class Node : public std::enable_shared_from_this<Node> {
   [[nodiscard]] Role role() const { return context().roster.role(context().self); }
   [[nodiscard]] std::string describe() const { return context().roster.describe(context().self); }
   [[nodiscard]] std::string_view transport() const { return transport_; }
+  [[nodiscard]] const Resumed& resumed() const { return resumed_; }
 
  private:
   [[nodiscard]] std::unique_lock<std::mutex> take_over();
@@ -75,19 +81,23 @@ class Node : public std::enable_shared_from_this<Node> {
   /// How long to sleep: `polling` if MPI has to be asked for news.
   [[nodiscard]] Clock::duration sleep_time(bool polls_mpi, Clock::duration polling) const;
   void throw_if_failed() const;
+  const SignalCatcher* keep_signals_if_wanted();
   void end();
   void run_background();
   void stop_background();
 
   Conduct conduct_;
+  std::unique_ptr<SignalCatcher> signals_;
   Assembly assembly_;
   std::string transport_;
+  Resumed resumed_;
   std::mutex mutex_;  // Guards the engine and the flags.
   Engine engine_;
   bool ended_ = false;
   bool background_stops_ = false;
   std::atomic<bool> caller_wants_engine_ = false;
   std::thread background_;
+  std::jthread pulse_;
   std::shared_ptr<Node> immortal_;
 };
 

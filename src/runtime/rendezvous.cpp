@@ -10,7 +10,10 @@
 
 #include "cluster/environment.h"
 #include "cluster/roles.h"
+#include "runtime/arrival.h"
+#include "runtime/collective.h"
 #include "runtime/gpu_layout.h"
+#include "runtime/out_folder.h"
 #include "wire/archive.h"
 
 namespace shardwell::runtime {
@@ -18,8 +21,18 @@ namespace {
 
 constexpr std::size_t kGpuBufferBytes = std::size_t{512} << 20U;  // NCCL needs large transfers.
 
-void require(bool holds, const std::string& otherwise) {
-  if (!holds) throw Error(ErrorCategory::usage, otherwise);
+constexpr double kMostSeconds = 1e9;
+
+bool is_timeout(double seconds) { return seconds >= 1 && seconds <= kMostSeconds; }
+
+std::optional<std::string> absolute(const std::optional<std::string>& path,
+                                    std::string_view option) {
+  if (!path) return std::nullopt;
+  std::error_code error;
+  std::string whole = std::filesystem::absolute(*path, error);
+  require(!error && !path->empty() && path->find('\0') == std::string::npos,
+          fmt::format("the option {} is not a path: \"{}\"", option, *path));
+  return whole;
 }
 
 wire::Settings settings_of(const Options& options) {
@@ -34,13 +47,23 @@ wire::Settings settings_of(const Options& options) {
   const std::uint64_t buffer_bytes = options.buffer_bytes.value_or(wire::Settings{}.buffer_bytes);
   require(buffer_bytes >= kLeastBuffer,
           fmt::format("buffer_bytes must be at least 1 MiB, not {}", buffer_bytes));
+  require(is_timeout(options.timeout),
+          fmt::format("the timeout must be from 1 to 1e9 seconds, not {}", options.timeout));
+  const Checkpoints& checkpoints = options.checkpoints;
+  require(checkpoints.keep >= 1, "at least 1 checkpoint must be kept");
+  require(checkpoints.every_seconds >= 0 && checkpoints.every_seconds <= kMostSeconds,
+          fmt::format("every_seconds must be from 0 to 1e9, not {}", checkpoints.every_seconds));
   return {mode,
           options.staleness,
           options.seed,
           options.clip_norm,
           static_cast<std::uint32_t>(options.max_rejections),
           buffer_bytes,
-          options.memory_limit};
+          options.memory_limit,
+          false,
+          options.out ? std::optional(checkpoints) : std::nullopt,
+          absolute(options.init_from, "init_from"),
+          options.timeout};
 }
 
 Hello introduce(const transport::World& world, const Options& given,
@@ -60,6 +83,7 @@ Hello introduce(const transport::World& world, const Options& given,
     hello.device = options.device;
     hello.buffer_bytes = options.buffer_bytes;
     hello.window_bytes = options.window_bytes;
+    hello.out = absolute(options.out, "out");
     hello.equipment = survey(options, world.size());
   } catch (const Error& error) {
     hello.failure = {error.category(), error.what()};
@@ -93,6 +117,10 @@ const char* difference(const Hello& a, const Hello& b) {
   if (a.settings.max_rejections != b.settings.max_rejections) return "max_rejections";
   if (a.buffer_bytes != b.buffer_bytes) return "buffer_bytes";
   if (a.settings.memory_limit != b.settings.memory_limit) return "memory_limit";
+  if (a.out.has_value() != b.out.has_value()) return "out";
+  if (a.settings.checkpoints != b.settings.checkpoints) return "checkpoints";
+  if (a.settings.init_from != b.settings.init_from) return "init_from";
+  if (a.settings.timeout_seconds != b.settings.timeout_seconds) return "timeout";
   if (a.transport != b.transport) return "transport";
   if (a.device != b.device) return "device";
   if (a.window_bytes != b.window_bytes) return "window_bytes";
@@ -116,7 +144,7 @@ wire::Roster roster_of(const std::vector<Hello>& hellos, std::vector<cluster::Se
   return wire::Roster(std::move(members));
 }
 
-Agreement agree(const std::vector<Hello>& hellos) {
+Agreement agree(const std::vector<Hello>& hellos, wire::Rank self) {
   for (const Hello& hello : hellos) {
     if (hello.failure) throw Error(hello.failure->category, hello.failure->message);
   }
@@ -130,11 +158,17 @@ Agreement agree(const std::vector<Hello>& hellos) {
                               roster.describe_worker(0), roster.describe(rank), option));
     }
   }
+  for (const wire::Rank rank : roster.ps()) {
+    require(chief.out || !hellos[rank].out,
+            fmt::format("{} has the option out, but the workers do not. Give it to them",
+                        roster.describe(rank)));
+  }
   GpuLayout gpus = lay_out_gpus(hellos, seats, roster);
   wire::Settings settings = chief.settings;
   settings.shards_on_gpu = gpus.shards_on_gpu;
   if (gpus.shards_on_gpu) settings.buffer_bytes = chief.buffer_bytes.value_or(kGpuBufferBytes);
-  return {std::move(roster), settings, chief.transport, chief.window_bytes, std::move(gpus)};
+  return {std::move(roster),  settings,        chief.transport,
+          chief.window_bytes, std::move(gpus), hellos[self].out ? hellos[self].out : chief.out};
 }
 
 std::unique_ptr<transport::World> open_world(std::optional<Communicator> communicator,
@@ -182,10 +216,7 @@ std::unique_ptr<device::Gpu> open_gpu(transport::World& world, const Agreement& 
     fault = fmt::format("{} cannot use its GPU: {}", agreed.roster.describe(world.rank()),
                         error.what());
   }
-  const auto own = std::as_bytes(std::span(fault));
-  for (const wire::Bytes& theirs : world.all_gather({own.begin(), own.end()})) {
-    require(theirs.empty(), {reinterpret_cast<const char*>(theirs.data()), theirs.size()});
-  }
+  require_of_all(world, fault);
   return gpu;
 }
 
@@ -195,24 +226,43 @@ void print_error(const Error& error) { transport::print_line(error.what()); }
 
 Assembly assemble(const Options& options, std::optional<Communicator> communicator,
                   const Reporter& report, const std::optional<Error>& grievance) {
+  auto watchdog = std::make_unique<Watchdog>();
+  watchdog->watch(wire::seconds(is_timeout(options.timeout) ? options.timeout : Options{}.timeout),
+                  absent_ranks(!communicator));
   auto world = open_world(communicator, options.transport, report);
+  if (world->size() == 1) watchdog->rest();
   Agreement agreement = together(*world, report, [&] {
-    return agree(exchange(*world, introduce(*world, options, grievance)));
+    return agree(exchange(*world, introduce(*world, options, grievance)), world->rank());
   });
-  return {std::move(world), std::move(agreement)};
+  watchdog->rest();
+  return {std::move(watchdog), std::move(world), std::move(agreement)};
 }
 
 Connections connect(Assembly& assembly, const Reporter& report) {
   const Agreement& agreed = assembly.agreement;
   transport::World& world = *assembly.world;
+  if (world.size() > 1) {
+    // A dead run's claim may have to be waited out.
+    assembly.watchdog->watch(agreed.settings.timeout() + 2 * checkpoint::Claim::kPatience,
+                             [who = agreed.roster.describe(world.rank())] {
+                               return "the other ranks to connect to " + who;
+                             });
+  }
   return together(world, report, [&] {
+    auto disk = open_disk(world, agreed);
     if (world.rank() == 0 && !agreed.gpus.notice.empty()) transport::print_line(agreed.gpus.notice);
     assembly.gpu = open_gpu(world, agreed);
     Connections connections{world.connect(agreed.roster, agreed.transport, agreed.window_bytes),
-                            assembly.gpu.get()};
+                            assembly.gpu.get(), std::move(disk)};
     if (agreed.settings.shards_on_gpu && world.size() > 1) {
       connections.nccl = transport::open_nccl(world, agreed.roster, *assembly.gpu);
     }
+    const bool is_mute = connections.wiring.calls_mpi && !world.allows_background_calls();
+    const auto are_mute = all_gather(world, static_cast<std::uint8_t>(is_mute));
+    for (wire::Rank rank = 0; rank < are_mute.size(); ++rank) {
+      if (are_mute[rank] != 0) connections.mute.push_back(rank);
+    }
+    assembly.watchdog->rest();
     return connections;
   });
 }

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstddef>
-#include <functional>
 #include <memory>
 #include <optional>
 
+#include "protocol/member.h"
+#include "runtime/disk_thread.h"
 #include "runtime/gpu_layout.h"
+#include "runtime/watchdog.h"
 #include "shardwell/job.h"
 #include "transport/nccl.h"
 #include "transport/world.h"
@@ -16,8 +18,7 @@
 
 namespace shardwell::runtime {
 
-/// Is told of the error that ends a job, on one rank, before any other rank can exit because of it.
-using Reporter = std::function<void(const Error&)>;
+using protocol::Reporter;
 
 /// The reporter of `run` and of the command line.
 void print_error(const Error& error);
@@ -29,10 +30,12 @@ struct Agreement {
   Transport transport = Transport::automatic;
   std::optional<std::size_t> window_bytes;
   GpuLayout gpus;
+  std::optional<std::string> out{};  ///< As this rank reaches it.
 };
 
 /// Ranks that have met.
 struct Assembly {
+  std::unique_ptr<Watchdog> watchdog;  ///< It rests between the calls below.
   std::unique_ptr<transport::World> world;
   Agreement agreement;
   std::unique_ptr<device::Gpu> gpu{};  ///< Once connected, if this rank uses one.
@@ -42,7 +45,9 @@ struct Assembly {
 struct Connections {
   transport::Wiring wiring;
   device::Gpu* gpu = nullptr;
+  std::unique_ptr<DiskThread> disk{};
   std::unique_ptr<transport::Nccl> nccl{};
+  std::vector<wire::Rank> mute{};  ///< The ranks that can send only inside the program's calls.
 };
 
 /// Collective. If any rank's options are wrong, or any brings a `grievance`, all throw one error.

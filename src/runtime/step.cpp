@@ -137,6 +137,11 @@ void Step::set_learning_rate(double lr) {
   call->set_learning_rate(nullptr, lr);
 }
 
+void Step::remember(Buffer<const std::byte> bytes) {
+  runtime::OnHost here(open(node_), bytes);
+  Node::Call(*node_)->remember(here.span());
+}
+
 StepResult Step::commit() {
   const std::shared_ptr<Node> node = std::move(node_);
   const Node::Call call(open(node));

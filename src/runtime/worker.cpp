@@ -80,6 +80,18 @@ void Worker::sit_out() {
   call.wait(*call->sit_out());
 }
 
+const Resumed& Worker::resumed() const noexcept { return node_->resumed(); }
+
+bool Worker::should_stop() const { return Node::Call(*node_)->should_stop(); }
+
+void Worker::interrupt() { Node::Call(*node_).interrupt(); }
+
+void Worker::checkpoint(Buffer<const std::byte> bytes, Saving saving) {
+  runtime::OnHost here(*node_, bytes);
+  const Node::Call call(*node_);
+  call.wait(*call->checkpoint(here.span(), saving));
+}
+
 Counter Worker::counter(std::string_view name) {
   store::check_name(name);
   return Access::make<Counter>(node_, std::string(name));

@@ -41,6 +41,13 @@ void Gatherer::receive(const wire::Chunk& chunk) {
   arrived(chunk.buffer);
 }
 
+Gatherer::Awaited Gatherer::awaited() const {
+  for (const Buffer& buffer : buffers_) {
+    if (buffer.awaiting != nullptr) return std::pair(buffer.worker, buffer.awaiting->variable);
+  }
+  return std::nullopt;
+}
+
 bool Gatherer::advance() {
   const auto ready = std::ranges::find_if(
       pieces_, [](const Piece& piece) { return piece.unasked.empty() && piece.awaited == 0; });
@@ -73,6 +80,7 @@ void Gatherer::fetch(Piece& piece, const Part& part, wire::Address address) {
   const std::uint32_t buffer = free_.back();
   free_.pop_back();
   buffers_[buffer].awaiting = &piece;
+  buffers_[buffer].worker = part.worker;
   piece.buffers.push_back(buffer);
   ++piece.awaited;
 

@@ -3,7 +3,9 @@
 #include <cstdint>
 #include <functional>
 #include <list>
+#include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "kernels/cpu/kernels.h"
@@ -42,6 +44,10 @@ class Gatherer {
 
   void receive(const wire::Chunk& chunk);
 
+  /// A worker whose values have been asked for and have not come, and their variable.
+  using Awaited = std::optional<std::pair<wire::WorkerIndex, wire::VariableId>>;
+  [[nodiscard]] Awaited awaited() const;
+
   /// Uses a piece whose parts have all arrived, or asks for more. False if it could do neither.
   bool advance();
 
@@ -59,6 +65,7 @@ class Gatherer {
   struct Buffer {
     store::Pages memory;
     Piece* awaiting = nullptr;
+    wire::WorkerIndex worker = 0;
   };
 
   bool ask(Piece& piece);

@@ -65,6 +65,8 @@ void Meeting::arrive(wire::WorkerIndex worker, wire::Ticket ticket,
   arrivals_[worker] = {ticket, {contribution.data.begin(), contribution.data.end()}};
 }
 
+std::string Meeting::describe_call() const { return describe(collective_); }
+
 void Meeting::conclude() {
   const wire::Bytes data = outcome();
   for (const auto& [worker, arrival] : arrivals_) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <string>
 
 #include "wire/archive.h"
 #include "wire/port.h"
@@ -16,6 +17,9 @@ class Meeting {
   void arrive(wire::WorkerIndex worker, wire::Ticket ticket, const wire::Contribute& contribution);
 
   [[nodiscard]] std::size_t size() const { return arrivals_.size(); }
+
+  /// "a barrier"
+  [[nodiscard]] std::string describe_call() const;
 
   /// Answers everyone who has arrived, and starts the next round.
   void conclude();

@@ -55,7 +55,26 @@ std::optional<std::pair<std::string, wire::WorkerIndex>> Registry::awaited() con
   return std::pair(lowest.spec.name, lowest.passed);
 }
 
-void Registry::create(const Declaration& declaration) {
+void Registry::restore(const store::VariableSpec& spec, const wire::Progress& progress,
+                       const std::string& source) {
+  if (ids_.contains(spec.name))
+    throw Error(ErrorCategory::input, fmt::format("{} has \"{}\" twice", source, spec.name));
+  const auto nobody = static_cast<wire::WorkerIndex>(context_.roster.workers().size());
+  Entry& entry = create({nobody, 0, spec}, progress);
+  entry.waiting.clear();
+  entry.source = source;
+}
+
+std::vector<wire::VariableId> Registry::created() const {
+  std::vector<wire::VariableId> ids;
+  for (const Entry& entry : entries_) {
+    if (entry.is_created) ids.push_back(entry.declared.variable);
+  }
+  return ids;
+}
+
+Registry::Entry& Registry::create(const Declaration& declaration,
+                                  const std::optional<wire::Progress>& restored) {
   const auto& [worker, ticket, spec, passed] = declaration;
   const auto id = static_cast<wire::VariableId>(entries_.size());
   const auto floats_per_element = 1 + static_cast<std::uint64_t>(store::slot_count(spec.tuning));
@@ -72,7 +91,8 @@ void Registry::create(const Declaration& declaration) {
                       .declared = {id, placement, std::vector<wire::Address>(load_.size())},
                       .shards_missing = load_.size(),
                       .waiting = {{worker, ticket}}});
-  context_.tell_every_ps(wire::Create{id, spec, placement, worker, ticket});
+  context_.tell_every_ps(wire::Create{id, spec, placement, worker, ticket, restored});
+  return entries_.back();
 }
 
 void Registry::attach(const Declaration& declaration, Entry& entry) {
@@ -81,9 +101,11 @@ void Registry::attach(const Declaration& declaration, Entry& entry) {
     const std::string who = context_.roster.describe_worker(worker);
     return context_.reply(
         worker, ticket,
-        wire::Refused{fmt::format("{} declared \"{}\" {}", who, spec.name, *conflict)});
+        wire::Refused{fmt::format("{} declared \"{}\" {}{}", who, spec.name, *conflict,
+                                  entry.source.empty() ? "" : " in " + entry.source)});
   }
-  if (worker < entry.tuner && is_supplied(spec) && !is_supplied(entry.spec)) {
+  if (entry.source.empty() && worker < entry.tuner && is_supplied(spec) &&
+      !is_supplied(entry.spec)) {
     context_.port.notice(fmt::format(
         "worker {}'s values for \"{}\" came after worker {} had created it from a rule, and were "
         "not used. Give every worker Values, or declare it before a barrier",
@@ -108,6 +130,7 @@ void Registry::receive(wire::PsIndex ps, const wire::Created& created) {
   Entry& entry = entries_.at(created.variable);
   entry.declared.addresses.at(ps) = created.address;
   if (--entry.shards_missing > 0) return;
+  entry.is_created = true;
   for (const auto& [worker, ticket] : std::exchange(entry.waiting, {})) {
     context_.reply(worker, ticket, entry.declared);
   }

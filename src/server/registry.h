@@ -20,6 +20,9 @@ class Registry {
   explicit Registry(const wire::Context& context);
 
   void declare(wire::WorkerIndex worker, wire::Ticket ticket, store::VariableSpec spec);
+  /// Before any declaration: creates a variable that the checkpoint `source` will fill.
+  void restore(const store::VariableSpec& spec, const wire::Progress& progress,
+               const std::string& source);
   void receive(wire::PsIndex ps, const wire::Created& created);
 
   /// A new variable is created as the lowest worker declares it, so a higher worker's declaration
@@ -29,6 +32,9 @@ class Registry {
 
   /// The lowest parked declaration's name and the worker that it waits for, if there is one.
   [[nodiscard]] std::optional<std::pair<std::string, wire::WorkerIndex>> awaited() const;
+
+  /// The variables that have their first values on every ps.
+  [[nodiscard]] std::vector<wire::VariableId> created() const;
 
   [[nodiscard]] const store::VariableSpec& spec(wire::VariableId id) const {
     return entries_.at(id).spec;
@@ -49,9 +55,11 @@ class Registry {
     wire::Declared declared;
     std::size_t shards_missing = 0;
     std::vector<std::pair<wire::WorkerIndex, wire::Ticket>> waiting;
+    bool is_created = false;
+    std::string source{};  // The checkpoint that it came from, if any.
   };
 
-  void create(const Declaration& declaration);
+  Entry& create(const Declaration& declaration, const std::optional<wire::Progress>& restored = {});
   void attach(const Declaration& declaration, Entry& entry);
 
   wire::Context context_;

@@ -8,8 +8,9 @@
 
 namespace shardwell::server {
 
-Sequencer::Sequencer(const wire::Context& context)
+Sequencer::Sequencer(const wire::Context& context, std::function<void(wire::Order)> issue)
     : context_(context),
+      issue_(std::move(issue)),
       staleness_(context.settings.staleness),
       workers_(context.roster.workers().size()) {
   if (context.settings.mode == Mode::sync) staleness_ = 0;
@@ -29,7 +30,7 @@ void Sequencer::commit(wire::WorkerIndex worker, const std::string& fault) {
   held_.emplace(clock, worker);
 }
 
-std::vector<wire::WorkerIndex> Sequencer::release() {
+void Sequencer::release() {
   const auto end = staleness_ ? held_.upper_bound(slowest() + *staleness_) : held_.end();
   std::vector<wire::WorkerIndex> released;
   for (auto held = held_.begin(); held != end; ++held) released.push_back(held->second);
@@ -39,9 +40,8 @@ std::vector<wire::WorkerIndex> Sequencer::release() {
     for (const wire::WorkerIndex worker : released) order({worker});
   } else if (!released.empty()) {
     std::ranges::sort(released);
-    order(released);
+    order(std::move(released));
   }
-  return released;
 }
 
 std::vector<wire::WorkerIndex> Sequencer::awaited() const {
@@ -80,7 +80,7 @@ void Sequencer::order(std::vector<wire::WorkerIndex> workers) {
     context_.port.notice(
         fmt::format("step {} was rejected ({} so far): {}", order.step, rejected_, order.fault));
   }
-  context_.tell_every_ps(std::move(order));
+  issue_(std::move(order));
 }
 
 }  // namespace shardwell::server

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -17,8 +18,11 @@ namespace shardwell::server {
 /// making one step; async mode makes a step of each, and K is the staleness, if there is one.
 class Sequencer {
  public:
-  /// Every worker starts active.
-  explicit Sequencer(const wire::Context& context);
+  /// Every worker starts active. `issue` gets each step, to send it to the ps ranks.
+  Sequencer(const wire::Context& context, std::function<void(wire::Order)> issue);
+
+  /// Before the first step: numbers them from `step` + 1.
+  void resume_after(std::uint64_t step) { steps_ = step; }
 
   /// Makes the worker active, level with the slowest, if it is not.
   void activate(wire::WorkerIndex worker);
@@ -29,9 +33,9 @@ class Sequencer {
   /// Holds a commit. `fault` says why its step must be rejected, if it must.
   void commit(wire::WorkerIndex worker, const std::string& fault);
 
-  /// Orders the steps that are free to go, and returns their workers. Throws a `diverged` error
-  /// when a worker has had too many rejected in a row.
-  std::vector<wire::WorkerIndex> release();
+  /// Orders the steps that are free to go. Throws a `diverged` error when a worker has had too many
+  /// rejected in a row.
+  void release();
 
   /// The workers whom a held commit waits for.
   [[nodiscard]] std::vector<wire::WorkerIndex> awaited() const;
@@ -50,6 +54,7 @@ class Sequencer {
   void order(std::vector<wire::WorkerIndex> workers);
 
   wire::Context context_;
+  std::function<void(wire::Order)> issue_;
   std::optional<std::uint64_t> staleness_;
   std::vector<Worker> workers_;
   std::map<std::uint64_t, std::size_t> census_;  // How many active workers stand at each clock.

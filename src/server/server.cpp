@@ -1,13 +1,17 @@
 #include "server/server.h"
 
+#include <fmt/format.h>
+
 #include <utility>
 
+#include "store/optimizers.h"
 #include "store/overloaded.h"
 #include "wire/archive.h"
 
 namespace shardwell::server {
 
-Server::Server(const wire::Context& context, std::uint64_t default_memory_limit)
+Server::Server(const wire::Context& context, std::uint64_t default_memory_limit,
+               checkpoint::Disk* disk)
     : context_(context),
       budget_{context.settings.memory_limit.value_or(default_memory_limit)},
       sweeper_(context),
@@ -15,43 +19,50 @@ Server::Server(const wire::Context& context, std::uint64_t default_memory_limit)
       gpu_sweeper_(context.settings.shards_on_gpu
                        ? std::make_unique<GpuSweeper>(context, variables_)
                        : nullptr),
-      updater_(context, variables_, sweeper_, row_sweeper_, gpu_sweeper_.get()),
+      keeper_(context, variables_, budget_, disk),
+      updater_(context, variables_, sweeper_, row_sweeper_, gpu_sweeper_.get(), keeper_),
       reader_(context, variables_) {
-  if (context.self == context.roster.coordinator()) coordinator_.emplace(context);
+  if (context.self == context.roster.coordinator()) coordinator_.emplace(context, disk);
 }
 
 void Server::receive(wire::Rank from, wire::Request request) {
   const wire::WorkerIndex worker = context_.roster.worker_at(from);
   const wire::Ticket ticket = request.ticket;
-  std::visit(store::Overloaded{
-                 [&](wire::Commit& commit) {
-                   bytes_read_ += commit.bytes_read;
-                   if (coordinator_) coordinator_->receive(worker, ticket, commit);
-                   updater_.receive(worker, ticket, std::move(commit));
-                 },
-                 [&](wire::Chunk& chunk) { sweeper_.receive(chunk); },
-                 [&](wire::RowChunk& chunk) { row_sweeper_.receive(chunk); },
-                 [&](wire::Read& read) { reader_.receive(worker, ticket, read); },
-                 [&](wire::ReadRows& read) { reader_.receive(worker, ticket, read); },
-                 [&](wire::ScanRows& scan) { reader_.receive(worker, ticket, scan); },
-                 [&](wire::ReadOnGpu& read) {
-                   if (!gpu_sweeper_) wire::malformed();
-                   gpu_sweeper_->receive({worker, ticket, read.variable, read.into});
-                 },
-                 [&](wire::Report& report) {
-                   bytes_read_ += report.bytes_read;
-                   context_.reply(worker, ticket, wire::Reported{stats(report.variable)});
-                 },
-                 [&](auto& other) { coordinator().receive(worker, ticket, std::move(other)); },
-             },
-             request.body);
+  std::visit(
+      store::Overloaded{
+          [&](wire::Commit& commit) {
+            bytes_read_ += commit.bytes_read;
+            if (coordinator_) coordinator_->receive(worker, ticket, commit);
+            updater_.receive(worker, ticket, std::move(commit));
+          },
+          [&](wire::Chunk& chunk) { sweeper_.receive(chunk); },
+          [&](wire::RowChunk& chunk) { row_sweeper_.receive(chunk); },
+          [&](wire::Read& read) { reader_.receive(worker, ticket, read); },
+          [&](wire::ReadRows& read) { reader_.receive(worker, ticket, read); },
+          [&](wire::ScanRows& scan) { reader_.receive(worker, ticket, scan); },
+          [&](wire::ReadOnGpu& read) {
+            if (!gpu_sweeper_) wire::malformed();
+            gpu_sweeper_->receive({worker, ticket, read.variable, read.into});
+          },
+          [&](wire::Report& report) {
+            bytes_read_ += report.bytes_read;
+            when_free([this, worker, ticket, only = report.variable] {  // It clears out old rows.
+              context_.reply(worker, ticket, wire::Reported{stats(only)});
+            });
+          },
+          [&](auto& other) { coordinator().receive(worker, ticket, std::move(other)); },
+      },
+      request.body);
 }
 
 void Server::receive(wire::Rank from, wire::Directive directive) {
   const wire::PsIndex ps = context_.roster.ps_at(from);
   std::visit(store::Overloaded{
-                 [&](wire::Create& message) { create(message); },
-                 [&](wire::Retune& message) { retune(message); },
+                 [&](wire::Create& message) { create(std::move(message)); },
+                 [&](wire::Retune& message) { when_free([this, message] { retune(message); }); },
+                 [&](wire::Save& save) { updater_.receive(std::move(save)); },
+                 [&](wire::Verify& verify) { keeper_.verify(verify); },
+                 [&](wire::Load& load) { keeper_.load(load); },
                  [&](wire::Order& order) { updater_.receive(std::move(order)); },
                  [&](wire::Norm& norm) { updater_.receive(norm); },
                  [&](auto& other) { coordinator().receive(ps, std::move(other)); },
@@ -59,7 +70,22 @@ void Server::receive(wire::Rank from, wire::Directive directive) {
              directive);
 }
 
+void Server::when_free(std::function<void()> change) {
+  if (deferred_.empty() && !keeper_.holds_shards()) return change();
+  deferred_.push_back(std::move(change));
+}
+
+void Server::tick(wire::Duration elapsed) {
+  if (coordinator_) coordinator_->tick(elapsed);
+  keeper_.tick(elapsed);
+}
+
 bool Server::advance() {
+  if (!deferred_.empty() && !keeper_.holds_shards()) {
+    for (const auto& change : std::exchange(deferred_, {})) change();
+    return true;
+  }
+  if (coordinator_ && coordinator_->advance()) return true;
   const bool began = updater_.advance();
   const bool swept = sweeper_.advance();
   const bool swept_rows = row_sweeper_.advance();
@@ -69,6 +95,12 @@ bool Server::advance() {
 }
 
 std::optional<std::string> Server::describe_wait() const {
+  if (const auto awaited = sweeper_.awaited()) {
+    return fmt::format("{} waits for the values of \"{}\" from {}",
+                       context_.roster.describe_ps(context_.roster.ps_at(context_.self)),
+                       variables_.at(awaited->second).name,
+                       context_.roster.describe_worker(awaited->first));
+  }
   return coordinator_ ? coordinator_->describe_wait() : std::nullopt;
 }
 
@@ -77,47 +109,52 @@ Coordinator& Server::coordinator() {
   return *coordinator_;
 }
 
-void Server::create(const wire::Create& create) {
+void Server::create(wire::Create create) {
   if (create.variable != variables_.size()) wire::malformed();
-  if (create.spec.is_table) {
-    variables_.push_back(
-        {create.spec.tuning, store::TableShard(create.spec, context_.settings.seed, budget_)});
-    return context_.port.send(context_.roster.coordinator(),
-                              wire::Directive(wire::Created{create.variable, {}}));
+  store::VariableSpec& spec = create.spec;
+  if (create.restored) {
+    store::set_learning_rate(spec.tuning.optimizer, create.restored->lr);
+    if (!spec.is_table) spec.init = store::Supplied{};
   }
-
   const wire::PsIndex ps = context_.roster.ps_at(context_.self);
   const std::uint64_t seed = context_.settings.seed;
-  if (gpu_sweeper_) {
-    store::GpuShard shard(create.spec, create.placement, ps, gpu_sweeper_->stream(), seed);
+  if (spec.is_table) {
+    variables_.push_back({spec.tuning, store::TableShard(spec, seed, budget_)});
+  } else if (gpu_sweeper_) {
+    store::GpuShard shard(spec, create.placement, ps, gpu_sweeper_->stream(), seed);
     const wire::Address address = wire::address_of(shard.weight(shard.layout().range().begin));
-    variables_.push_back({create.spec.tuning, std::move(shard), address});
+    variables_.push_back({spec.tuning, std::move(shard), address});
   } else {
     const store::ShardLayout layout(create.placement, ps);
     const wire::Region region = context_.port.allocate(layout.bytes());
-    variables_.push_back({create.spec.tuning,
-                          store::DenseShard(create.spec, layout, region.data, seed),
-                          region.address});
+    variables_.push_back(
+        {spec.tuning, store::DenseShard(spec, layout, region.data, seed), region.address});
     budget_.used += variables_.back().dense().bytes();
   }
+  variables_.back().name = spec.name;
+  variables_.back().updates = create.restored.value_or(wire::Progress{}).updates;
   fill(create);
 }
 
 // Takes the creator's values, if it has supplied them, and then tells ps 0 that the shard is there.
 void Server::fill(const wire::Create& create) {
   Variable& variable = variables_.back();
-  const auto inputs = std::make_shared<std::vector<Input>>();
-  if (std::holds_alternative<store::Supplied>(create.spec.init) && variable.layout().pieces() > 0) {
-    inputs->push_back({create.variable, variable.layout(), {{create.creator, create.ticket, {}}}});
+  const auto announce = [this, created = wire::Created{create.variable, variable.address}] {
+    context_.port.send(context_.roster.coordinator(), wire::Directive(created));
+  };
+  if (create.restored || !std::holds_alternative<store::Supplied>(create.spec.init) ||
+      variable.layout().pieces() == 0) {
+    return announce();
   }
+  const auto input = std::make_shared<Input>(
+      Input{create.variable, variable.layout(), {{create.creator, create.ticket, {}}}});
   const auto use = [this, &variable](std::size_t /*input*/, std::uint64_t piece, auto sources) {
-    if (gpu_sweeper_) return variable.on_gpu().write(piece, sources.front().data);
+    const store::Range range = variable.layout().piece(piece);
+    if (gpu_sweeper_)
+      return variable.on_gpu().restore(0, range.begin, {sources.front().data, range.size()});
     variable.dense().update(piece, sources, {kernels::AssignRule{}}, context_.crew);
   };
-  sweeper_.start(
-      {*inputs, use, [this, inputs, created = wire::Created{create.variable, variable.address}] {
-         context_.port.send(context_.roster.coordinator(), wire::Directive(created));
-       }});
+  sweeper_.start({{input.get(), 1}, use, [input, announce] { announce(); }});
 }
 
 void Server::retune(const wire::Retune& retune) {

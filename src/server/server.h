@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -19,11 +21,16 @@ namespace shardwell::server {
 /// port. It has no thread, no clock and no I/O. An exception from any call ends the job.
 class Server {
  public:
-  /// `default_memory_limit` applies if the settings have none.
-  Server(const wire::Context& context, std::uint64_t default_memory_limit);
+  /// `default_memory_limit` applies if the settings have none. `disk` is null unless they use one.
+  Server(const wire::Context& context, std::uint64_t default_memory_limit, checkpoint::Disk* disk);
 
   void receive(wire::Rank from, wire::Request request);
   void receive(wire::Rank from, wire::Directive directive);
+
+  /// On ps 0.
+  void interrupt() { coordinator().interrupt(); }
+  /// Counts the time in which this rank ran.
+  void tick(wire::Duration elapsed);
 
   /// Does a bounded amount of work. False if there is none until the next event.
   bool advance();
@@ -31,13 +38,15 @@ class Server {
   /// This ps's part in rounds; null unless the shards of tensors are on GPUs.
   [[nodiscard]] wire::Party* party() { return gpu_sweeper_.get(); }
 
-  /// On ps 0: who is waited for, and by what, if anyone is.
+  /// Who is waited for, and by what, if anyone is.
   [[nodiscard]] std::optional<std::string> describe_wait() const;
 
  private:
   Coordinator& coordinator();
-  void create(const wire::Create& create);
+  void create(wire::Create create);
   void fill(const wire::Create& create);
+  /// Runs something that changes shards: now, or when no save needs them to hold still.
+  void when_free(std::function<void()> change);
   void retune(const wire::Retune& retune);
   [[nodiscard]] ShardStats stats(std::optional<wire::VariableId> only);
 
@@ -48,6 +57,8 @@ class Server {
   Sweeper sweeper_;
   RowSweeper row_sweeper_;
   std::unique_ptr<GpuSweeper> gpu_sweeper_;
+  Keeper keeper_;
+  std::deque<std::function<void()>> deferred_;
   Updater updater_;
   Reader reader_;
   std::uint64_t bytes_read_ = 0;  // By workers, in place.

@@ -48,6 +48,8 @@ class Sweeper {
   void start(Sweep sweep) { running_.push_back({std::move(sweep)}); }
   void receive(const wire::Chunk& chunk) { gatherer_.receive(chunk); }
 
+  [[nodiscard]] Gatherer::Awaited awaited() const { return gatherer_.awaited(); }
+
   /// Does about one piece's worth of work. False if there was none to do.
   bool advance();
 

@@ -36,12 +36,13 @@ float share_of(const wire::Commit& commit, const StepResult& step) {
 }  // namespace
 
 Updater::Updater(const wire::Context& context, Variables& variables, Sweeper& sweeper,
-                 RowSweeper& row_sweeper, GpuSweeper* gpu_sweeper)
+                 RowSweeper& row_sweeper, GpuSweeper* gpu_sweeper, Keeper& keeper)
     : context_(context),
       variables_(variables),
       sweeper_(sweeper),
       row_sweeper_(row_sweeper),
       gpu_sweeper_(gpu_sweeper),
+      keeper_(keeper),
       commits_(context.roster.workers().size()) {}
 
 void Updater::receive(wire::WorkerIndex worker, wire::Ticket ticket, wire::Commit commit) {
@@ -59,10 +60,17 @@ void Updater::receive(const wire::Norm& norm) {
 bool Updater::advance() {
   const std::size_t most_async = gpu_sweeper_ != nullptr ? commits_.size() : kOpenAsyncUpdates;
   const std::size_t most_open = context_.settings.mode == Mode::sync ? 1 : most_async;
-  if (orders_.empty() || open_.size() >= most_open) return false;
-  const auto arrived = [this](wire::WorkerIndex worker) { return commits_.at(worker).has_value(); };
-  if (!std::ranges::all_of(orders_.front().workers, arrived)) return false;
-  begin(std::move(orders_.front()));
+  if (orders_.empty() || open_.size() >= most_open || keeper_.holds_shards()) return false;
+  if (auto* const order = std::get_if<wire::Order>(&orders_.front())) {
+    const auto arrived = [this](wire::WorkerIndex worker) {
+      return commits_.at(worker).has_value();
+    };
+    if (!std::ranges::all_of(order->workers, arrived)) return false;
+    begin(std::move(*order));
+  } else {
+    if (!open_.empty() || keeper_.is_busy()) return false;
+    keeper_.save(std::get<wire::Save>(orders_.front()));
+  }
   orders_.pop_front();
   return true;
 }
@@ -73,6 +81,8 @@ void Updater::begin(wire::Order order) {
   update.result.number = order.step;
   update.result.accepted = order.fault.empty();
   update.result.reason = std::move(order.fault);
+  update.result.wants_checkpoint = order.wants_checkpoint;
+  update.result.should_stop = order.should_stop;
 
   // Highest worker first, so that the lowest has the last word on a rate.
   for (auto worker = update.workers.rbegin(); worker != update.workers.rend(); ++worker) {

@@ -4,9 +4,11 @@
 #include <deque>
 #include <map>
 #include <optional>
+#include <variant>
 #include <vector>
 
 #include "server/gpu_sweeper.h"
+#include "server/keeper.h"
 #include "server/row_sweeper.h"
 #include "server/sweeper.h"
 #include "server/variables.h"
@@ -19,13 +21,15 @@ class Updater {
  public:
   /// `gpu_sweeper` is null unless the shards of tensors are on the GPU.
   Updater(const wire::Context& context, Variables& variables, Sweeper& sweeper,
-          RowSweeper& row_sweeper, GpuSweeper* gpu_sweeper);
+          RowSweeper& row_sweeper, GpuSweeper* gpu_sweeper, Keeper& keeper);
 
   void receive(wire::WorkerIndex worker, wire::Ticket ticket, wire::Commit commit);
-  void receive(wire::Order order) { orders_.push_back(std::move(order)); }
+  void receive(wire::Order order) { orders_.emplace_back(std::move(order)); }
+  void receive(wire::Save save) { orders_.emplace_back(std::move(save)); }
   void receive(const wire::Norm& norm);
 
-  /// Begins the next step if its commits are here. False if it could not.
+  /// Begins the next step if its commits are here, or the next save if no step is under way. False
+  /// if it could not.
   bool advance();
 
  private:
@@ -60,9 +64,10 @@ class Updater {
   Sweeper& sweeper_;
   RowSweeper& row_sweeper_;
   GpuSweeper* gpu_sweeper_;
+  Keeper& keeper_;
   std::vector<std::optional<Committed>> commits_;  // By worker; each has one at most.
   store::RowMerger merger_;
-  std::deque<wire::Order> orders_;
+  std::deque<std::variant<wire::Order, wire::Save>> orders_;
   std::map<std::uint64_t, Update> open_;  // By step.
 };
 

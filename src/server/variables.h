@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <string>
 #include <variant>
 
 #include "store/dense_shard.h"
@@ -16,7 +17,8 @@ namespace shardwell::server {
 struct Variable {
   store::Tuning tuning;
   std::variant<store::DenseShard, store::GpuShard, store::TableShard> shard;
-  wire::Address address{};    ///< Of a dense shard.
+  wire::Address address{};  ///< Of a dense shard.
+  std::string name{};
   std::uint64_t updates = 0;  ///< By the optimizer.
 
   [[nodiscard]] store::DenseShard& dense() { return std::get<store::DenseShard>(shard); }

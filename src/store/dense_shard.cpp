@@ -44,6 +44,21 @@ std::span<const float> DenseShard::values(std::uint64_t piece) const {
   return values_in(layout_.piece(piece));
 }
 
+DenseImage DenseShard::image() const {
+  const auto weights = std::as_bytes(values_in(layout_.range()));
+  DenseImage image{layout_.range(), {{weights.data(), weights.size()}}};
+  for (const Pages& slot : slots_) {
+    if (slot.size() > 0) image.arrays.push_back({slot.data(), slot.size()});
+  }
+  return image;
+}
+
+void DenseShard::restore(std::size_t array, std::uint64_t element, std::span<const float> values) {
+  const std::span<float> all =
+      array == 0 ? values_in(layout_.range()) : slots_.at(array - 1).as<float>();
+  if (!all.empty()) std::ranges::copy(values, &all[element - layout_.range().begin]);
+}
+
 std::uint64_t DenseShard::bytes() const {
   std::uint64_t total = layout_.range().size() * sizeof(float);
   for (const Pages& slot : slots_) total += slot.size();

@@ -9,6 +9,7 @@
 #include "store/blocks.h"
 #include "store/change.h"
 #include "store/crew.h"
+#include "store/image.h"
 #include "store/pages.h"
 #include "store/spec.h"
 
@@ -32,6 +33,11 @@ class DenseShard {
               Crew& crew);
 
   [[nodiscard]] std::span<const float> values(std::uint64_t piece) const;
+
+  [[nodiscard]] DenseImage image() const;
+  /// Replaces weights (array 0) or a slot of state from this element on. State that the optimizer
+  /// no longer keeps is dropped.
+  void restore(std::size_t array, std::uint64_t element, std::span<const float> values);
 
   /// Values and optimizer state.
   [[nodiscard]] std::uint64_t bytes() const;

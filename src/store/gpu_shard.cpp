@@ -21,7 +21,7 @@ GpuShard::GpuShard(const VariableSpec& spec, const Placement& placement, std::si
   for (std::uint64_t piece = 0; piece < layout_.pieces(); ++piece) {
     values.resize(layout_.piece(piece).size());
     initialize(spec.init, stream_of(seed, spec.name), layout_.piece(piece).begin, values);
-    write(piece, values.data());
+    restore(0, layout_.piece(piece).begin, values);
   }
 }
 
@@ -36,9 +36,18 @@ void GpuShard::retune(const Tuning& tuning) {
   stream_.synchronize();
 }
 
-void GpuShard::write(std::uint64_t piece, const float* values) {
-  const Range range = layout_.piece(piece);
-  stream_.copy(weight(range.begin), values, range.size() * sizeof(float));
+DenseImage GpuShard::image() const {
+  const std::uint64_t bytes = layout_.range().size() * sizeof(float);
+  DenseImage image{layout_.range(), {{weights_.get(), bytes, &stream_}}};
+  for (const device::Memory& slot : slots_) {
+    if (slot) image.arrays.push_back({slot.get(), bytes, &stream_});
+  }
+  return image;
+}
+
+void GpuShard::restore(std::size_t array, std::uint64_t element, std::span<const float> values) {
+  float* const first = at(array == 0 ? weights_ : slots_.at(array - 1), element);
+  if (first != nullptr) stream_.copy(first, values.data(), values.size_bytes());
   stream_.synchronize();
 }
 

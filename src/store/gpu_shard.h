@@ -7,6 +7,7 @@
 #include "device/launch.h"
 #include "store/blocks.h"
 #include "store/change.h"
+#include "store/image.h"
 #include "store/spec.h"
 
 namespace shardwell::store {
@@ -14,7 +15,7 @@ namespace shardwell::store {
 /// One ps's part of a tensor, and the optimizer's state for it, on its GPU.
 class GpuShard {
  public:
-  /// Gives the shard its first values. This, `retune` and `write` use `stream`, and wait for it.
+  /// Gives the shard its first values. This, `retune` and `restore` use `stream`, and wait for it.
   GpuShard(const VariableSpec& spec, const Placement& placement, std::size_t ps,
            const device::Stream& stream, std::uint64_t seed);
 
@@ -25,8 +26,9 @@ class GpuShard {
   /// Makes room for the state that `tuning` needs, and keeps what there is.
   void retune(const Tuning& tuning);
 
-  /// Replaces the weights of one piece with values from the host.
-  void write(std::uint64_t piece, const float* values);
+  /// These two are as for a `DenseShard`.
+  [[nodiscard]] DenseImage image() const;
+  void restore(std::size_t array, std::uint64_t element, std::span<const float> values);
 
   /// Where the weight of one of the tensor's elements lies.
   [[nodiscard]] float* weight(std::uint64_t element) const { return at(weights_, element); }

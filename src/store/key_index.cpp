@@ -8,6 +8,12 @@ namespace shardwell::store {
 
 KeyIndex::KeyIndex() : memory_(kLeafBytes), leaves_(1) {}
 
+IndexImage KeyIndex::image() const {
+  IndexImage image{{memory_.data(), bytes()}, {}};
+  for (const Leaf& leaf : leaves_) image.leaves.push_back(leaf.place);
+  return image;
+}
+
 std::size_t KeyIndex::leaf_of(Key key) const {
   const auto after = std::ranges::upper_bound(leaves_, key, {}, &Leaf::first);
   return static_cast<std::size_t>(after - leaves_.begin()) - 1;

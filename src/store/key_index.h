@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "store/image.h"
 #include "store/keys.h"
 #include "store/pages.h"
 
@@ -34,6 +35,8 @@ class KeyIndex {
   [[nodiscard]] std::uint64_t bytes() const {
     return (leaves() + spare_places_.size()) * kLeafBytes;
   }
+
+  [[nodiscard]] IndexImage image() const;
 
   // Leaves are numbered in key order, so a split renumbers them.
   [[nodiscard]] std::size_t leaf_of(Key key) const;

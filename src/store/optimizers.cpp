@@ -150,6 +150,12 @@ void check(const Tuning& tuning) {
   }
 }
 
+double learning_rate(const Optimizer& optimizer) {
+  return std::visit(
+      Overloaded{[](NoOptimizer /*none*/) { return 0.0; }, [](auto chosen) { return chosen.lr; }},
+      optimizer);
+}
+
 void set_learning_rate(Optimizer& optimizer, double lr) {
   std::visit(Overloaded{[](NoOptimizer& /*none*/) {}, [lr](auto& chosen) { chosen.lr = lr; }},
              optimizer);

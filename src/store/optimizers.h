@@ -19,6 +19,8 @@ inline constexpr float kMaxGradient = 0x1p50F;
 void check(const Tuning& tuning);
 void check_learning_rate(double lr);
 
+/// 0 without an optimizer.
+[[nodiscard]] double learning_rate(const Optimizer& optimizer);
 void set_learning_rate(Optimizer& optimizer, double lr);
 
 /// The factor on the learning rate at the job's step `step`, which counts from 1.

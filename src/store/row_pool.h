@@ -21,6 +21,8 @@ class RowPool {
   [[nodiscard]] bool has_spare() const { return spare_ != 0; }
   [[nodiscard]] bool can_grow() const { return made_ < std::numeric_limits<std::uint32_t>::max(); }
 
+  [[nodiscard]] const std::byte* data() const { return memory_.data(); }
+
   /// Valid until the next `take`.
   [[nodiscard]] float* at(std::uint32_t row) const {
     return reinterpret_cast<float*>(memory_.data()) + (row - 1) * floats_;

@@ -131,6 +131,11 @@ void check_name(std::string_view name) {
   }
 }
 
+void check(const VariableSpec& spec) {
+  if (spec.is_table && spec.shape.size() != 1) refuse("a table's rows must have one dimension");
+  static_cast<void>(completed(spec, Constant{}));
+}
+
 VariableSpec tensor_spec(std::string_view name, const Shape& shape, const TensorOptions& options) {
   const Tuning tuning{options.optimizer, options.schedule, options.clip_value};
   return completed({std::string(name), shape.extents(), Constant{}, tuning}, options.init);

@@ -65,6 +65,9 @@ struct VariableSpec {
 [[nodiscard]] VariableSpec table_spec(std::string_view name, std::size_t width,
                                       const TableOptions& options);
 
+/// Throws a usage error unless a caller could have declared this.
+void check(const VariableSpec& spec);
+
 /// Throws a usage error unless `name` can name a variable or a counter.
 void check_name(std::string_view name);
 

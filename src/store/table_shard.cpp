@@ -43,8 +43,10 @@ TableShard::TableShard(const VariableSpec& spec, std::uint64_t seed, MemoryBudge
 void TableShard::retune(const Tuning& tuning) {
   erase_all_expired();  // Or a longer life would bring some back.
   if (tuning.retention.evicts() && !retention_.evicts()) {  // Ages have not been kept so far.
-    for (std::size_t leaf = 0; leaf < rows_.index.leaves(); ++leaf) {
-      for (Slot& slot : rows_.index.slots_of(leaf)) slot.step = static_cast<std::uint32_t>(now_);
+    for (const KeyIndex* index : {&rows_.index, &candidates_.index}) {
+      for (std::size_t leaf = 0; leaf < index->leaves(); ++leaf) {
+        for (Slot& slot : index->slots_of(leaf)) slot.step = static_cast<std::uint32_t>(now_);
+      }
     }
   }
   retention_ = tuning.retention;
@@ -177,6 +179,22 @@ std::optional<Key> TableShard::list(Key from, std::size_t most, std::vector<Key>
   }
   std::ranges::sort(keys);
   return next;
+}
+
+TableImage TableShard::image() const {
+  return {{pool_.data(), pool_.bytes()}, pool_.row_bytes() / sizeof(float), rows_.index.image(),
+          candidates_.index.image(),     static_cast<std::uint32_t>(now_),  retention_.evicts(),
+          retention_.evict_after};
+}
+
+void TableShard::restore_row(Key key, std::uint32_t age, const float* row) {
+  const std::uint32_t number = take_row();
+  std::copy_n(row, pool_.row_bytes() / sizeof(float), pool_.at(number));
+  insert(rows_, {key, number, static_cast<std::uint32_t>(now_) - age});
+}
+
+void TableShard::restore_sightings(Key key, std::uint32_t age, std::uint32_t sightings) {
+  insert(candidates_, {key, sightings, static_cast<std::uint32_t>(now_) - age});
 }
 
 std::uint64_t TableShard::count_rows() {

@@ -54,6 +54,11 @@ class TableShard {
   /// on, unless that was all.
   [[nodiscard]] std::optional<Key> list(Key from, std::size_t most, std::vector<Key>& keys) const;
 
+  [[nodiscard]] TableImage image() const;
+  /// These two take what an image had for a key that is new here. A row's state follows it.
+  void restore_row(Key key, std::uint32_t age, const float* row);
+  void restore_sightings(Key key, std::uint32_t age, std::uint32_t sightings);
+
   [[nodiscard]] std::uint64_t count_rows();
   /// Rows, optimizer state and indexes.
   [[nodiscard]] std::uint64_t bytes() const;

@@ -46,6 +46,14 @@ struct Architecture {
   [[nodiscard]] bool has_wide_table() const { return is_wide() && fields > 0; }
   [[nodiscard]] bool has_embeddings() const { return is_deep() && fields > 0; }
 
+  /// The flags that ask for this shape, without any that make no difference to it.
+  [[nodiscard]] std::string flags() const {
+    std::string text = "--model " + std::string(name());
+    for (std::size_t i = 0; is_deep() && i < hidden.size(); ++i)
+      text += (i == 0 ? " --hidden " : ",") + std::to_string(hidden[i]);
+    return has_embeddings() ? text + " --embedding-dim " + std::to_string(embedding_dim) : text;
+  }
+
   /// The deep part's layers, and then the wide part's.
   [[nodiscard]] std::vector<LayerShape> layers() const {
     std::vector<LayerShape> all;

@@ -25,6 +25,8 @@ struct OptimizerChoice {
 struct Config {
   data::DataChoices data;
   std::optional<std::filesystem::path> out;
+  std::optional<std::filesystem::path>
+      init_model;  ///< A checkpoint to start from is the job's option.
 
   ModelKind model = ModelKind::mlp;
   std::vector<std::size_t> hidden;

@@ -4,15 +4,34 @@
 
 namespace shardwell::train {
 
-Model::Model(Worker& worker, const Architecture& architecture, const Plan& plan) {
+namespace {
+
+void assign_rows(Worker& worker, const Table& table, const StoredTable& stored) {
+  const std::size_t most = std::max<std::size_t>(1, (std::size_t{16} << 20U) / table.width());
+  for (std::size_t done = 0; done < stored.ids.size(); done += most) {
+    const std::size_t count = std::min(most, stored.ids.size() - done);
+    Step step = worker.step(0);
+    step.assign(table, stored.ids.subspan(done, count),
+                stored.rows.subspan(done * table.width(), count * table.width()));
+    if (const StepResult result = step.commit(); !result.accepted)
+      throw Error(ErrorCategory::input, "--init-from: " + result.reason);
+  }
+}
+
+}  // namespace
+
+Model::Model(Worker& worker, const Architecture& architecture, const Plan& plan,
+             const StoredModel* first) {
   const auto layers = architecture.layers();
   for (const auto& [name, inputs, outputs] : layers) {
     const bool is_last = variables_.layers.size() + 1 == layers.size();
     TensorOptions options = plan.tensors;
     std::optional<Tensor> weight;
     if (!is_last || !architecture.is_wide()) options.init = Glorot{};
+    if (first != nullptr) options.init = Values{first->layers()[variables_.layers.size()].weight};
     if (inputs > 0) weight = worker.tensor(name + ".weight", {inputs, outputs}, options);
     options.init = Constant{is_last ? plan.first_logit : 0};
+    if (first != nullptr) options.init = Values{first->layers()[variables_.layers.size()].bias};
     variables_.layers.push_back({weight, worker.tensor(name + ".bias", {outputs}, options)});
   }
   if (architecture.has_wide_table()) {
@@ -21,6 +40,13 @@ Model::Model(Worker& worker, const Architecture& architecture, const Plan& plan)
   if (architecture.has_embeddings()) {
     variables_.embeddings =
         worker.table(kEmbeddingTable, architecture.embedding_dim, plan.embeddings);
+  }
+  if (first != nullptr) {
+    if (worker.is_chief() && variables_.wide_table)
+      assign_rows(worker, *variables_.wide_table, first->wide_table());
+    if (worker.is_chief() && variables_.embeddings)
+      assign_rows(worker, *variables_.embeddings, first->embeddings());
+    worker.barrier();
   }
   variables_.are_forecast = plan.commits > 1 && is_predictable(plan.tensors.optimizer);
   passes_ = worker.gpu() ? gpu_passes(architecture, variables_, worker)

@@ -14,8 +14,9 @@ namespace shardwell::train {
 /// A network whose weights live on the ps ranks.
 class Model {
  public:
-  /// Declares the variables.
-  Model(Worker& worker, const Architecture& architecture, const Plan& plan);
+  /// Collective: declares the variables. They start from `first`, unless that is null.
+  Model(Worker& worker, const Architecture& architecture, const Plan& plan,
+        const StoredModel* first);
 
   /// Outside of tables.
   [[nodiscard]] std::size_t parameters() const;

@@ -16,6 +16,8 @@
 
 namespace shardwell::train {
 
+inline constexpr const char* kModelFile = "model.safetensors";
+
 /// All of a model but its weights.
 struct ModelFacts {
   data::Encoding encoding;

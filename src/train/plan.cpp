@@ -159,9 +159,10 @@ void weigh_classes(Plan& plan, const Config& config, const data::Corpus& corpus)
 }  // namespace
 
 Plan::Plan(const Config& config, const data::Corpus& corpus, const Worker& worker,
-           const data::Narrator& say)
+           std::uint64_t earlier_batch, const data::Narrator& say)
     : commits(worker.mode() == Mode::async ? worker.count() : 1),
-      batch(config.batch.value_or(default_batch(corpus.train->rows(), commits))),
+      batch(config.batch.value_or(
+          earlier_batch > 0 ? earlier_batch : default_batch(corpus.train->rows(), commits))),
       epoch_samples(config.steps_per_epoch ? *config.steps_per_epoch * batch
                                            : corpus.train->rows()),
       steps_per_epoch(divide_up(epoch_samples, batch)),

@@ -11,9 +11,9 @@ namespace shardwell::train {
 
 /// A `Config`, with what it left open worked out from the data and the mode.
 struct Plan {
-  /// Throws a usage error for choices that do not fit the data.
+  /// Throws a usage error for choices that do not fit the data. `earlier_batch` is 0 in a new job.
   Plan(const Config& config, const data::Corpus& corpus, const Worker& worker,
-       const data::Narrator& say);
+       std::uint64_t earlier_batch, const data::Narrator& say);
 
   int commits;  ///< Under way at once.
   std::uint64_t batch;

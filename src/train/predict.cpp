@@ -115,7 +115,7 @@ void answer_live(data::LineParser parser, Answerer& answerer) {
 
 void predict(const PredictConfig& config) {
   std::error_code error;
-  const StoredModel model(fs::is_directory(config.model, error) ? config.model / "model.safetensors"
+  const StoredModel model(fs::is_directory(config.model, error) ? config.model / kModelFile
                                                                 : config.model);
   const data::Encoding& encoding = model.facts().encoding;
   if (config.threshold && encoding.target.task != data::Task::binary) {

@@ -18,6 +18,13 @@ void write_json(const std::filesystem::path& path, const Json& json) {
   file.commit();
 }
 
+double median_rate(const RunState& state) {
+  std::vector<double> rates;
+  for (const RunState::Epoch& epoch : state.epochs) rates.push_back(epoch.samples_per_second);
+  std::ranges::sort(rates);
+  return (rates[(rates.size() - 1) / 2] + rates[rates.size() / 2]) / 2;
+}
+
 }  // namespace
 
 std::string describe(const Metrics& metrics) {
@@ -50,10 +57,10 @@ std::string describe(const Architecture& architecture, std::size_t parameters) {
                      parameters, architecture.fields > 0 ? ", and rows for the ids" : "");
 }
 
-void write_history(const std::filesystem::path& path, const std::vector<Metrics>& epochs) {
+void write_history(const std::filesystem::path& path, const RunState& state) {
   Json history = Json::object();
-  for (const Metrics& metrics : epochs) {
-    for (const Metric& metric : metrics) {
+  for (const RunState::Epoch& epoch : state.epochs) {
+    for (const Metric& metric : epoch.metrics) {
       history[metric.name].push_back(
           metric.is_count ? Json(static_cast<std::uint64_t>(metric.value)) : Json(metric.value));
     }
@@ -61,7 +68,7 @@ void write_history(const std::filesystem::path& path, const std::vector<Metrics>
   write_json(path, history);
 }
 
-void write_summary(const std::filesystem::path& path, const Worker& worker,
+void write_summary(const std::filesystem::path& path, const Worker& worker, const RunState& state,
                    const Summary& summary) {
   Json shards = Json::array();
   for (const ShardStats& shard : summary.shards) {
@@ -76,13 +83,13 @@ void write_summary(const std::filesystem::path& path, const Worker& worker,
                     {"transport", worker.transport()},
                     {"device", to_string(worker.gpu() ? Device::cuda : Device::cpu)},
                     {"simd", simd()},
-                    {"steps", summary.steps},
-                    {"samples", summary.samples},
+                    {"steps", state.steps},
+                    {"samples", state.position},
                     {"train_rows", summary.train_rows},
                     {"validation_rows", summary.validation_rows},
-                    {"resumed_from_step", 0},
-                    {"model_epoch", summary.model_epoch},
-                    {"samples_per_second", summary.samples_per_second},
+                    {"resumed_from_step", worker.resumed().step},
+                    {"model_epoch", state.model_epoch},
+                    {"samples_per_second", median_rate(state)},
                     {"shards", shards}});
 }
 

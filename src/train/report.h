@@ -7,17 +7,18 @@
 
 #include "shardwell/worker.h"
 #include "train/architecture.h"
-#include "train/tally.h"
+#include "train/run_state.h"
 
 namespace shardwell::train {
 
+// In `--out`, beside the model.
+inline constexpr const char* kHistoryFile = "history.json";
+inline constexpr const char* kSummaryFile = "summary.json";
+
+/// What the summary says beside the run's state.
 struct Summary {
-  std::uint64_t steps = 0;
-  std::uint64_t samples = 0;
   std::uint64_t train_rows = 0;
   std::uint64_t validation_rows = 0;
-  std::uint64_t model_epoch = 0;  ///< Whose weights were saved, from 1.
-  double samples_per_second = 0;
   std::vector<ShardStats> shards{};
 };
 
@@ -30,7 +31,8 @@ struct Summary {
 /// "mlp 784-256-10 with 203530 parameters"
 [[nodiscard]] std::string describe(const Architecture& architecture, std::size_t parameters);
 
-void write_history(const std::filesystem::path& path, const std::vector<Metrics>& epochs);
-void write_summary(const std::filesystem::path& path, const Worker& worker, const Summary& summary);
+void write_history(const std::filesystem::path& path, const RunState& state);
+void write_summary(const std::filesystem::path& path, const Worker& worker, const RunState& state,
+                   const Summary& summary);
 
 }  // namespace shardwell::train

@@ -71,6 +71,26 @@ void Tally::combine(Worker& worker) {
   if (!histogram_.empty()) worker.all_reduce(histogram_);
 }
 
+Tally::Totals Tally::totals() const {
+  Totals totals;
+  for (std::size_t place = 0; place < kSums + histogram_.size(); ++place) {
+    const double total =
+        place < kSums ? sums_.at(place) : static_cast<double>(histogram_[place - kSums]);
+    if (total != 0) totals.emplace(place, total);
+  }
+  return totals;
+}
+
+void Tally::restore(const Totals& totals) {
+  for (const auto& [place, total] : totals) {
+    if (place < kSums) {
+      sums_.at(place) = total;
+    } else {
+      histogram_.at(place - kSums) = std::llround(total);
+    }
+  }
+}
+
 double Tally::loss() const { return ratio(sums_[kLoss], sums_[kWeight]) * unit_ * unit_; }
 
 Metrics Tally::metrics(const std::string& prefix) const {

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <span>
 #include <string>
 #include <vector>
@@ -33,11 +34,16 @@ class Tally {
   /// Collective: makes this the tally of all workers.
   void combine(Worker& worker);
 
+  /// Its sums and counts that are not 0, by place, for a checkpoint.
+  using Totals = std::map<std::size_t, double>;
+  [[nodiscard]] Totals totals() const;
+  void restore(const Totals& totals);
+
   [[nodiscard]] double loss() const;
   [[nodiscard]] Metrics metrics(const std::string& prefix) const;
 
  private:
-  enum Sum : std::uint8_t {
+  enum Sum : std::uint8_t {  // Checkpoints know these by their numbers.
     kSamples,
     kWeight,
     kLoss,

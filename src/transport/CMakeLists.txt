@@ -6,6 +6,6 @@ endif()
 
 shardwell_room(transport
   SOURCES arena.cpp cores.cpp doorbell.cpp endpoint.cpp lone_world.cpp mailbox_channel.cpp
-    mpi_channel.cpp mpi_world.cpp remote_window.cpp round_runner.cpp shared_window.cpp ${nccl}
+    mpi_channel.cpp mpi_world.cpp remote_window.cpp roll_call.cpp round_runner.cpp shared_window.cpp ${nccl}
   USES wire
   LIBRARIES shardwell_mpi)

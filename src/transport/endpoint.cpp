@@ -7,6 +7,17 @@
 #include "transport/self_channel.h"
 
 namespace shardwell::transport {
+namespace {
+
+template <class Call>
+void unlocked(std::mutex& held, Call call) {
+  held.unlock();
+  const std::unique_ptr<std::mutex, decltype([](std::mutex* mutex) { mutex->lock(); })> relock(
+      &held);
+  call();
+}
+
+}  // namespace
 
 void print_line(std::string_view text) {
   const std::string line = "shardwell: " + std::string(text) + "\n";
@@ -20,12 +31,17 @@ Endpoint::Endpoint(Wiring wiring) : wiring_(std::move(wiring)), arena_(wiring_.w
 }
 
 void Endpoint::send(wire::Rank to, const wire::Message& message) {
+  const std::scoped_lock lock(mutex_);
+  has_sent_stop_ |= std::holds_alternative<wire::Stop>(message);
+  if (has_sent_stop_ && std::holds_alternative<wire::Beat>(message))
+    return;  // Nobody would take it.
   // Any message may be the one that tells its receiver to read our window.
   if (wiring_.getter != nullptr) wiring_.getter->publish();
   wiring_.peers.at(to).channel->send(to, message);
 }
 
 std::size_t Endpoint::backlog() const {
+  const std::scoped_lock lock(mutex_);
   std::size_t bytes = 0;
   for (const auto& channel : wiring_.channels) bytes += channel->backlog();
   return bytes;
@@ -45,16 +61,23 @@ bool Endpoint::can_get(wire::Rank /*owner*/, wire::Address address) const {
 
 void Endpoint::get(wire::Rank owner, wire::Address address, std::span<std::byte> into,
                    std::function<void()> done) {
-  wiring_.getter->get(owner, address.value(), into, std::move(done));
+  const std::scoped_lock lock(mutex_);
+  wiring_.getter->get(owner, address.value(), into,
+                      [this, done = std::move(done)] { unlocked(mutex_, done); });
 }
 
 bool Endpoint::receive(const Deliver& deliver) {
+  const Deliver pass_on = [&](wire::Rank from, wire::Message&& message) {
+    unlocked(mutex_, [&] { deliver(from, std::move(message)); });
+  };
+  const std::scoped_lock lock(mutex_);
   bool progressed = wiring_.getter != nullptr && wiring_.getter->poll();
-  for (const auto& channel : wiring_.channels) progressed |= channel->receive(deliver);
+  for (const auto& channel : wiring_.channels) progressed |= channel->receive(pass_on);
   return progressed;
 }
 
 bool Endpoint::flush() {
+  const std::scoped_lock lock(mutex_);
   bool progressed = false;
   for (const auto& channel : wiring_.channels) progressed |= channel->flush();
   return progressed;

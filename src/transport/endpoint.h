@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -37,6 +38,9 @@ struct Wiring {
 };
 
 /// The real port: sends each message through the channel that reaches its rank.
+///
+/// One thread at a time uses it. Beside that, another may call `send` and `flush`, so that a rank
+/// gives signs of life while it is busy.
 class Endpoint final : public wire::Port {
  public:
   explicit Endpoint(Wiring wiring);
@@ -67,6 +71,8 @@ class Endpoint final : public wire::Port {
   Doorbell private_doorbell_;
   Wiring wiring_;
   Arena arena_;
+  mutable std::mutex mutex_;  // For the channels and the getter. Not held while they call back.
+  bool has_sent_stop_ = false;
 };
 
 }  // namespace shardwell::transport

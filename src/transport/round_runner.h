@@ -28,7 +28,8 @@ class RoundRunner {
   /// Does a bounded amount of work. False if there is none until the GPU or a peer has done more.
   ///
   /// A round begins only if `may_begin`. Once its transfers are posted, any CUDA call in this
-  /// process may wait for them, so the messages that its peers need must have left by then.
+  /// process may wait for them, so the messages that its peers need must have left by then, or
+  /// be moved on by another thread.
   bool advance(bool may_begin);
 
  private:

@@ -24,7 +24,7 @@
 namespace shardwell::wire {
 
 /// Ranks refuse each other unless this matches. Raise it with every change to this file.
-inline constexpr std::uint32_t kProtocolVersion = 3;
+inline constexpr std::uint32_t kProtocolVersion = 4;
 
 /// Numbers a worker's operations, so that a reply finds the one that asked.
 using Ticket = std::uint64_t;
@@ -34,6 +34,9 @@ using VariableId = std::uint32_t;
 using Address = std::optional<std::uint64_t>;
 
 // ---- From a worker to a ps ----
+
+/// A worker's first request, in a job that may start from a checkpoint.
+struct Join {};
 
 struct Declare {
   store::VariableSpec spec;
@@ -82,8 +85,10 @@ struct Commit {
   std::vector<RateChange> rates{};
   std::uint64_t bytes_read = 0;  ///< One-sided reads, which the ps cannot count itself.
   std::vector<RowPush> row_pushes{};
+  std::optional<std::string> remembered{};  ///< Only for ps 0.
   static auto fields(auto& m) {
-    return std::tie(m.samples, m.fault, m.pushes, m.rates, m.bytes_read, m.row_pushes);
+    return std::tie(m.samples, m.fault, m.pushes, m.rates, m.bytes_read, m.row_pushes,
+                    m.remembered);
   }
 };
 
@@ -168,18 +173,33 @@ struct Report {
   static auto fields(auto& m) { return std::tie(m.bytes_read, m.variable); }
 };
 
+struct Checkpoint {
+  std::string remembered;
+  Saving saving = Saving::in_background;
+  static auto fields(auto& m) { return std::tie(m.remembered, m.saving); }
+};
+
 struct SitOut {};
 struct Leave {};
 
 struct Request {
   using Body = std::variant<Declare, Commit, Chunk, Read, Contribute, Count, Report, SitOut, Leave,
-                            RowChunk, ReadRows, ScanRows, ReadOnGpu>;
+                            RowChunk, ReadRows, ScanRows, ReadOnGpu, Join, Checkpoint>;
   Ticket ticket = 0;
   Body body;
   static auto fields(auto& m) { return std::tie(m.ticket, m.body); }
 };
 
 // ---- From a ps to a worker ----
+
+struct Joined {
+  std::uint64_t step = 0;
+  std::string remembered;
+  bool is_inherited = false;
+  static auto fields(auto& m) { return std::tie(m.step, m.remembered, m.is_inherited); }
+};
+
+struct Checkpointed {};
 
 struct Declared {
   VariableId variable = 0;
@@ -216,7 +236,8 @@ struct Applied {
   StepResult result;
   static auto fields(auto& m) {
     auto& r = m.result;
-    return std::tie(r.number, r.accepted, r.reason, r.samples, r.gradient_norm);
+    return std::tie(r.number, r.accepted, r.reason, r.samples, r.gradient_norm, r.wants_checkpoint,
+                    r.should_stop);
   }
 };
 
@@ -261,7 +282,7 @@ struct Reported {
 
 struct Reply {
   using Body = std::variant<Declared, Refused, Fetch, Applied, Piece, Combined, Counted, Reported,
-                            FetchRows, RowPiece, ScannedRows>;
+                            FetchRows, RowPiece, ScannedRows, Joined, Checkpointed>;
   Ticket ticket = 0;
   Body body;
   static auto fields(auto& m) { return std::tie(m.ticket, m.body); }
@@ -269,14 +290,22 @@ struct Reply {
 
 // ---- Between ps 0 and each ps, itself included ----
 
+/// What steps have made of a variable, apart from its values and state.
+struct Progress {
+  std::uint64_t updates = 0;
+  double lr = 0;
+  static auto fields(auto& m) { return std::tie(m.updates, m.lr); }
+};
+
 struct Create {
   VariableId variable = 0;
   store::VariableSpec spec;
   store::Placement placement;
   WorkerIndex creator = 0;  ///< Holds the first values, if they are supplied.
   Ticket ticket = 0;
+  std::optional<Progress> restored{};  ///< If its values will come from a checkpoint.
   static auto fields(auto& m) {
-    return std::tie(m.variable, m.spec, m.placement.bounds, m.creator, m.ticket);
+    return std::tie(m.variable, m.spec, m.placement.bounds, m.creator, m.ticket, m.restored);
   }
 };
 
@@ -298,7 +327,11 @@ struct Order {
   std::uint64_t step = 0;
   std::vector<WorkerIndex> workers;  ///< Ascending.
   std::string fault;                 ///< Why the step is rejected, if it is.
-  static auto fields(auto& m) { return std::tie(m.step, m.workers, m.fault); }
+  bool wants_checkpoint = false;     ///< These two are for the step's result.
+  bool should_stop = false;
+  static auto fields(auto& m) {
+    return std::tie(m.step, m.workers, m.fault, m.wants_checkpoint, m.should_stop);
+  }
 };
 
 /// The squared norm of the gradient in each of one shard's blocks or, for a table, bins.
@@ -320,7 +353,51 @@ struct Norm {
   static auto fields(auto& m) { return std::tie(m.step, m.value); }
 };
 
-using Directive = std::variant<Create, Created, Retune, Order, Measured, Norm>;
+/// Has a ps write its part of a checkpoint, between the steps that are ordered before and after.
+struct Save {
+  std::string draft;
+  std::vector<VariableId> variables;
+  bool is_awaited =
+      false;  ///< Then no step will come meanwhile, and a snapshot would gain nothing.
+  static auto fields(auto& m) { return std::tie(m.draft, m.variables, m.is_awaited); }
+};
+
+/// What it takes to tell that a part is whole.
+struct PartSeal {
+  std::uint64_t bytes = 0;
+  std::uint64_t index_offset = 0;
+  std::uint64_t index_checksum = 0;
+  static auto fields(auto& m) { return std::tie(m.bytes, m.index_offset, m.index_checksum); }
+};
+
+struct Saved {
+  std::string draft;
+  PartSeal seal{};
+  std::vector<Progress> progress{};  ///< Of the saved variables.
+  std::string fault{};
+  static auto fields(auto& m) { return std::tie(m.draft, m.seal, m.progress, m.fault); }
+};
+
+/// Has a ps read its share of a checkpoint's parts. The path is from the job's folder of them.
+struct Verify {
+  std::string checkpoint;
+  static auto fields(auto& m) { return std::tie(m.checkpoint); }
+};
+
+struct Verified {
+  std::string damage;  ///< Empty if there is none.
+  static auto fields(auto& m) { return std::tie(m.damage); }
+};
+
+struct Load {
+  std::string checkpoint;
+  static auto fields(auto& m) { return std::tie(m.checkpoint); }
+};
+
+struct Loaded {};
+
+using Directive = std::variant<Create, Created, Retune, Order, Measured, Norm, Save, Saved, Verify,
+                               Verified, Load, Loaded>;
 
 // ---- Between GPUs, from ps 0 to every ps and to the workers that it names ----
 
@@ -365,10 +442,19 @@ struct Round {
   static auto fields(auto& m) { return std::tie(m.passes, m.waves, m.reads); }
 };
 
-// ---- The end of a job, from ps 0 to every rank ----
+// ---- Between ps 0 and every rank ----
 
-/// Every worker has left.
-struct Stop {};
+/// The sender is alive.
+struct Beat {};
+
+/// Asks ps 0 to have the job saved and stopped.
+struct Interrupt {};
+
+/// Every worker has left. Each rank sends it back, as its last message.
+struct Stop {
+  bool is_early = false;  ///< Whether they were told to.
+  static auto fields(auto& m) { return std::tie(m.is_early); }
+};
 
 /// The job has failed. A rank that fails sends this to ps 0, which passes on the first it gets.
 struct Abort {
@@ -377,6 +463,6 @@ struct Abort {
   static auto fields(auto& m) { return std::tie(m.category, m.message); }
 };
 
-using Message = std::variant<Request, Reply, Directive, Stop, Abort, Round>;
+using Message = std::variant<Request, Reply, Directive, Stop, Abort, Round, Beat, Interrupt>;
 
 }  // namespace shardwell::wire

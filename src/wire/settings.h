@@ -1,12 +1,23 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <tuple>
 
 #include "shardwell/options.h"
 
 namespace shardwell::wire {
+
+using Duration = std::chrono::nanoseconds;
+
+[[nodiscard]] inline Duration seconds(double count) {
+  return std::chrono::duration_cast<Duration>(std::chrono::duration<double>(count));
+}
+[[nodiscard]] inline double in_seconds(Duration time) {
+  return std::chrono::duration<double>(time).count();
+}
 
 /// The options on which every client and server of a job agrees.
 struct Settings {
@@ -17,7 +28,14 @@ struct Settings {
   std::uint32_t max_rejections = 50;
   std::uint64_t buffer_bytes = std::uint64_t{64} << 20U;
   std::optional<std::uint64_t> memory_limit{};  ///< Unset: each ps has its own default.
-  bool shards_on_gpu = false;  ///< Of tensors. Every rank then has a GPU of its own.
+  bool shards_on_gpu = false;                ///< Of tensors. Every rank then has a GPU of its own.
+  std::optional<Checkpoints> checkpoints{};  ///< Unset if nothing is saved.
+  std::optional<std::string> init_from{};    ///< An absolute path.
+  double timeout_seconds = Options{}.timeout;
+
+  [[nodiscard]] Duration timeout() const { return seconds(timeout_seconds); }
+  /// Whether the job may begin from a checkpoint.
+  [[nodiscard]] bool uses_disk() const { return checkpoints || init_from; }
 
   // How a ps divides `buffer_bytes`.
   [[nodiscard]] std::uint64_t gradient_budget() const { return buffer_bytes / 2; }
@@ -29,7 +47,7 @@ struct Settings {
 
   static auto fields(auto& m) {
     return std::tie(m.mode, m.staleness, m.seed, m.clip_norm, m.max_rejections, m.buffer_bytes,
-                    m.memory_limit, m.shards_on_gpu);
+                    m.memory_limit, m.shards_on_gpu, m.checkpoints, m.init_from, m.timeout_seconds);
   }
 };
 

@@ -8,6 +8,7 @@
 
 // The wire order of structs that belong to other rooms. A structured binding must name every
 // member, so adding one to such a struct stops this file from compiling until it is listed.
+// Checkpoints store variables in this order too, so a member may only be appended.
 
 // NOLINTNEXTLINE(*-macro-usage)
 #define SHARDWELL_FIELDS(Type, ...) \
@@ -21,6 +22,7 @@
 
 namespace shardwell::wire {
 
+SHARDWELL_FIELDS(Checkpoints, every_steps, every_seconds, keep, manual, on_signals);
 SHARDWELL_FIELDS(Constant, constant);
 SHARDWELL_FIELDS(Uniform, low, high);
 SHARDWELL_FIELDS(Normal, mean, stddev);

@@ -13,6 +13,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("SHARDWELL_BUILD", ROOT / "build"))
 SHARDWELL = BUILD / "bin/shardwell"
 SCENARIOS = BUILD / "tests/scenarios"
+SAVER = BUILD / "tests/saver"
 MPIRUN = ROOT / "scripts/mpirun-here"
 TWO_HOSTS = ROOT / "tests/support/mpirun-two-hosts.sh"
 FASHION = Path("/usr/share/datasets/fashion-mnist")

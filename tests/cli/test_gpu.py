@@ -173,3 +173,13 @@ def test_gpu_check_rehearses_its_benchmarks_and_reports_no_speed(tmp_path):
     succeed(sys.executable, *check, env=gpus(2))
     assert report.read_text().count("passed") == 4
     assert report.read_text().count("not measured") == 4
+
+
+def test_a_job_moves_between_gpus_and_cpus(train, images):
+    job = ["--hidden", "70,20", "--batch", 101, "--checkpoint-every", 4]
+    result = train(images, *job, "--epochs", 1, ranks=2, env=gpus())
+    again = [SHARDWELL, "train", "--data", images, "--out", result.out, *job]
+    assert ", cpu" in succeed(*again, "--epochs", 2, ranks=3).stderr
+    assert "nccl, cuda" in succeed(*again, "--epochs", 3, "--ps", 2, ranks=3, env=gpus()).stderr
+    assert result.summary["resumed_from_step"] == 20
+    assert_near(result, train(images, *job, "--epochs", 3), 5e-3)

@@ -3,7 +3,6 @@
 #include <chrono>
 #include <cmath>
 #include <cstdio>
-#include <fstream>
 #include <map>
 #include <stdexcept>
 #include <string>
@@ -11,6 +10,7 @@
 #include <vector>
 
 #include "shardwell/shardwell.h"
+#include "tests/programs/peak_memory.h"
 
 namespace {
 
@@ -30,16 +30,6 @@ void train(sw::Worker& worker, int steps, float value = 1, std::size_t size = 10
 void throw_in_worker_1(sw::Worker& worker) {
   train(worker, 3);
   if (worker.index() == 1) throw std::runtime_error("the disk is on fire");
-}
-
-long peak_kibibytes() {
-  std::ifstream status("/proc/self/status");
-  std::string word;
-  while (status >> word && word != "VmHWM:") {
-  }
-  long kibibytes = 0;
-  status >> kibibytes;
-  return kibibytes;
 }
 
 /// Runs `body` on the workers. The ps prints how its peak memory grew.

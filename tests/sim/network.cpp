@@ -41,16 +41,18 @@ class Network::RankPort final : public wire::Port {
     Link& link =
         links_.try_emplace(to, Link{std::uint64_t{1} << network_.random_.below(10)}).first->second;
     link.free_at = std::max(link.free_at, network_.now_ + network_.delay(link.latency));
-    network_.events_.emplace(link.free_at, [this, to, frame = std::move(frame)] {
-      outgoing.level -= frame.size();
-      network_.trace_ = (network_.trace_ * 31 + network_.now_) * 31 + frame.size() + to;
-      wire::Message arrived = wire::decode(frame);
-      if (const auto* chunk = body_of<wire::Request, wire::Chunk>(arrived)) {
-        network_.ports_[to]->intake.level -= chunk->values.size_bytes();
-      }
-      network_.deliver_(self_, to, std::move(arrived));
-      network_.wake_(self_);
-    });
+    network_.events_.emplace(
+        link.free_at,
+        Event{to, [this, to, frame = std::move(frame)] {
+                outgoing.level -= frame.size();
+                network_.trace_ = (network_.trace_ * 31 + network_.now_) * 31 + frame.size() + to;
+                wire::Message arrived = wire::decode(frame);
+                if (const auto* chunk = body_of<wire::Request, wire::Chunk>(arrived)) {
+                  network_.ports_[to]->intake.level -= chunk->values.size_bytes();
+                }
+                network_.deliver_(self_, to, std::move(arrived));
+                network_.wake_(self_);
+              }});
   }
 
   [[nodiscard]] std::size_t backlog() const override { return outgoing.level; }
@@ -78,10 +80,10 @@ class Network::RankPort final : public wire::Port {
            std::function<void()> done) override {
     const std::byte* from = resolve(owner, address.value(), into.size());
     const std::size_t half = into.size() / 8 * 4;
-    const std::uint64_t first = network_.now_ + network_.delay(100);
+    const std::uint64_t first = network_.delay(100);
     intake.raise(into.size());
-    network_.events_.emplace(first, [=] { std::memcpy(into.data(), from, half); });
-    network_.events_.emplace(first + network_.delay(100), [=, this, done = std::move(done)] {
+    network_.after(first, self_, [=] { std::memcpy(into.data(), from, half); });
+    network_.after(first + network_.delay(100), self_, [=, this, done = std::move(done)] {
       std::memcpy(&into[half], from + half, into.size() - half);
       intake.level -= into.size();
       done();
@@ -94,6 +96,9 @@ class Network::RankPort final : public wire::Port {
   std::uint64_t pace;
   Gauge outgoing;
   Gauge intake;
+  bool is_dead = false;
+  int pauses = 0;
+  std::deque<std::function<void()>> held;
 
  private:
   struct Link {
@@ -141,8 +146,27 @@ Network::~Network() = default;
 wire::Port& Network::port(wire::Rank rank) { return *ports_[rank]; }
 
 void Network::later(wire::Rank rank, std::function<void()> event) {
-  events_.emplace(now_ + delay(ports_[rank]->pace), std::move(event));
+  after(delay(ports_[rank]->pace), rank, std::move(event));
 }
+
+void Network::after(std::uint64_t time, wire::Rank rank, std::function<void()> event) {
+  events_.emplace(now_ + time, Event{rank, std::move(event)});
+}
+
+void Network::pause(wire::Rank rank, std::uint64_t time) {
+  RankPort& port = *ports_[rank];
+  ++port.pauses;
+  events_.emplace(now_ + time, Event{{}, [&port] {
+                                       for (--port.pauses;
+                                            port.pauses == 0 && !port.is_dead && !port.held.empty();
+                                            port.held.pop_front())
+                                         port.held.front()();
+                                     }});
+}
+
+void Network::kill(wire::Rank rank) { ports_[rank]->is_dead = true; }
+
+bool Network::is_dead(wire::Rank rank) const { return ports_[rank]->is_dead; }
 
 void Network::run() {
   constexpr std::uint64_t kMostEvents = 50'000'000;
@@ -150,7 +174,9 @@ void Network::run() {
     if (count == kMostEvents) throw Violation("the job goes round in circles");
     const auto event = events_.extract(events_.begin());
     now_ = event.key();
-    event.mapped()();
+    auto& [rank, action] = event.mapped();
+    if (rank && is_dead(*rank)) continue;
+    rank&& ports_[*rank]->pauses > 0 ? ports_[*rank]->held.push_back(std::move(action)) : action();
   }
 }
 

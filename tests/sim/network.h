@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -20,8 +21,8 @@ struct Violation : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// Ranks joined by links on a virtual clock. Each link keeps its order and has a speed of its own,
-/// so messages overtake each other across links. All chance comes from the seed.
+/// Ranks joined by links on a virtual clock of microseconds. Each link keeps its order and has a
+/// speed of its own, so messages overtake each other across links. All chance comes from the seed.
 class Network {
  public:
   struct Topology {
@@ -46,6 +47,16 @@ class Network {
   /// Schedules something that a rank does, after a delay that reflects the rank's speed.
   void later(wire::Rank rank, std::function<void()> event);
 
+  void after(std::uint64_t time, wire::Rank rank, std::function<void()> event);
+
+  /// Nothing happens to the rank for so long. What would have then happens in order.
+  void pause(wire::Rank rank, std::uint64_t time);
+  /// Nothing happens to the rank ever again. Its memory and what it has sent remain.
+  void kill(wire::Rank rank);
+  [[nodiscard]] bool is_dead(wire::Rank rank) const;
+
+  [[nodiscard]] std::uint64_t now() const { return now_; }
+
   /// Runs until nothing more can happen.
   void run();
 
@@ -59,6 +70,11 @@ class Network {
  private:
   class RankPort;
 
+  struct Event {
+    std::optional<wire::Rank> rank;  // To whom it happens, if it must wait for a pause.
+    std::function<void()> action;
+  };
+
   [[nodiscard]] std::uint64_t delay(std::uint64_t typical);
 
   Topology topology_;
@@ -66,7 +82,7 @@ class Network {
   Deliver deliver_;
   std::function<void(wire::Rank)> wake_;
   std::vector<std::unique_ptr<RankPort>> ports_;
-  std::multimap<std::uint64_t, std::function<void()>> events_;  // Equal times keep their order.
+  std::multimap<std::uint64_t, Event> events_;  // Equal times keep their order.
   std::uint64_t now_ = 0;
   std::uint64_t trace_ = 0;
 };

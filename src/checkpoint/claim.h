@@ -1,0 +1,51 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+
+#include "checkpoint/files.h"
+
+namespace shardwell::checkpoint {
+
+/// A run's hold on a folder of checkpoints. It needs no lock, which cluster file systems often
+/// lack.
+///
+/// The holder is the one that made the file `claim-N` with the highest N, and it rewrites that file
+/// every second. It is dead if its process is gone or, on another host, if the file stands still.
+/// A successor makes `claim-N+1`, and only one can.
+class Claim {
+ public:
+  static constexpr std::chrono::seconds kRenewal{1};
+  static constexpr std::chrono::seconds kPatience{10};
+
+  /// Makes the folder if need be. Throws a usage error if it cannot be written, or if a live run
+  /// holds it. `patience` is how long a claim from another host is watched.
+  explicit Claim(Path folder, std::chrono::milliseconds patience = kPatience);
+  Claim(const Claim&) = delete;
+  Claim& operator=(const Claim&) = delete;
+  Claim(Claim&&) = delete;
+  Claim& operator=(Claim&&) = delete;
+  ~Claim();
+
+  [[nodiscard]] std::uint64_t token() const { return token_; }
+
+  /// Call it every `kRenewal`.
+  void renew();
+
+  /// Throws a storage error if another run has taken over, as it may while this one is suspended.
+  void check() const;
+
+  /// Whether the folder, as this process sees it, is held under this token.
+  [[nodiscard]] static bool is_held(const Path& folder, std::uint64_t token);
+
+ private:
+  [[nodiscard]] bool write(int flags) const;
+
+  Path folder_;
+  std::uint64_t token_;
+  std::uint64_t number_ = 0;
+  std::uint64_t beat_ = 0;
+};
+
+}  // namespace shardwell::checkpoint

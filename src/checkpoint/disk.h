@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <exception>
+#include <functional>
+
+#include "checkpoint/files.h"
+
+namespace shardwell::checkpoint {
+
+/// Where a ps keeps checkpoints, and its way to get slow work done while it serves. The runtime
+/// implements it with a thread, and the simulator on a virtual clock.
+class Disk {
+ public:
+  using Work = std::function<void(Files& files)>;
+  /// Gets what the work threw, or null. An exception from it ends the job.
+  using Done = std::function<void(const std::exception_ptr& failure)>;
+
+  Disk() = default;
+  Disk(const Disk&) = delete;
+  Disk& operator=(const Disk&) = delete;
+  Disk(Disk&&) = delete;
+  Disk& operator=(Disk&&) = delete;
+  virtual ~Disk() = default;
+
+  /// The job's folder of checkpoints, as this rank reaches it. Empty if it saves none.
+  [[nodiscard]] virtual const Path& folder() const = 0;
+  /// Tells this run from all others.
+  [[nodiscard]] virtual std::uint64_t token() const = 0;
+  /// For work on ps 0: throws a storage error if another run has taken the folder.
+  virtual void check_claim() const = 0;
+
+  /// Runs `work` after all that was started before, beside the server. Later calls `done` as one of
+  /// the server's events.
+  virtual void start(Work work, Done done) = 0;
+};
+
+}  // namespace shardwell::checkpoint

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace shardwell::checkpoint {
+
+using Path = std::filesystem::path;
+
+/// All that checkpoints ask of a file system, so that tests can give them one that fails. Every
+/// call throws a storage error that names the path and the cause.
+class Files {
+ public:
+  // NOLINTBEGIN(*-special-member-functions): interfaces without state.
+  class Output {
+   public:
+    virtual ~Output() = default;
+    virtual void append(std::span<const std::byte> bytes) = 0;
+    /// Makes the content survive a power cut. Its name needs `sync_folder` too.
+    virtual void finish() = 0;
+  };
+
+  class Input {
+   public:
+    virtual ~Input() = default;
+    [[nodiscard]] virtual std::uint64_t size() const = 0;
+    virtual void read(std::uint64_t offset, std::span<std::byte> into) const = 0;
+  };
+  // NOLINTEND(*-special-member-functions)
+
+  Files() = default;
+  Files(const Files&) = delete;
+  Files& operator=(const Files&) = delete;
+  Files(Files&&) = delete;
+  Files& operator=(Files&&) = delete;
+  virtual ~Files() = default;
+
+  /// Makes the file's folder too, if need be.
+  [[nodiscard]] virtual std::unique_ptr<Output> create(const Path& path) = 0;
+  /// Null if there is no such file.
+  [[nodiscard]] virtual std::unique_ptr<Input> open(const Path& path) = 0;
+  /// The names in a folder; none if there is no such folder.
+  [[nodiscard]] virtual std::vector<std::string> list(const Path& folder) = 0;
+  virtual void rename(const Path& from, const Path& to) = 0;
+  virtual void sync_folder(const Path& folder) = 0;
+  /// With all that is in it.
+  virtual void remove_folder(const Path& folder) = 0;
+};
+
+class PosixFiles final : public Files {
+ public:
+  /// Makes reads and writes fail from now on, so that long work on another thread ends soon.
+  void cancel() { is_cancelled_ = true; }
+
+  [[nodiscard]] std::unique_ptr<Output> create(const Path& path) override;
+  [[nodiscard]] std::unique_ptr<Input> open(const Path& path) override;
+  [[nodiscard]] std::vector<std::string> list(const Path& folder) override;
+  void rename(const Path& from, const Path& to) override;
+  void sync_folder(const Path& folder) override;
+  void remove_folder(const Path& folder) override;
+
+ private:
+  std::atomic<bool> is_cancelled_ = false;
+};
+
+}  // namespace shardwell::checkpoint

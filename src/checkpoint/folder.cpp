@@ -1,0 +1,85 @@
+#include "checkpoint/folder.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+#include <map>
+#include <optional>
+
+namespace shardwell::checkpoint {
+namespace {
+
+constexpr std::string_view kDraft = "draft-";
+constexpr std::string_view kDamaged = "damaged-";
+
+std::optional<std::uint64_t> serial_of(std::string_view name) {
+  constexpr std::string_view kMiddle = "-step-";
+  std::uint64_t serial = 0;
+  const auto [end, error] = std::from_chars(name.begin(), name.end(), serial);
+  name = {end, name.end()};
+  const bool is_ours =
+      error == std::errc() && name.starts_with(kMiddle) &&
+      name.find_first_not_of("0123456789", kMiddle.size()) == std::string_view::npos;
+  return is_ours ? std::optional(serial) : std::nullopt;
+}
+
+}  // namespace
+
+std::string draft_name(std::uint64_t token, std::uint64_t number) {
+  return fmt::format("{}{:016x}-{}", kDraft, token, number);
+}
+
+std::vector<Path> checkpoints_in(Files& files, const Path& folder) {
+  std::multimap<std::uint64_t, std::string, std::greater<>> by_serial;
+  for (const std::string& name : files.list(folder)) {
+    if (const auto serial = serial_of(name)) by_serial.emplace(*serial, name);
+  }
+  std::vector<Path> paths;
+  for (const auto& [serial, name] : by_serial) paths.push_back(folder / name);
+  return paths;
+}
+
+std::vector<Path> checkpoints_at(Files& files, const Path& path) {
+  if (files.open(manifest_path(path)) || files.open(part_path(path, 0))) return {path};
+  std::vector<Path> paths = checkpoints_in(files, folder_in(path));
+  return paths.empty() ? checkpoints_in(files, path) : paths;
+}
+
+Path commit(Files& files, const Path& draft, const Manifest& manifest) {
+  write_manifest(files, draft, manifest);
+  static_cast<void>(read_manifest(files, draft));
+  files.sync_folder(draft);
+
+  const Path folder = draft.parent_path();
+  std::uint64_t newest = 0;
+  for (const std::string& name : files.list(folder)) {
+    newest = std::max(
+        newest,
+        serial_of(name.substr(name.starts_with(kDamaged) ? kDamaged.size() : 0)).value_or(0));
+  }
+  Path checkpoint = folder / fmt::format("{:08}-step-{}", newest + 1, manifest.step);
+  files.rename(draft, checkpoint);
+  files.sync_folder(folder);
+  return checkpoint;
+}
+
+void set_aside(Files& files, const Path& checkpoint) {
+  files.rename(checkpoint,
+               checkpoint.parent_path() / (std::string(kDamaged) + checkpoint.filename().string()));
+}
+
+// A checkpoint becomes a draft before it goes, so that none is ever seen half removed.
+void prune(Files& files, const Path& folder, std::size_t keep, std::uint64_t token) {
+  const std::vector<Path> checkpoints = checkpoints_in(files, folder);
+  for (const Path& old : std::span(checkpoints).subspan(std::min(keep, checkpoints.size()))) {
+    files.rename(old, folder / (std::string(kDraft) + old.filename().string()));
+  }
+  const std::string own = draft_name(token, 0);
+  for (const std::string& name : files.list(folder)) {
+    if (name.starts_with(kDraft) && !name.starts_with(own.substr(0, own.size() - 1)))
+      files.remove_folder(folder / name);
+  }
+}
+
+}  // namespace shardwell::checkpoint

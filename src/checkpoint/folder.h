@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "checkpoint/format.h"
+
+// The folder `checkpoints` of a job. A checkpoint is written under a draft's name, and gets its
+// own, "00000007-step-1200", in one rename when all of it has been stored.
+
+namespace shardwell::checkpoint {
+
+[[nodiscard]] inline Path folder_in(const Path& out) { return out / "checkpoints"; }
+
+/// `token` is the job's claim, and `number` counts its saves.
+[[nodiscard]] std::string draft_name(std::uint64_t token, std::uint64_t number);
+
+/// The checkpoints in a folder, newest first.
+[[nodiscard]] std::vector<Path> checkpoints_in(Files& files, const Path& folder);
+
+/// What a user's path stands for, newest first: a checkpoint, or those in a job's folder.
+[[nodiscard]] std::vector<Path> checkpoints_at(Files& files, const Path& path);
+
+/// Makes a draft whose parts are all stored the newest checkpoint, and returns that.
+Path commit(Files& files, const Path& draft, const Manifest& manifest);
+
+/// Gives a damaged checkpoint a name that is neither resumed from nor pruned.
+void set_aside(Files& files, const Path& checkpoint);
+
+/// Removes all but the newest checkpoints, and the drafts of other runs.
+void prune(Files& files, const Path& folder, std::size_t keep, std::uint64_t token);
+
+}  // namespace shardwell::checkpoint

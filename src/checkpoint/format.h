@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "checkpoint/files.h"
+#include "wire/archive.h"
+#include "wire/messages.h"
+
+// What a checkpoint holds, as docs/checkpoints.md describes it. A struct is stored as the array of
+// its `fields`, so within a version they may only be appended to.
+
+namespace shardwell::checkpoint {
+
+inline constexpr std::uint32_t kFormatVersion = 1;
+
+/// A checkpoint's files are not what was written. An older one may do.
+struct Damage : std::runtime_error {
+  Damage(const Path& path, const std::string& how)
+      : std::runtime_error(path.string() + " " + how) {}
+};
+
+struct StoredVariable {
+  store::VariableSpec spec;  ///< As it was declared.
+  wire::Progress progress;
+  static auto fields(auto& m) { return std::tie(m.spec, m.progress); }
+};
+
+struct StoredCounter {
+  std::string name;
+  std::uint64_t value = 0;
+  static auto fields(auto& m) { return std::tie(m.name, m.value); }
+};
+
+struct Manifest {
+  std::uint64_t step = 0;
+  std::uint64_t seed = 0;
+  std::vector<StoredVariable> variables{};
+  std::vector<StoredCounter> counters{};
+  std::string remembered{};
+  std::vector<wire::PartSeal> parts{};  ///< By the ps that wrote it.
+  static auto fields(auto& m) {
+    return std::tie(m.step, m.seed, m.variables, m.counters, m.remembered, m.parts);
+  }
+};
+
+/// A stretch of a part's file.
+struct Block {
+  // The `array` of a table.
+  static constexpr std::uint32_t kRows = 0;
+  static constexpr std::uint32_t kSightings = 1;
+  static constexpr std::uint64_t kMostBytes = std::uint64_t{2} << 20U;
+
+  std::uint32_t variable = 0;  ///< A place in the manifest.
+  std::uint32_t array = 0;     ///< Of a tensor: 0 for the weights, and then each slot of state.
+  std::uint64_t first = 0;     ///< The first and the last element, or key.
+  std::uint64_t last = 0;
+  std::uint64_t count = 0;  ///< Of elements, or of keys.
+  std::uint64_t offset = 0;
+  std::uint64_t bytes = 0;
+  std::uint64_t checksum = 0;
+  static auto fields(auto& m) {
+    return std::tie(m.variable, m.array, m.first, m.last, m.count, m.offset, m.bytes, m.checksum);
+  }
+};
+
+[[nodiscard]] inline Path manifest_path(const Path& checkpoint) { return checkpoint / "manifest"; }
+[[nodiscard]] inline Path part_path(const Path& checkpoint, std::size_t part) {
+  return checkpoint / ("part-" + std::to_string(part));
+}
+
+[[nodiscard]] std::uint64_t checksum_of(std::span<const std::byte> bytes);
+
+void write_manifest(Files& files, const Path& checkpoint, const Manifest& manifest);
+/// Throws `Damage`, or an input error if the format is newer than this one.
+[[nodiscard]] Manifest read_manifest(Files& files, const Path& checkpoint);
+
+[[nodiscard]] wire::Bytes encode_index(const std::vector<Block>& blocks);
+/// Throws `Damage` in the name of `path`.
+[[nodiscard]] std::vector<Block> decode_index(std::span<const std::byte> bytes, const Path& path);
+
+}  // namespace shardwell::checkpoint

@@ -1,0 +1,115 @@
+#include "checkpoint/part_writer.h"
+
+#include <algorithm>
+
+#include "checkpoint/format.h"
+#include "store/key_index.h"
+
+namespace shardwell::checkpoint {
+namespace {
+
+using Slot = store::KeyIndex::Slot;
+
+class PartWriter {
+ public:
+  PartWriter(Files& files, const Path& path) : file_(files.create(path)) {}
+
+  void write(std::uint32_t variable, const store::DenseImage& shard) {
+    constexpr std::uint64_t kElements = Block::kMostBytes / sizeof(float);
+    for (std::uint32_t array = 0; array < shard.arrays.size(); ++array) {
+      for (std::uint64_t done = 0; done < shard.range.size(); done += kElements) {
+        const std::uint64_t count = std::min(kElements, shard.range.size() - done);
+        const std::uint64_t first = shard.range.begin + done;
+        buffer_.resize(count * sizeof(float));
+        shard.arrays[array].read(done * sizeof(float), buffer_);
+        append({variable, array, first, first + count - 1, count});
+      }
+    }
+  }
+
+  void write(std::uint32_t variable, const store::TableImage& table) {
+    write_entries({variable, Block::kRows}, table, table.numbers);
+    write_entries({variable, Block::kSightings}, table, table.sightings);
+  }
+
+  [[nodiscard]] wire::PartSeal finish() {
+    const wire::Bytes index = encode_index(blocks_);
+    file_->append(index);
+    file_->finish();
+    return {offset_ + index.size(), offset_, checksum_of(index)};
+  }
+
+ private:
+  static std::uint32_t age_of(const store::TableImage& table, const Slot& slot) {
+    return table.keeps_ages ? table.now - slot.step : 0;
+  }
+
+  static std::size_t value_bytes(const Block& block, const store::TableImage& table) {
+    return block.array == Block::kRows ? table.row_floats * sizeof(float) : sizeof(std::uint32_t);
+  }
+
+  // Leaves are in key order, so sorting each is enough.
+  void write_entries(const Block& kind, const store::TableImage& table,
+                     const store::IndexImage& index) {
+    const std::size_t most =
+        Block::kMostBytes / (sizeof(store::Key) + sizeof(std::uint32_t) + value_bytes(kind, table));
+    const auto* const slots = reinterpret_cast<const Slot*>(index.slots.data);
+    std::vector<Slot> entries;
+    for (const std::uint32_t leaf : index.leaves) {
+      const auto before = std::ssize(entries);
+      for (const Slot& slot :
+           std::span(slots + leaf * store::KeyIndex::kLeafSlots, store::KeyIndex::kLeafSlots)) {
+        if (slot.value != 0 && (table.evict_after == 0 || age_of(table, slot) < table.evict_after))
+          entries.push_back(slot);
+      }
+      std::ranges::sort(entries.begin() + before, entries.end(), {}, &Slot::key);
+      std::span<const Slot> rest = entries;
+      for (; rest.size() >= most; rest = rest.subspan(most))
+        write_block(kind, table, rest.first(most));
+      entries.erase(entries.begin(), entries.end() - std::ssize(rest));
+    }
+    if (!entries.empty()) write_block(kind, table, entries);
+  }
+
+  void write_block(Block block, const store::TableImage& table, std::span<const Slot> entries) {
+    const std::size_t width = value_bytes(block, table);
+    buffer_.resize(entries.size() * (sizeof(store::Key) + sizeof(std::uint32_t) + width));
+    auto* const keys = reinterpret_cast<store::Key*>(buffer_.data());
+    auto* const ages = reinterpret_cast<std::uint32_t*>(keys + entries.size());
+    auto* const values = reinterpret_cast<std::byte*>(ages + entries.size());
+    for (std::size_t i = 0; i < entries.size(); ++i) {
+      const Slot& slot = entries[i];
+      keys[i] = slot.key;
+      ages[i] = age_of(table, slot);
+      const void* const row =
+          block.array == Block::kRows ? table.rows.data + (slot.value - 1) * width : nullptr;
+      std::memcpy(values + i * width, row != nullptr ? row : &slot.value, width);
+    }
+    append({block.variable, block.array, entries.front().key, entries.back().key, entries.size()});
+  }
+
+  void append(Block block) {
+    block.offset = std::exchange(offset_, offset_ + buffer_.size());
+    block.bytes = buffer_.size();
+    block.checksum = checksum_of(buffer_);
+    blocks_.push_back(block);
+    file_->append(buffer_);
+  }
+
+  std::unique_ptr<Files::Output> file_;
+  std::uint64_t offset_ = 0;
+  std::vector<Block> blocks_;
+  wire::Bytes buffer_;
+};
+
+}  // namespace
+
+wire::PartSeal write_part(Files& files, const Path& path, std::span<const store::Image> shards) {
+  PartWriter writer(files, path);
+  for (std::uint32_t variable = 0; variable < shards.size(); ++variable) {
+    std::visit([&](const auto& shard) { writer.write(variable, shard); }, shards[variable]);
+  }
+  return writer.finish();
+}
+
+}  // namespace shardwell::checkpoint

@@ -1,0 +1,57 @@
+#include "cli/checkpoint_flags.h"
+
+#include <filesystem>
+
+#include "checkpoint/folder.h"
+#include "cli/optimizer_flags.h"
+#include "cluster/environment.h"
+#include "train/model_file.h"
+
+namespace shardwell::cli {
+namespace {
+
+void read_period(const Flags& flags, Checkpoints& checkpoints) {
+  const bool counts_steps =
+      flags.text("checkpoint-every").find_first_not_of("0123456789") == std::string::npos;
+  checkpoints.every_steps = counts_steps ? flags.whole("checkpoint-every", 0, kMaxSteps) : 0;
+  checkpoints.every_seconds = counts_steps ? 0 : flags.seconds("checkpoint-every");
+}
+
+/// Of a folder that has both, the checkpoints are better: they have the optimizer's state.
+std::optional<std::filesystem::path> model_at(const std::filesystem::path& path) {
+  std::error_code ignored;
+  if (!is_directory(path, ignored)) return path;
+  checkpoint::PosixFiles files;
+  const bool has_only_model =
+      checkpoint::checkpoints_at(files, path).empty() && exists(path / train::kModelFile, ignored);
+  return has_only_model ? std::optional(path / train::kModelFile) : std::nullopt;
+}
+
+}  // namespace
+
+FlagGroup checkpoint_flags() {
+  return {"Results and checkpoints",
+          {{"out", "DIR", "Where they go. The same command again resumes (default SHARDWELL_OUT)"},
+           {"checkpoint-every", "N",
+            "Steps, or a time such as 30s, 10m or 2h; 0 for only at the end", "10m"},
+           {"keep-checkpoints", "N", "How many are kept", "3"},
+           {"init-from", "PATH", "Start a new job from another's folder, checkpoint or model"}}};
+}
+
+void read_checkpoints(const Flags& flags, Options& options, train::Config& config) {
+  if (flags.has("out")) options.out = flags.text("out");
+  config.out = cluster::with_environment(options, cluster::process_environment()).out;
+  for (const char* name : {"checkpoint-every", "keep-checkpoints"}) {
+    if (flags.has(name) && !config.out && options.role != Role::ps)
+      Flags::refuse(name, "it needs --out");
+  }
+  options.checkpoints.manual = true;
+  options.checkpoints.keep = static_cast<int>(flags.whole("keep-checkpoints", 1, 1'000'000));
+  read_period(flags, options.checkpoints);
+
+  if (!flags.has("init-from")) return;
+  config.init_model = model_at(flags.text("init-from"));
+  if (!config.init_model) options.init_from = flags.text("init-from");
+}
+
+}  // namespace shardwell::cli

@@ -1,0 +1,72 @@
+#include "data/fingerprint.h"
+
+#include <fmt/format.h>
+#include <xxhash.h>
+
+#include <algorithm>
+#include <array>
+
+#include "data/text_dataset.h"
+
+namespace shardwell::data {
+namespace {
+
+class Digest {
+ public:
+  template <class Container>
+  void add(const Container& values) {
+    const auto bytes = std::as_bytes(std::span(values));
+    value_ = XXH3_64bits_withSeed(bytes.data(), bytes.size(), value_);
+    bytes_ += bytes.size();
+  }
+
+  /// Takes runs of rows at even distances.
+  void add_sample(Dataset& whole) {
+    constexpr std::uint64_t kRuns = 64;
+    constexpr std::uint64_t kRunBytes = 500'000;
+    add(std::array{whole.rows()});
+    for (std::uint64_t run = 0; run < kRuns; ++run) {
+      const std::uint64_t full = bytes_ + kRunBytes;
+      const std::uint64_t end = whole.rows() * (run + 1) / kRuns;
+      for (std::uint64_t row = whole.rows() * run / kRuns; row < end && bytes_ < full; ++row)
+        add_row(whole, row);
+    }
+  }
+
+  [[nodiscard]] std::uint64_t value() const { return value_; }
+
+ private:
+  // Text is taken unscaled, since scaling may round differently on another machine.
+  void add_row(Dataset& whole, std::uint64_t row) {
+    if (auto* const text = dynamic_cast<TextDataset*>(&whole)) {
+      const Row& raw = text->raw(row);
+      add(raw.numbers);
+      add(raw.ids);
+      add(raw.values);
+      add(std::array{raw.weight, whole.label(row)});
+    } else {
+      whole.gather(std::array{row}, batch_);
+      add(batch_.features);
+      add(batch_.labels);
+    }
+  }
+
+  std::uint64_t value_ = 0;
+  std::uint64_t bytes_ = 0;
+  Batch batch_;
+};
+
+}  // namespace
+
+std::uint64_t fingerprint_of(const Corpus& corpus, const DataChoices& choices) {
+  const auto& [label, weight, categorical, numeric, ignored] = choices.columns;
+  Digest digest;
+  digest.add(fmt::format("{}|{}|{}|{}|{}|{}|{}|{}", label.value_or(""), weight.value_or(""),
+                         fmt::join(categorical, ","), fmt::join(numeric, ","),
+                         fmt::join(ignored, ","), choices.positive.value_or(""),
+                         static_cast<int>(choices.task), choices.validation_split));
+  for (const auto& whole : corpus.wholes) digest.add_sample(*whole);
+  return digest.value();
+}
+
+}  // namespace shardwell::data

@@ -1,0 +1,3 @@
+shardwell_room(protocol
+  SOURCES liveness.cpp member.cpp
+  USES client server)

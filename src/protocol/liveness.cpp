@@ -1,0 +1,52 @@
+#include "protocol/liveness.h"
+
+#include <algorithm>
+
+namespace shardwell::protocol {
+
+Liveness::Liveness(const wire::Context& context)
+    : context_(context), timeout_(context.settings.timeout()) {
+  const wire::Rank coordinator = context.roster.coordinator();
+  if (context.self != coordinator) watched_.push_back({coordinator});
+  for (wire::Rank rank = 0; context.self == coordinator && rank < context.roster.size(); ++rank) {
+    watched_.push_back({rank, {}, rank == coordinator});
+  }
+}
+
+void Liveness::beat() const {
+  for (const Watched& peer : watched_) {
+    if (peer.rank != context_.self) context_.port.send(peer.rank, wire::Beat{});
+  }
+}
+
+Liveness::Watched* Liveness::find(wire::Rank rank) {
+  if (context_.self == context_.roster.coordinator()) return &watched_.at(rank);
+  return rank == watched_.front().rank ? &watched_.front() : nullptr;
+}
+
+void Liveness::hear(wire::Rank from) {
+  if (Watched* const peer = find(from)) peer->heard = now_;
+}
+
+void Liveness::excuse(wire::Rank rank) {
+  if (Watched* const peer = find(rank)) peer->is_excused = true;
+}
+
+// Ranks that froze together were last heard up to an interval apart, and are named together.
+std::vector<wire::Rank> Liveness::tick(wire::Duration elapsed) {
+  now_ += elapsed;
+  if (now_ < next_look_) return {};
+  wire::Duration oldest = now_;
+  for (const Watched& peer : watched_) {
+    if (!peer.is_excused) oldest = std::min(oldest, peer.heard);
+  }
+  next_look_ = oldest + timeout_;
+  std::vector<wire::Rank> lost;
+  for (const Watched& peer : watched_) {
+    if (now_ >= next_look_ && !peer.is_excused && peer.heard <= oldest + 2 * interval())
+      lost.push_back(peer.rank);
+  }
+  return lost;
+}
+
+}  // namespace shardwell::protocol

@@ -1,0 +1,186 @@
+#include "protocol/member.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <new>
+#include <utility>
+
+#include "store/overloaded.h"
+
+namespace shardwell::protocol {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kWaitForVerdict = 5s;  // Then ps 0 is taken to be gone.
+constexpr auto kWaitToTellAll = 1s;
+// A longer gap between two ticks is time in which this rank did not run. Schedulers suspend whole
+// jobs, so it says nothing about the others.
+constexpr wire::Duration kLongestTick = 300ms;
+
+}  // namespace
+
+Error current_error(const std::string& who, ErrorCategory otherwise) {
+  try {
+    throw;
+  } catch (const Error& error) {
+    return error;
+  } catch (const std::bad_alloc&) {
+    return {ErrorCategory::storage, fmt::format("{} ran out of memory", who)};
+  } catch (const std::exception& exception) {
+    return {otherwise, fmt::format("{} failed: {}", who, exception.what())};
+  } catch (...) {
+    return {otherwise, fmt::format("{} failed with an exception of unknown type", who)};
+  }
+}
+
+Member::Member(const wire::Context& context, std::uint64_t default_memory_limit,
+               checkpoint::Disk* disk, Reporter report)
+    : context_(context),
+      report_(std::move(report)),
+      liveness_(context),
+      stops_awaited_(is_coordinator() ? context.roster.size() : 1) {
+  const Role role = context.roster.role(context.self);
+  if (role != Role::ps) client_.emplace(context);
+  if (role != Role::worker) server_.emplace(context, default_memory_limit, disk);
+}
+
+void Member::receive(wire::Rank from, wire::Message&& message) noexcept {
+  liveness_.hear(from);
+  if (std::holds_alternative<wire::Beat>(message)) return;
+  stillness_ = {};
+  if (const auto* abort = std::get_if<wire::Abort>(&message)) return receive(*abort);
+  attempt([&] {
+    std::visit(
+        store::Overloaded{
+            [&](wire::Request& request) { server_.value().receive(from, std::move(request)); },
+            [&](wire::Directive& directive) {
+              server_.value().receive(from, std::move(directive));
+            },
+            [&](wire::Reply& reply) { client_.value().receive(from, reply); },
+            [&](wire::Interrupt& /*interrupt*/) { server_.value().interrupt(); },
+            [&](wire::Stop& stop) { receive(from, stop); },
+            [&](auto& /*other*/) { wire::malformed(); },
+        },
+        message);
+  });
+}
+
+// Each rank answers with its last message, so that none is in flight when the ranks part.
+void Member::receive(wire::Rank from, wire::Stop stop) {
+  stop_ = stop;
+  --stops_awaited_;
+  liveness_.excuse(from);
+  if (!is_coordinator()) context_.port.send(from, stop);
+}
+
+void Member::receive(const wire::Abort& abort) {
+  const Error error(abort.category, abort.message);
+  if (is_coordinator()) return fail(error);
+  if (!verdict_) verdict_ = error;
+  failure_.reset();
+}
+
+bool Member::advance() noexcept {
+  bool worked = false;
+  attempt([&] {
+    if (client_) worked |= client_->advance();
+    if (server_) worked |= server_->advance();
+  });
+  return conclude_failure() || worked;
+}
+
+void Member::tick(wire::Duration elapsed) noexcept {
+  elapsed = std::min(elapsed, kLongestTick);
+  patience_ -= elapsed;
+  attempt([&] {
+    if (const std::vector<wire::Rank> lost = liveness_.tick(elapsed); !lost.empty())
+      return lose(lost);
+    if (!server_ || stop_) return;
+    server_->tick(elapsed);
+    mention_stall(elapsed);
+  });
+}
+
+void Member::lose(const std::vector<wire::Rank>& ranks) {
+  constexpr std::size_t kMostNamed = 4;
+  std::vector<std::string> names;
+  for (const wire::Rank rank : std::span(ranks).first(std::min(ranks.size(), kMostNamed)))
+    names.push_back(context_.roster.describe(rank));
+  if (ranks.size() > names.size())
+    names.push_back(fmt::format("{} more", ranks.size() - names.size()));
+  const auto wait = server_ && is_coordinator() ? server_->describe_wait() : std::nullopt;
+  const std::string lost =
+      is_coordinator() ? fmt::to_string(fmt::join(names, " and ")) : context_.roster.describe_ps(0);
+  fail({ErrorCategory::peer_lost,
+        fmt::format("{} has heard nothing from {} for {:g} s: killed, frozen or cut off{}. {}",
+                    is_coordinator() ? "ps 0" : context_.roster.describe(context_.self), lost,
+                    context_.settings.timeout_seconds, wait ? ", while " + *wait : "",
+                    context_.settings.checkpoints ? "Run the same command again to resume"
+                                                  : "Run the job again")});
+  if (!is_coordinator()) patience_ = {};  // No verdict will come.
+}
+
+void Member::mention_stall(wire::Duration elapsed) {
+  const wire::Duration stall = context_.settings.timeout() / 2;
+  const bool was_mentioned = stillness_ >= stall;
+  if ((stillness_ += elapsed) < stall || was_mentioned) return;
+  if (const auto wait = server_->describe_wait()) {
+    context_.port.notice(
+        fmt::format("nothing has happened for {:g} s: {}", wire::in_seconds(stall), *wait));
+  }
+}
+
+void Member::interrupt() noexcept {
+  if (stop_ || std::exchange(has_interrupted_, true)) return;
+  attempt([this] { context_.port.send(context_.roster.coordinator(), wire::Interrupt{}); });
+}
+
+std::optional<Error> Member::interruption() const {
+  if (!stop_ || !stop_->is_early) return std::nullopt;
+  return Error(ErrorCategory::interrupted, "the job was interrupted");
+}
+
+void Member::fail(const Error& error) noexcept {
+  if (!is_live() || (stop_ && !is_coordinator())) return;
+  failure_ = error;
+  patience_ = is_coordinator() ? kWaitToTellAll : kWaitForVerdict;
+  try {
+    const wire::Abort abort{error.category(), error.what()};
+    if (!is_coordinator()) return context_.port.send(context_.roster.coordinator(), abort);
+    report_(error);
+    for (wire::Rank rank = 0; rank < context_.roster.size(); ++rank) {
+      if (rank != context_.self) context_.port.send(rank, abort);
+    }
+  } catch (...) {
+    patience_ = {};  // Nobody can be told, so there is nothing to wait for.
+  }
+}
+
+void Member::fail_with_current_exception() noexcept {
+  const std::string who = context_.roster.describe(context_.self);
+  try {
+    throw;
+  } catch (const Error& error) {
+    // These name the workers or the files at fault. The rest happened to this rank.
+    using enum ErrorCategory;
+    const ErrorCategory category = error.category();
+    const bool is_whole =
+        category == usage || category == input || category == diverged || category == interrupted;
+    fail(is_whole ? error : Error(category, who + ": " + error.what()));
+  } catch (...) {
+    fail(current_error(who, ErrorCategory::internal));
+  }
+}
+
+bool Member::conclude_failure() noexcept {
+  if (!failure_) return false;
+  const bool told_all = is_coordinator() && context_.port.backlog() == 0;
+  if (!told_all && patience_ > wire::Duration()) return false;
+  if (!is_coordinator()) report_(*failure_);
+  verdict_ = std::exchange(failure_, std::nullopt);
+  return true;
+}
+
+}  // namespace shardwell::protocol

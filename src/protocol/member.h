@@ -1,0 +1,93 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "client/client.h"
+#include "protocol/liveness.h"
+#include "server/server.h"
+
+namespace shardwell::protocol {
+
+/// Is told of the error that ends a job, on one rank, before any other rank can exit because of it.
+using Reporter = std::function<void(const Error&)>;
+
+/// Turns whatever was thrown into an `Error`. `who` is named unless it already was one.
+[[nodiscard]] Error current_error(const std::string& who, ErrorCategory otherwise);
+
+/// One rank's whole side of the protocol: its client and its server, and how the job ends. It has
+/// no thread, no clock and no I/O.
+///
+/// A rank that fails sends its error to ps 0, which reports the first that it gets and passes that
+/// to every rank. So a job ends with one message, and with the same error everywhere.
+class Member {
+ public:
+  /// `default_memory_limit` and `disk` are for the server.
+  Member(const wire::Context& context, std::uint64_t default_memory_limit, checkpoint::Disk* disk,
+         Reporter report);
+
+  /// Any message but a `Round`.
+  void receive(wire::Rank from, wire::Message&& message) noexcept;
+  /// Does a bounded amount of work. False if there is none until the next event.
+  bool advance() noexcept;
+  /// Call it several times a second, with the time since the last call.
+  void tick(wire::Duration elapsed) noexcept;
+
+  /// Runs something on the job's behalf, unless that has failed. An exception ends the job.
+  template <class Action>
+  void attempt(Action action) noexcept {
+    try {
+      if (is_live()) action();
+    } catch (...) {
+      fail_with_current_exception();
+    }
+  }
+
+  /// Starts to end the job with `error`. Keep driving until there is a `verdict`.
+  void fail(const Error& error) noexcept;
+  void fail_with_current_exception() noexcept;
+  /// Asks ps 0 to have the job saved and stopped.
+  void interrupt() noexcept;
+
+  /// The error with which the job has ended, if it has failed.
+  [[nodiscard]] const std::optional<Error>& verdict() const { return verdict_; }
+  /// Whether every worker has left, and nothing more will come or is left to send.
+  [[nodiscard]] bool is_stopped() const {
+    return stop_ && stops_awaited_ == 0 && context_.port.backlog() == 0;
+  }
+  /// Once stopped: the error to end with if the job stopped early, as it was asked to.
+  [[nodiscard]] std::optional<Error> interruption() const;
+
+  [[nodiscard]] Liveness& liveness() { return liveness_; }
+  [[nodiscard]] client::Client* client() { return client_ ? &*client_ : nullptr; }
+  [[nodiscard]] server::Server* server() { return server_ ? &*server_ : nullptr; }
+
+ private:
+  [[nodiscard]] bool is_live() const { return !failure_ && !verdict_; }
+  [[nodiscard]] bool is_coordinator() const {
+    return context_.self == context_.roster.coordinator();
+  }
+  void receive(wire::Rank from, wire::Stop stop);
+  void receive(const wire::Abort& abort);
+  void lose(const std::vector<wire::Rank>& ranks);
+  void mention_stall(wire::Duration elapsed);
+  bool conclude_failure() noexcept;
+
+  wire::Context context_;
+  Reporter report_;
+  Liveness liveness_;
+  std::optional<client::Client> client_;
+  std::optional<server::Server> server_;
+
+  wire::Duration stillness_{};  // Since anything but a beat came.
+  bool has_interrupted_ = false;
+  std::optional<wire::Stop> stop_;
+  std::size_t stops_awaited_;
+  std::optional<Error> failure_;  // Known here, and not yet settled with the other ranks.
+  wire::Duration patience_{};     // That is left for settling it.
+  std::optional<Error> verdict_;
+};
+
+}  // namespace shardwell::protocol

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "shardwell/error.h"
+#include "transport/world.h"
+
+// For the stages of the start, which all ranks go through together.
+
+namespace shardwell::runtime {
+
+inline void require(bool holds, const std::string& otherwise) {
+  if (!holds) throw Error(ErrorCategory::usage, otherwise);
+}
+
+/// Collective: everyone's value, by rank.
+template <class T>
+[[nodiscard]] std::vector<T> all_gather(transport::World& world, const T& own) {
+  wire::Bytes bytes;
+  bytes.reserve(sizeof own);
+  wire::Writer(bytes).write(own);
+  std::vector<T> all;
+  for (const wire::Bytes& theirs : world.all_gather(bytes))
+    all.push_back(wire::Reader(theirs).next<T>());
+  return all;
+}
+
+/// Collective: if any rank has a fault, all throw the first as a usage error, so it is said once.
+inline void require_of_all(transport::World& world, const std::string& fault) {
+  for (const std::string& theirs : all_gather(world, fault)) require(theirs.empty(), theirs);
+}
+
+}  // namespace shardwell::runtime

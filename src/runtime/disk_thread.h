@@ -1,0 +1,62 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <thread>
+
+#include "checkpoint/claim.h"
+#include "checkpoint/disk.h"
+#include "transport/doorbell.h"
+
+namespace shardwell::runtime {
+
+/// The real disk: the file system, and a thread that does the work on it.
+class DiskThread final : public checkpoint::Disk {
+ public:
+  /// ps 0 brings the claim, which is renewed from here on.
+  DiskThread(checkpoint::Path folder, std::uint64_t token,
+             std::unique_ptr<checkpoint::Claim> claim);
+  DiskThread(const DiskThread&) = delete;
+  DiskThread& operator=(const DiskThread&) = delete;
+  DiskThread(DiskThread&&) = delete;
+  DiskThread& operator=(DiskThread&&) = delete;
+  ~DiskThread() override { close(); }
+
+  [[nodiscard]] const checkpoint::Path& folder() const override { return folder_; }
+  [[nodiscard]] std::uint64_t token() const override { return token_; }
+  void check_claim() const override { claim_->check(); }
+  void start(Work work, Done done) override;
+
+  /// Before any work: what to ring when some has ended.
+  void report_to(transport::Doorbell& bell) { bell_ = &bell; }
+  /// Calls `done` for the oldest work, if that has ended.
+  bool poll();
+  /// Cuts the work short, waits for it, and lets go of the folder.
+  void close();
+
+ private:
+  struct Task {
+    Work work;
+    Done done;
+    std::exception_ptr failure{};
+  };
+
+  void run(const std::stop_token& stop);
+
+  checkpoint::Path folder_;
+  std::uint64_t token_;
+  std::unique_ptr<checkpoint::Claim> claim_;
+  checkpoint::PosixFiles files_;
+  transport::Doorbell* bell_ = nullptr;
+
+  std::mutex mutex_;
+  std::condition_variable_any started_;
+  std::deque<Task> tasks_;
+  std::atomic<std::size_t> ended_ = 0;  // So many of the first tasks. It changes under the mutex.
+  std::jthread renewer_;
+  std::jthread thread_;
+};
+
+}  // namespace shardwell::runtime

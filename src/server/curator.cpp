@@ -1,0 +1,69 @@
+#include "server/curator.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "checkpoint/folder.h"
+
+namespace shardwell::server {
+
+void Curator::save(checkpoint::Manifest manifest, std::vector<wire::VariableId> variables,
+                   std::function<void()> stored) {
+  const std::string draft = checkpoint::draft_name(disk_.token(), ++started_);
+  manifest.parts.resize(context_.roster.ps().size());
+  context_.tell_every_ps(wire::Save{draft, std::move(variables), stored != nullptr});
+  saves_.push_back({draft, std::move(manifest), std::move(stored), context_.roster.ps().size()});
+}
+
+void Curator::receive(wire::PsIndex ps, wire::Saved saved) {
+  const auto save = std::ranges::find(saves_, saved.draft, &Save::draft);
+  if (save == saves_.end() || saved.progress.size() != save->manifest.variables.size())
+    wire::malformed();
+  save->manifest.parts.at(ps) = saved.seal;
+  for (std::size_t i = 0; i < saved.progress.size();
+       ++i) {  // A ps without a shard counts no updates.
+    wire::Progress& progress = save->manifest.variables[i].progress;
+    progress = {std::max(progress.updates, saved.progress[i].updates), saved.progress[i].lr};
+  }
+  if (save->fault.empty() && !saved.fault.empty())
+    save->fault = context_.roster.describe_ps(ps) + ": " + saved.fault;
+  if (--save->awaited > 0) return;
+
+  disk_.start([this, &complete = *save](checkpoint::Files& files) { conclude(complete, files); },
+              [this](const std::exception_ptr& failure) {
+                const Save ended = std::move(saves_.front());
+                saves_.pop_front();
+                try {
+                  if (failure) std::rethrow_exception(failure);
+                } catch (const Error& untidy) {
+                  context_.port.notice(fmt::format("old checkpoints are left: {}", untidy.what()));
+                }
+                last_fault_ = ended.fault.empty()
+                                  ? ""
+                                  : fmt::format("the checkpoint of step {} failed: {}",
+                                                ended.manifest.step, ended.fault);
+                if (ended.stored && !last_fault_.empty())
+                  throw Error(ErrorCategory::storage, last_fault_);
+                if (ended.stored) ended.stored();
+                if (!last_fault_.empty()) context_.port.notice("WARNING: " + last_fault_);
+              });
+}
+
+// Each part has been read back by now, so the older checkpoints may go.
+void Curator::conclude(Save& save, checkpoint::Files& files) {
+  const checkpoint::Path draft = disk_.folder() / save.draft;
+  try {
+    disk_.check_claim();
+    if (save.fault.empty()) checkpoint::commit(files, draft, save.manifest);
+  } catch (const std::runtime_error& fault) {
+    save.fault = fault.what();
+  }
+  if (!save.fault.empty()) return files.remove_folder(draft);
+  for (; !damaged_.empty(); damaged_.pop_back()) checkpoint::set_aside(files, damaged_.back());
+  checkpoint::prune(files, disk_.folder(),
+                    static_cast<std::size_t>(context_.settings.checkpoints->keep), disk_.token());
+}
+
+}  // namespace shardwell::server

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "checkpoint/disk.h"
+#include "checkpoint/format.h"
+#include "wire/port.h"
+
+namespace shardwell::server {
+
+/// Turns the parts that the ps ranks write into checkpoints, and keeps the last few. Lives on ps 0.
+class Curator {
+ public:
+  /// `damaged` checkpoints are set aside once there is a new one.
+  Curator(const wire::Context& context, checkpoint::Disk& disk,
+          std::vector<checkpoint::Path> damaged)
+      : context_(context), disk_(disk), damaged_(std::move(damaged)) {}
+
+  /// Has every ps save these variables, after the steps that have been ordered so far. `manifest`
+  /// lacks only what they report. A failure is told to the user.
+  ///
+  /// Given `stored`, it is called once the checkpoint is, and a failure ends the job.
+  void save(checkpoint::Manifest manifest, std::vector<wire::VariableId> variables,
+            std::function<void()> stored = {});
+
+  void receive(wire::PsIndex ps, wire::Saved saved);
+
+  [[nodiscard]] bool is_saving() const { return !saves_.empty(); }
+  /// Why the last save that has ended failed; empty if it did not.
+  [[nodiscard]] const std::string& last_fault() const { return last_fault_; }
+
+ private:
+  struct Save {
+    std::string draft;
+    checkpoint::Manifest manifest;
+    std::function<void()> stored;
+    std::size_t awaited = 0;
+    std::string fault{};
+  };
+
+  void conclude(Save& save, checkpoint::Files& files);
+
+  wire::Context context_;
+  checkpoint::Disk& disk_;
+  std::vector<checkpoint::Path> damaged_;
+  std::deque<Save> saves_;  // They end in order.
+  std::uint64_t started_ = 0;
+  std::string last_fault_;
+};
+
+}  // namespace shardwell::server

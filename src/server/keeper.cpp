@@ -1,0 +1,133 @@
+#include "server/keeper.h"
+
+#include <memory>
+#include <numeric>
+
+#include "checkpoint/part_reader.h"
+#include "checkpoint/part_writer.h"
+#include "server/loader.h"
+#include "store/optimizers.h"
+
+namespace shardwell::server {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// The text of a failure of type `Expected`, or nothing. Any other is thrown on.
+template <class Expected>
+std::string fault_of(const std::exception_ptr& failure) try {
+  if (failure) std::rethrow_exception(failure);
+  return {};
+} catch (const Expected& fault) {
+  return fault.what();
+}
+
+}  // namespace
+
+std::vector<store::Image> Keeper::images_of(std::span<const wire::VariableId> ids) {
+  std::vector<store::Image> images;
+  for (const wire::VariableId id : ids) {
+    std::visit([&](const auto& shard) { images.emplace_back(shard.image()); },
+               variables_.at(id).shard);
+  }
+  return images;
+}
+
+void Keeper::save(const wire::Save& save) {
+  const auto saved = std::make_shared<wire::Saved>(wire::Saved{save.draft});
+  for (const wire::VariableId id : save.variables) {
+    saved->progress.push_back(
+        {variables_.at(id).updates, store::learning_rate(variables_[id].tuning.optimizer)});
+  }
+  std::vector<store::Image> images = images_of(save.variables);
+  const bool copies = !save.is_awaited && budget_.allows(checkpoint::Snapshot::bytes_for(images));
+  if (copies) snapshot_.take(images, context_.crew);
+  state_ = copies ? State::working : State::holding;
+  since_save_ = {};
+
+  const checkpoint::Path path =
+      checkpoint::part_path(disk().folder() / save.draft, context_.roster.ps_at(context_.self));
+  const auto fail = std::make_shared<std::exception_ptr>();
+  disk().start([path, saved, images = std::move(images)](
+                   auto& files) { saved->seal = checkpoint::write_part(files, path, images); },
+               [this, fail](const std::exception_ptr& failure) {
+                 *fail = failure;
+                 state_ = State::working;  // The shards are free while the part is read back.
+               });
+  disk().start(
+      [path, saved](auto& files) {
+        if (saved->seal.bytes > 0) checkpoint::PartReader(files, path, saved->seal).verify();
+      },
+      [this, fail, saved](const std::exception_ptr& failure) {
+        saved->fault = fault_of<std::runtime_error>(*fail ? *fail : failure);
+        state_ = State::idle;
+        tell_coordinator(std::move(*saved));
+      });
+}
+
+void Keeper::verify(const wire::Verify& verify) {
+  const auto work = [path = disk().folder() / verify.checkpoint,
+                     ps = context_.roster.ps_at(context_.self),
+                     count = context_.roster.ps().size()](checkpoint::Files& files) {
+    const checkpoint::Manifest manifest = checkpoint::read_manifest(files, path);
+    for (std::size_t part = ps; part < manifest.parts.size(); part += count) {
+      checkpoint::PartReader reader(files, checkpoint::part_path(path, part), manifest.parts[part]);
+      reader.check_against(manifest);
+      reader.verify();
+    }
+  };
+  disk().start(work, [this](const std::exception_ptr& failure) {
+    tell_coordinator(wire::Verified{fault_of<checkpoint::Damage>(failure)});
+  });
+}
+
+void Keeper::load(const wire::Load& load) {
+  state_ = State::holding;
+  const auto work = [this, path = disk().folder() / load.checkpoint](checkpoint::Files& files) {
+    load_shards(
+        files, path,
+        store::KeyRange{}.part(context_.roster.ps_at(context_.self), context_.roster.ps().size()),
+        variables_);
+  };
+  disk().start(work, [this](const std::exception_ptr& failure) {
+    if (const std::string damage = fault_of<checkpoint::Damage>(failure); !damage.empty()) {
+      throw Error(ErrorCategory::storage, damage);
+    }
+    state_ = State::idle;
+    tell_coordinator(wire::Loaded{});
+  });
+}
+
+void Keeper::tick(wire::Duration elapsed) {
+  constexpr auto kBetweenLooks = 250ms;
+  const auto& plan = context_.settings.checkpoints;
+  since_save_ += elapsed;
+  if (!plan || is_busy() || (since_look_ += elapsed) < kBetweenLooks) return;
+  since_look_ = {};
+  if (!budget_.allows(snapshot_.capacity())) snapshot_.release();
+  const bool draws_near = plan->every_steps > 0 ||
+                          (plan->every_seconds > 0 &&
+                           since_save_ > std::chrono::duration<double>(plan->every_seconds / 2));
+  if (!draws_near) return;
+
+  std::vector<wire::VariableId> all(variables_.size());
+  std::iota(all.begin(), all.end(), 0);
+  std::vector<store::Image> images = images_of(all);
+  const std::uint64_t bytes = checkpoint::Snapshot::bytes_for(images);
+  if (bytes <= snapshot_.capacity() || !budget_.allows(bytes)) return;
+  state_ = State::working;
+  disk().start(
+      [this, bytes](auto& /*files*/) { snapshot_.reserve(bytes); },
+      [this](const auto& /*failure: the save will meet it again*/) { state_ = State::idle; });
+}
+
+checkpoint::Disk& Keeper::disk() const {
+  if (disk_ == nullptr) wire::malformed();
+  return *disk_;
+}
+
+void Keeper::tell_coordinator(wire::Directive directive) const {
+  context_.port.send(context_.roster.coordinator(), std::move(directive));
+}
+
+}  // namespace shardwell::server

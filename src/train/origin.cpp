@@ -1,0 +1,83 @@
+#include "train/origin.h"
+
+#include <fmt/format.h>
+
+#include <array>
+
+#include "data/fingerprint.h"
+
+namespace shardwell::train {
+
+Origin::Origin(Worker& worker, const Config& config)
+    : worker_(worker), config_(config), earlier_(run_state_in(worker.resumed().bytes)) {
+  const Resumed& resumed = worker.resumed();
+  if (!earlier_ && resumed.is_inherited) {
+    throw Error(ErrorCategory::usage,
+                "--init-from: that checkpoint was not written by shardwell train");
+  }
+  if (!earlier_ && (resumed.step > 0 || !resumed.bytes.empty()))
+    refuse_folder("another program wrote its checkpoints");
+  if (resumes()) return;
+
+  std::error_code ignored;
+  if (worker.is_chief() && config.out &&
+      std::filesystem::exists(*config.out / kModelFile, ignored)) {
+    refuse_folder("it has a model and no checkpoint");
+  }
+  if (config.init_model) model_ = std::make_unique<StoredModel>(*config.init_model);
+}
+
+data::Corpus Origin::load_corpus(const data::Narrator& say) const {
+  const data::Encoding* const known = earlier_ ? &earlier_->encoding
+                                      : model_ ? &model_->facts().encoding
+                                               : nullptr;
+  if (known != nullptr && !resumes())
+    say("the columns, classes and scaling are those of --init-from");
+  std::array token{data::random_token()};
+  worker_.broadcast(token);
+  try {
+    return data::load_corpus(config_.data, config_.seed, {token[0], [this] { worker_.barrier(); }},
+                             say, known);
+  } catch (const Error& error) {
+    if (known == nullptr || error.category() != ErrorCategory::input) throw;
+    throw Error(
+        error.category(),
+        resumes()
+            ? fmt::format(
+                  "{}. It was read as data of the job in {}; a different job needs another folder",
+                  error.what(), config_.out->string())
+            : fmt::format("{}. It was read as data of the job in --init-from", error.what()));
+  }
+}
+
+RunState Origin::first_state(const data::Corpus& corpus) const {
+  RunState state;
+  state.model =
+      Architecture(config_.model, corpus.encoding, config_.hidden, config_.embedding_dim).flags();
+  state.encoding = corpus.encoding;
+  if (worker_.is_chief() && config_.out)
+    state.fingerprint = data::fingerprint_of(corpus, config_.data);
+
+  const std::string& before = earlier_ ? earlier_->model
+                              : model_ ? model_->facts().architecture.flags()
+                                       : state.model;
+  if (before != state.model) {
+    const std::string why = fmt::format("it has {}, not {}", before, state.model);
+    resumes()
+        ? refuse_folder(why)
+        : throw Error(ErrorCategory::usage, fmt::format("--init-from: {}. Give the same", why));
+  }
+  if (!resumes()) return state;
+  if (worker_.is_chief() && state.fingerprint != earlier_->fingerprint)
+    refuse_folder("it has other data, or other flags for the data");
+  return *earlier_;
+}
+
+void Origin::refuse_folder(const std::string& why) const {
+  throw Error(ErrorCategory::usage,
+              fmt::format("{} holds a different job: {}. Choose another folder; --init-from can "
+                          "carry this one's weights there",
+                          config_.out->string(), why));
+}
+
+}  // namespace shardwell::train

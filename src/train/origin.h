@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "data/corpus.h"
+#include "shardwell/worker.h"
+#include "train/config.h"
+#include "train/model_file.h"
+#include "train/run_state.h"
+
+namespace shardwell::train {
+
+/// Where a run starts from: nothing, its own checkpoint, or another job's checkpoint or model. It
+/// refuses whatever does not fit the job that is asked for, before any file is changed.
+class Origin {
+ public:
+  Origin(Worker& worker, const Config& config);
+
+  /// Collective: loads the data, and reads it as the earlier run did.
+  [[nodiscard]] data::Corpus load_corpus(const data::Narrator& say) const;
+
+  /// The state of a job on this corpus, before this run's first step. Its batch may be 0.
+  [[nodiscard]] RunState first_state(const data::Corpus& corpus) const;
+
+  /// The model file that the variables start from, if there is one.
+  [[nodiscard]] const StoredModel* model() const { return model_.get(); }
+
+ private:
+  [[nodiscard]] bool resumes() const { return earlier_ && !worker_.resumed().is_inherited; }
+  [[noreturn]] void refuse_folder(const std::string& why) const;
+
+  Worker& worker_;
+  const Config& config_;
+  std::optional<RunState> earlier_;
+  std::unique_ptr<StoredModel> model_;
+};
+
+}  // namespace shardwell::train

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+namespace shardwell::transport {
+
+/// Shows the other ranks of this host that this one has started, while MPI cannot tell them. Each
+/// holds a name among the abstract sockets, which carries no traffic and goes with its process.
+class RollCall {
+ public:
+  /// `job` is the launcher's name for the job, and `place` this rank's among those of its host.
+  RollCall(std::string job, std::size_t place);
+  RollCall(const RollCall&) = delete;
+  RollCall& operator=(const RollCall&) = delete;
+  RollCall(RollCall&&) = delete;
+  RollCall& operator=(RollCall&&) = delete;
+  ~RollCall();
+
+  [[nodiscard]] bool is_present(std::size_t place) const;
+
+ private:
+  std::string job_;
+  int socket_;
+};
+
+}  // namespace shardwell::transport

@@ -75,6 +75,7 @@ void prune(Files& files, const Path& folder, std::size_t keep, std::uint64_t tok
   for (const Path& old : std::span(checkpoints).subspan(std::min(keep, checkpoints.size()))) {
     files.rename(old, folder / (std::string(kDraft) + old.filename().string()));
   }
+  if (checkpoints.size() > keep) files.sync_folder(folder);
   const std::string own = draft_name(token, 0);
   for (const std::string& name : files.list(folder)) {
     if (name.starts_with(kDraft) && !name.starts_with(own.substr(0, own.size() - 1)))

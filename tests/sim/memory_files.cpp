@@ -1,6 +1,7 @@
 #include "tests/sim/memory_files.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "shardwell/error.h"
 

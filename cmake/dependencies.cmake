@@ -9,6 +9,12 @@ add_library(shardwell_mpi INTERFACE)
 target_link_libraries(shardwell_mpi INTERFACE MPI::MPI_C)
 target_compile_definitions(shardwell_mpi INTERFACE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
 
+find_package(OpenSSL 1.1.1 REQUIRED)
+find_path(ASIO_INCLUDE_DIR asio.hpp REQUIRED)
+add_library(shardwell_asio INTERFACE)
+target_include_directories(shardwell_asio SYSTEM INTERFACE ${ASIO_INCLUDE_DIR})
+target_link_libraries(shardwell_asio INTERFACE OpenSSL::SSL Threads::Threads)
+
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 add_library(shardwell_xxhash INTERFACE)
 target_include_directories(shardwell_xxhash SYSTEM INTERFACE ${XXHASH_INCLUDE_DIR})

@@ -73,6 +73,8 @@ foreach(program IN ITEMS saver scenarios)
   set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 endforeach()
 
+shardwell_test_program(rogue SOURCES programs/rogue.cpp ROOMS runtime)
+
 file(GLOB command_tests CONFIGURE_DEPENDS cli/test_*.py)
 foreach(file IN LISTS command_tests)
   string(REGEX REPLACE ".*/test_(.*)\\.py" "cli.\\1" name ${file})

@@ -22,7 +22,9 @@ struct Communicator {
 /// `Options::timeout`, which can only say so and exit.
 class Job {
  public:
-  /// Joins all ranks that the launcher started; a process started alone plays both roles.
+  /// Joins all ranks that the launcher started; a process started alone plays both roles. Given
+  /// `Options::connect` or `TF_CONFIG` it joins those servers instead; after a `peer_lost` error a
+  /// new `Job` joins them again.
   ///
   /// Starts MPI if nobody has, and then also finalizes it. A program that calls MPI itself, or runs
   /// several jobs, starts MPI itself. Below `MPI_THREAD_MULTIPLE` shardwell then calls MPI only
@@ -42,9 +44,11 @@ class Job {
   ~Job();
 
   [[nodiscard]] Role role() const noexcept;
-  [[nodiscard]] bool is_worker() const noexcept { return role() != Role::ps; }
+  [[nodiscard]] bool is_worker() const noexcept {
+    return role() == Role::worker || role() == Role::colocated;
+  }
 
-  /// Throws a usage error on a rank that only serves.
+  /// Throws a usage error on a rank that only serves. An evaluator reads through it.
   [[nodiscard]] Worker& worker();
 
   /// A worker leaves. Every rank then serves or sleeps until the last worker has left, and the job
@@ -64,6 +68,11 @@ class Job {
 ///
 /// An exception on any rank ends the job: one rank prints it, and all return its exit status. A
 /// process that is still inside `body` five seconds later exits with that status.
-[[nodiscard]] int run(const Options& options, const std::function<void(Worker&)>& body);
+///
+/// On standing servers an exception ends only this worker's part. If a server is lost, the worker
+/// connects again and enters `body` anew, where `Worker::resumed` says. An evaluator enters
+/// `evaluate` instead.
+[[nodiscard]] int run(const Options& options, const std::function<void(Worker&)>& body,
+                      const std::function<void(Worker&)>& evaluate = {});
 
 }  // namespace shardwell

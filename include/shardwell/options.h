@@ -21,6 +21,7 @@ enum class Role : std::uint8_t {
   ps,         ///< Holds shards and applies the optimizer.
   worker,     ///< Computes gradients.
   colocated,  ///< Both.
+  evaluator,  ///< Reads the variables of a job on standing servers, and takes no part in steps.
 };
 
 /// How parameters and gradients travel. A named choice that cannot be had is an error.
@@ -96,6 +97,15 @@ struct Options {
   /// The seconds of silence after which a rank counts as lost, from 1 up; also how long ranks wait
   /// for each other to start. A rank that computes is not silent.
   double timeout = 120;
+  /// "HOST:PORT,..." of standing servers, which `shardwell serve` starts. This process is then one
+  /// of their workers, needs no launcher, and leaves `out` to them. Unset: `SHARDWELL_CONNECT`,
+  /// else what `TF_CONFIG` says.
+  std::optional<std::string> connect{};
+  /// Standing servers keep jobs of different names apart.
+  std::string job = "default";
+  /// Holds the secret that servers and workers share. Unset: `SHARDWELL_SECRET`, else
+  /// `SHARDWELL_SECRET_FILE`, else on loopback one that is made for the user.
+  std::optional<std::string> secret_file{};
 };
 
 /// The words used by flags and environment variables. A parser throws a usage error that lists

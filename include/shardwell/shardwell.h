@@ -16,4 +16,5 @@
 #include "shardwell/table.h"
 #include "shardwell/tensor.h"
 #include "shardwell/version.h"
+#include "shardwell/work_queue.h"
 #include "shardwell/worker.h"

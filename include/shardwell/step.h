@@ -9,6 +9,7 @@
 #include "shardwell/handle.h"
 #include "shardwell/table.h"
 #include "shardwell/tensor.h"
+#include "shardwell/work_queue.h"
 
 namespace shardwell {
 
@@ -33,6 +34,8 @@ struct StepResult {
   bool wants_checkpoint = false;
   /// The job has been interrupted, and this step was the last. See `Worker::should_stop`.
   bool should_stop = false;
+  /// How many workers took part.
+  int workers = 0;
 };
 
 /// A commit that goes on while the caller computes. It borrows nothing and may be dropped.
@@ -115,6 +118,9 @@ class [[nodiscard]] Step {
   /// Copies bytes of the caller's own, such as its place in the data, for every checkpoint from
   /// this step on until others are given. Of several workers in a sync step the lowest wins.
   void remember(Buffer<const std::byte> bytes);
+
+  /// Has work that this worker took count as done with this step, even if that is rejected.
+  void complete(const WorkQueue& queue, Work work);
 
   /// Ends the step, and blocks until every ps has applied it.
   StepResult commit();

@@ -43,9 +43,11 @@ class Worker {
   Worker& operator=(Worker&&) = delete;
   ~Worker() = default;
 
-  /// This worker's place among the workers, from 0.
+  /// This worker's place among the workers, from 0. On standing servers it is the lowest that was
+  /// free when it joined, unless `TF_CONFIG` names a free one.
   [[nodiscard]] int index() const noexcept;
-  /// How many workers the job started with.
+  /// How many workers the job started with. On standing servers: how many it had when this one
+  /// joined, or as many as `TF_CONFIG` lists.
   [[nodiscard]] int count() const noexcept;
   /// Whether this is the worker that should print and write results.
   [[nodiscard]] bool is_chief() const noexcept { return index() == 0; }
@@ -55,7 +57,8 @@ class Worker {
   [[nodiscard]] bool is_colocated() const noexcept;
   [[nodiscard]] Mode mode() const noexcept;
   /// The path in use: "one-sided", "two-sided", "mixed" (one-sided only within each host),
-  /// "in-process" or "nccl". If workers have GPUs but tensors live on hosts, "staged " comes first.
+  /// "in-process", "socket" or "nccl". If workers have GPUs but tensors live on hosts, "staged "
+  /// comes first.
   [[nodiscard]] std::string_view transport() const noexcept;
   /// This worker's GPU, as `cudaSetDevice` takes it, if it has one. That is the one that the
   /// program had made current before the job began; if there was none, it is made current for the
@@ -65,9 +68,9 @@ class Worker {
   /// Declares a tensor: creates it if the name is new, else refers to the one that exists.
   ///
   /// Another shape or kind of optimizer is a usage error. Other hyperparameters replace the old
-  /// ones, unless a lower worker gave those. So that worker 0 decides how a tensor starts, a new
-  /// one waits until each lower worker declares it, commits, waits, sits out or leaves; in async
-  /// mode only a tensor that starts from `Values` does.
+  /// ones, unless a lower worker gave those and the job is not elastic. So that worker 0 decides
+  /// how a tensor starts, a new one waits until each lower worker declares it, commits, waits, sits
+  /// out or leaves; in async mode only a tensor that starts from `Values` does.
   [[nodiscard]] Tensor tensor(std::string_view name, const Shape& shape,
                               const TensorOptions& options = {});
 
@@ -82,23 +85,37 @@ class Worker {
   /// calls this once, since nothing else tells it from one that is slow.
   void sit_out();
 
-  /// Where this run began.
+  /// Whether the job is on standing servers, where workers come and go. One that has just joined
+  /// sits out until its first commit.
+  [[nodiscard]] bool is_elastic() const noexcept;
+
+  /// Where this run began. On standing servers: where the job stood when this worker joined.
   [[nodiscard]] const Resumed& resumed() const noexcept;
+
+  /// Where the job stands now: its last step, and the bytes that were last remembered.
+  [[nodiscard]] Resumed recall();
+
+  /// Whether the job has a folder for checkpoints.
+  [[nodiscard]] bool has_checkpoints() const noexcept;
 
   /// Whether one of this worker's steps has said that the job is interrupted. Then leave, and the
   /// job ends as `interrupted` once it is saved. So it does if this worker commits again, and that
   /// commit has no effect.
   [[nodiscard]] bool should_stop() const;
 
-  /// Asks the job to stop after its next step, as SIGUSR1 does.
+  /// Asks the job to stop after its next step, as SIGUSR1 does. On standing servers only this
+  /// worker stops.
   void interrupt();
 
   /// Saves the job with the lowest caller's `bytes`, once every worker that steps wait for has
-  /// called this too, or waits in a collective. Throws a usage error without `Options::out`.
+  /// called this too, or waits in a collective. Throws a usage error unless it `has_checkpoints`.
   void checkpoint(Buffer<const std::byte> bytes = {}, Saving saving = Saving::in_background);
 
   /// Refers to the counter of this name.
   [[nodiscard]] Counter counter(std::string_view name);
+
+  /// Refers to the work queue of this name.
+  [[nodiscard]] WorkQueue work_queue(std::string_view name);
 
   // Collectives involve every worker that has not left. One that waits in a collective sits steps
   // out meanwhile. Workers that meet in different collectives end the job with a usage error.

@@ -70,12 +70,18 @@ void set_aside(Files& files, const Path& checkpoint) {
 }
 
 // A checkpoint becomes a draft before it goes, so that none is ever seen half removed.
-void prune(Files& files, const Path& folder, std::size_t keep, std::uint64_t token) {
+void prune(Files& files, const Path& folder, std::size_t keep) {
   const std::vector<Path> checkpoints = checkpoints_in(files, folder);
   for (const Path& old : std::span(checkpoints).subspan(std::min(keep, checkpoints.size()))) {
-    files.rename(old, folder / (std::string(kDraft) + old.filename().string()));
+    const Path draft = folder / (std::string(kDraft) + old.filename().string());
+    files.rename(old, draft);
+    files.sync_folder(folder);
+    files.remove_folder(draft);
   }
-  if (checkpoints.size() > keep) files.sync_folder(folder);
+}
+
+void sweep_drafts(Files& files, const Path& folder, std::uint64_t token) {
+  files.sync_folder(folder);  // One may be a checkpoint that was being pruned.
   const std::string own = draft_name(token, 0);
   for (const std::string& name : files.list(folder)) {
     if (name.starts_with(kDraft) && !name.starts_with(own.substr(0, own.size() - 1)))

@@ -29,7 +29,10 @@ Path commit(Files& files, const Path& draft, const Manifest& manifest);
 /// Gives a damaged checkpoint a name that is neither resumed from nor pruned.
 void set_aside(Files& files, const Path& checkpoint);
 
-/// Removes all but the newest checkpoints, and the drafts of other runs.
-void prune(Files& files, const Path& folder, std::size_t keep, std::uint64_t token);
+/// Removes all but the newest checkpoints.
+void prune(Files& files, const Path& folder, std::size_t keep);
+
+/// Removes the drafts of other runs.
+void sweep_drafts(Files& files, const Path& folder, std::uint64_t token);
 
 }  // namespace shardwell::checkpoint

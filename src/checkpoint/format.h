@@ -37,6 +37,13 @@ struct StoredCounter {
   static auto fields(auto& m) { return std::tie(m.name, m.value); }
 };
 
+struct StoredQueue {
+  std::string name;
+  std::uint64_t next = 0;      ///< The lowest number that was never handed out.
+  std::vector<Work> undone{};  ///< Below that.
+  static auto fields(auto& m) { return std::tie(m.name, m.next, m.undone); }
+};
+
 struct Manifest {
   std::uint64_t step = 0;
   std::uint64_t seed = 0;
@@ -44,8 +51,9 @@ struct Manifest {
   std::vector<StoredCounter> counters{};
   std::string remembered{};
   std::vector<wire::PartSeal> parts{};  ///< By the ps that wrote it.
+  std::vector<StoredQueue> queues{};
   static auto fields(auto& m) {
-    return std::tie(m.step, m.seed, m.variables, m.counters, m.remembered, m.parts);
+    return std::tie(m.step, m.seed, m.variables, m.counters, m.remembered, m.parts, m.queues);
   }
 };
 

@@ -4,7 +4,6 @@
 
 #include "checkpoint/folder.h"
 #include "cli/optimizer_flags.h"
-#include "cluster/environment.h"
 #include "train/model_file.h"
 
 namespace shardwell::cli {
@@ -38,20 +37,23 @@ FlagGroup checkpoint_flags() {
            {"init-from", "PATH", "Start a new job from another's folder, checkpoint or model"}}};
 }
 
-void read_checkpoints(const Flags& flags, Options& options, train::Config& config) {
+void read_checkpoints(const Flags& flags, bool is_elastic, Options& options,
+                      train::Config& config) {
   if (flags.has("out")) options.out = flags.text("out");
-  config.out = cluster::with_environment(options, cluster::process_environment()).out;
   for (const char* name : {"checkpoint-every", "keep-checkpoints"}) {
-    if (flags.has(name) && !config.out && options.role != Role::ps)
+    if (flags.has(name) && !config.out && !is_elastic && options.role != Role::ps)
       Flags::refuse(name, "it needs --out");
   }
-  options.checkpoints.manual = true;
+  options.checkpoints.manual = !is_elastic;
   options.checkpoints.keep = static_cast<int>(flags.whole("keep-checkpoints", 1, 1'000'000));
   read_period(flags, options.checkpoints);
 
   if (!flags.has("init-from")) return;
-  config.init_model = model_at(flags.text("init-from"));
-  if (!config.init_model) options.init_from = flags.text("init-from");
+  const std::filesystem::path source = flags.text("init-from");
+  config.init_model = model_at(source);
+  if (!config.init_model && is_elastic)
+    config.init_model = source / train::kModelFile;  // Servers take no paths.
+  if (!config.init_model) options.init_from = source;
 }
 
 }  // namespace shardwell::cli

@@ -24,6 +24,11 @@ struct Command {
 [[nodiscard]] Command predict_command();
 [[nodiscard]] Command plan_command();
 [[nodiscard]] Command inspect_command();
+[[nodiscard]] Command doctor_command();
+[[nodiscard]] Command serve_command();
+[[nodiscard]] Command status_command();
+[[nodiscard]] Command stop_command();
+[[nodiscard]] Command drop_command();
 
 /// The flags that decide who is what, and the options that they give.
 [[nodiscard]] FlagGroup layout_flags();

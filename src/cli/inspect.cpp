@@ -88,6 +88,7 @@ int inspect(const Flags& flags) {
     try {
       inspect_checkpoint(files, each);
     } catch (const checkpoint::Damage& damage) {
+      if (!exists(each, ignored)) continue;  // A live job has pruned it.
       fmt::print("{}: DAMAGED: {}\n", each.string(), damage.what());
       if (first_damage.empty()) first_damage = damage.what();
     }

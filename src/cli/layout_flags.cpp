@@ -5,8 +5,9 @@ namespace shardwell::cli {
 FlagGroup layout_flags() {
   return {"Layout",
           {{"ps", "N|auto|colocated", "How many ranks serve (default SHARDWELL_PS, else auto)"},
-           {"role", "ps|worker|colocated",
-            "This rank's role (default SHARDWELL_ROLE, else by rank and host)"},
+           {"role", "NAME",
+            "ps, worker, colocated or evaluator (default SHARDWELL_ROLE, else by TF_CONFIG, or "
+            "rank and host)"},
            {"device", "auto|cpu|cuda", "Where the workers compute; auto is cuda if each sees a GPU",
             "auto"}}};
 }

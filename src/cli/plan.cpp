@@ -1,6 +1,5 @@
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.h"
@@ -38,12 +37,27 @@ void print_table(const runtime::Agreement& agreement) {
 }
 
 int plan(const Flags& flags) {
+  const auto print = flags.has("json") ? print_json : print_table;
   const Options options = layout_options(flags);
+  const auto environment = cluster::process_environment();
+  const auto launch = cluster::launch_of(environment);
+  const bool can_meet = launch && (!launch->is_srun || launch->has_pmix);
   try {
-    const auto [watchdog, world, agreement, gpu] =
+    if (const auto tasks =
+            can_meet ? std::vector<cluster::Task>() : cluster::slurm_tasks(environment);
+        !tasks.empty()) {
+      print(runtime::foresee(cluster::with_environment(options, environment), tasks));
+      return 0;
+    }
+  } catch (const Error& error) {
+    runtime::print_error(error);
+    return error.exit_status();
+  }
+  try {
+    const runtime::Assembly assembly =
         runtime::assemble(options, std::nullopt, runtime::print_error);
-    if (world->rank() == 0) (flags.has("json") ? print_json : print_table)(agreement);
-    world->close();
+    if (assembly.world->rank() == 0) print(assembly.agreement);
+    assembly.world->close();
     return 0;
   } catch (const Error& reported) {
     return reported.exit_status();
@@ -54,7 +68,7 @@ int plan(const Flags& flags) {
 
 Command plan_command() {
   return {"plan",
-          "Show which rank would be what, without training",
+          "Show which rank would be what, under a launcher or from Slurm's variables",
           {layout_flags(), {"Output", {{"json", "", "Print a JSON list in rank order"}}}},
           plan};
 }

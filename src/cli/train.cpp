@@ -4,7 +4,10 @@
 #include "cli/commands.h"
 #include "cli/data_flags.h"
 #include "cli/optimizer_flags.h"
+#include "cli/server_flags.h"
+#include "cluster/membership.h"
 #include "shardwell/job.h"
+#include "train/elastic_trainer.h"
 #include "train/trainer.h"
 
 namespace shardwell::cli {
@@ -61,11 +64,19 @@ Options options_of(const Flags& flags) {
 int train(const Flags& flags) {
   Options options = options_of(flags);
   train::Config config;
-  read_checkpoints(flags, options, config);
+  read_servers(flags, options);
+  const auto environment = cluster::process_environment();
+  const Options filled = cluster::with_environment(options, environment);
+  const auto membership = cluster::membership_of(filled, environment);
+  if (flags.has("job") && !membership) Flags::refuse("job", "it needs --connect");
+  config.out = flags.has("out") ? flags.text("out") : filled.out;
+  read_checkpoints(flags, membership.has_value(), options, config);
   // A rank that is told to serve needs no data. Any other learns only later whether it will.
-  if (options.role != Role::ps) read_training(flags, config);
+  if ((membership ? membership->role : filled.role) != Role::ps) read_training(flags, config);
   config.seed = options.seed;
-  return run(options, [&](Worker& worker) { train::train(worker, config); });
+  return run(
+      options, [&](Worker& worker) { train::train(worker, config); },
+      [&](Worker& worker) { train::evaluate(worker, config); });
 }
 
 }  // namespace
@@ -111,7 +122,8 @@ Command train_command() {
              {"seed", "N", "Decides initial values, the split, the order of samples and dropout",
               "0"}}},
            checkpoint_flags(),
-           layout},
+           layout,
+           server_flags({{"job", "NAME", "Jobs of different names share nothing", "default"}})},
           train};
 }
 

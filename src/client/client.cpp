@@ -171,7 +171,7 @@ void Client::drop_step() {
 std::shared_ptr<Operation> Client::collective(wire::Collective collective,
                                               std::span<std::byte> data) {
   if (const std::size_t workers = link_.context.roster.workers().size();
-      collective.root >= workers) {
+      collective.root >= workers && !link_.context.settings.is_elastic) {
     refuse(fmt::format("asked for a broadcast from worker {}, but there are {} workers",
                        static_cast<int>(collective.root), workers));
   }
@@ -197,6 +197,12 @@ std::string Client::checked_copy(std::span<const std::byte> remembered) const {
 
 std::shared_ptr<CountOperation> Client::count(std::string name, std::int64_t amount) {
   return submit<CountOperation>(wire::Count{std::move(name), amount});
+}
+
+std::shared_ptr<TakeOperation> Client::take(wire::Take take) {
+  if (take.most == 0) refuse(fmt::format("asked the work queue \"{}\" for no work", take.queue));
+  if (link_.gpu) link_.gpu->end_views();
+  return submit<TakeOperation>(std::move(take));
 }
 
 std::shared_ptr<ReportOperation> Client::report(std::optional<wire::VariableId> only) {

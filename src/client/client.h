@@ -28,7 +28,7 @@ class Client {
   explicit Client(const wire::Context& context) : link_(context, variables_) {}
 
   /// Comes first, in a job that uses a disk.
-  std::shared_ptr<JoinOperation> join() { return submit<JoinOperation>(); }
+  std::shared_ptr<JoinOperation> join(wire::Join how = {}) { return submit<JoinOperation>(how); }
   std::shared_ptr<DeclareOperation> declare(store::VariableSpec spec,
                                             std::span<const float> values);
   std::shared_ptr<Operation> pull(Variable& variable, Buffer<float> values);
@@ -54,12 +54,14 @@ class Client {
   /// For one variable or, given null, for all that have an optimizer.
   void set_learning_rate(const Variable* variable, double lr);
   void remember(std::span<const std::byte> bytes) { draft_->remembered = checked_copy(bytes); }
+  void complete(wire::Completion completion) { draft_->completed.push_back(std::move(completion)); }
   std::shared_ptr<CommitOperation> commit();
   void drop_step();
 
   std::shared_ptr<Operation> collective(wire::Collective collective, std::span<std::byte> data);
   std::shared_ptr<Operation> checkpoint(std::span<const std::byte> bytes, Saving saving);
   std::shared_ptr<CountOperation> count(std::string name, std::int64_t amount);
+  std::shared_ptr<TakeOperation> take(wire::Take take);
   std::shared_ptr<ReportOperation> report(std::optional<wire::VariableId> only = {});
   std::shared_ptr<Operation> sit_out();
   std::shared_ptr<Operation> leave();
@@ -77,6 +79,8 @@ class Client {
   void check_reach(const void* data, std::size_t size) const;
 
   [[nodiscard]] bool should_stop() const { return link_.should_stop; }
+  void ask_to_stop() { link_.should_stop = true; }
+  [[nodiscard]] std::uint64_t last_step() const { return link_.last_step; }
   [[nodiscard]] bool is_idle() const { return queue_.empty(); }
   /// Whether a commit has been queued and not yet applied.
   [[nodiscard]] bool is_committing() const { return last_commit_ && !last_commit_->done(); }

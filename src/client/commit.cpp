@@ -13,6 +13,8 @@ bool CommitOperation::advance(Link& link) {
   if (applied_ < link.ps_count() || (link.gpu && link.gpu->has_passes())) return false;
   if (link.gpu) link.gpu->offer(nullptr);
   link.should_stop |= result_.should_stop;
+  result_.should_stop = link.should_stop;
+  link.last_step = result_.number;
   draft_ = {};
   finish();
   return true;
@@ -40,6 +42,7 @@ void CommitOperation::announce(Link& link) {
     }
   }
   commits.front().remembered = std::move(draft_.remembered);
+  commits.front().completed = std::move(draft_.completed);
   link.sits_out = false;
   for (wire::PsIndex ps = 0; ps < link.ps_count(); ++ps) {
     for (const auto& [id, staged] : draft_.row_pushes) {

@@ -36,6 +36,7 @@ struct Draft {
   GpuPushes gpu_pushes;  ///< In place of `pushes`.
   GpuCheck gpu_check;
   std::optional<std::string> remembered;
+  std::vector<wire::Completion> completed;
 };
 
 /// Checks a step, announces it to every ps, and serves their fetches until all have applied it.

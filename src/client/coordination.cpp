@@ -8,7 +8,7 @@ namespace {
 
 /// A whole number of elements of any type.
 std::size_t round_bytes(const wire::Context& job) {
-  const std::uint64_t share = job.settings.collective_budget() / job.roster.workers().size();
+  const std::uint64_t share = job.settings.collective_budget() / job.budget_shares();
   return std::clamp<std::uint64_t>(share / 8 * 8, 8, store::kPieceElements * sizeof(float));
 }
 
@@ -16,8 +16,8 @@ std::size_t round_bytes(const wire::Context& job) {
 
 void CollectiveOperation::start(Link& link) {
   if (link.gpu) link.gpu->outdate_replicas();
-  const bool listens =
-      collective_.kind == wire::CollectiveKind::broadcast && collective_.root != link.worker;
+  const bool listens = collective_.kind == wire::CollectiveKind::broadcast &&
+                       collective_.root != link.context.roster.place(link.worker);
   const std::size_t bytes = listens ? 0 : std::min(rest_.size(), round_bytes(link.context));
   link.send(0, ticket(), wire::Contribute{collective_, rest_.first(bytes)});
 }
@@ -54,6 +54,14 @@ void CheckpointOperation::receive(Link& /*link*/, wire::PsIndex /*from*/,
 void CountOperation::receive(Link& /*link*/, wire::PsIndex /*from*/,
                              const wire::Reply::Body& reply) {
   before_ = expect<wire::Counted>(reply).before;
+  finish();
+}
+
+void TakeOperation::receive(Link& link, wire::PsIndex /*from*/, const wire::Reply::Body& reply) {
+  const auto& [work, has_waited] = expect<wire::Taken>(reply);
+  work_ = work;
+  link.sits_out |= has_waited;
+  if (has_waited && link.gpu) link.gpu->outdate_replicas();
   finish();
 }
 

@@ -25,17 +25,18 @@ class CollectiveOperation final : public Operation {
   std::span<std::byte> rest_;
 };
 
-/// Learns where the job begins.
+/// Learns where the job begins, or stands.
 class JoinOperation final : public Operation {
  public:
-  JoinOperation() : Operation(Ordering::exclusive) {}
+  explicit JoinOperation(wire::Join join) : Operation(Ordering::exclusive), join_(join) {}
 
   [[nodiscard]] Resumed& resumed() { return resumed_; }
 
  private:
-  void start(Link& link) override { link.send(0, ticket(), wire::Join{}); }
+  void start(Link& link) override { link.send(0, ticket(), join_); }
   void receive(Link& link, wire::PsIndex from, const wire::Reply::Body& reply) override;
 
+  wire::Join join_;
   Resumed resumed_;
 };
 
@@ -64,6 +65,23 @@ class CountOperation final : public Operation {
 
   wire::Count count_;
   std::int64_t before_ = 0;
+};
+
+class TakeOperation final : public Operation {
+ public:
+  explicit TakeOperation(wire::Take take)
+      : Operation(Ordering::exclusive), take_(std::move(take)) {}
+
+  [[nodiscard]] std::optional<Work> work() const {
+    return work_.size() > 0 ? std::optional(work_) : std::nullopt;
+  }
+
+ private:
+  void start(Link& link) override { link.send(0, ticket(), take_); }
+  void receive(Link& link, wire::PsIndex from, const wire::Reply::Body& reply) override;
+
+  wire::Take take_;
+  Work work_;
 };
 
 class ReportOperation final : public Operation {

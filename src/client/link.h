@@ -71,8 +71,9 @@ struct Link {
 
   wire::Context context;
   wire::WorkerIndex worker;
-  bool sits_out = false;
+  bool sits_out = context.settings.is_elastic;
   bool should_stop = false;
+  std::uint64_t last_step = 0;
   std::uint64_t bytes_awaited = 0;        ///< Asked for by pulls, and not here yet.
   std::vector<std::uint64_t> bytes_read;  ///< By ps: one-sided reads that it has not been told of.
   std::vector<std::uint64_t> keys_awaited;                       ///< By ps.

@@ -11,7 +11,7 @@ namespace {
 /// The keys that a worker may have waiting at one ps, so that all workers' fit its budget.
 std::uint64_t most_keys_awaited(const wire::Context& job) {
   return std::max<std::uint64_t>(
-      64, job.settings.row_budget() / sizeof(store::Key) / job.roster.workers().size());
+      64, job.settings.row_budget() / sizeof(store::Key) / job.budget_shares());
 }
 
 }  // namespace

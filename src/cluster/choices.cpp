@@ -15,7 +15,7 @@ namespace {
 
 // In the order of each enumeration.
 constexpr auto kModes = std::to_array<std::string_view>({"sync", "async"});
-constexpr auto kRoles = std::to_array<std::string_view>({"ps", "worker", "colocated"});
+constexpr auto kRoles = std::to_array<std::string_view>({"ps", "worker", "colocated", "evaluator"});
 constexpr auto kTransports =
     std::to_array<std::string_view>({"auto", "one-sided", "two-sided", "nccl"});
 constexpr auto kDevices = std::to_array<std::string_view>({"auto", "cpu", "cuda"});

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <sstream>
 
+#include "cluster/slurm.h"
 #include "shardwell/error.h"
 
 namespace shardwell::cluster {
@@ -42,23 +43,42 @@ Options with_environment(Options options, const Environment& environment) {
   fill(options.mode, environment, "SHARDWELL_MODE", parse_mode);
   fill(options.ps, environment, "SHARDWELL_PS", parse_ps);
   fill(options.role, environment, "SHARDWELL_ROLE", parse_role);
+  if (!options.role && !environment("TF_CONFIG")) options.role = role_in_slurm(environment);
   if (!options.out) options.out = environment("SHARDWELL_OUT");
+  if (!options.connect) options.connect = environment("SHARDWELL_CONNECT");
   return options;
 }
 
 std::optional<Launch> launch_of(const Environment& environment) {
+  Launch launch{
+      .variable = {},
+      .is_srun = environment("SLURM_STEP_NUM_TASKS") && !environment("OMPI_COMM_WORLD_SIZE"),
+      .has_pmix = environment("PMIX_RANK").has_value(),
+      .has_pmi = environment("PMI_RANK").has_value()};
   // Under mpirun inside an allocation, Slurm's variables describe mpirun's daemon, so they go last.
   for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
     if (const auto text = environment(name)) {
-      Launch launch{.variable = name};
+      launch.variable = name;
       std::from_chars(text->data(), text->data() + text->size(), launch.size);
-      return launch;
+      break;
     }
   }
-  for (const char* name : {"PMIX_RANK", "PMI_RANK"}) {
-    if (environment(name)) return Launch{.variable = name};
-  }
-  return std::nullopt;
+  const bool is_lone_task = launch.is_srun && launch.size == 1 && !launch.has_pmix;
+  const bool is_launched = !launch.variable.empty() || launch.has_pmix || launch.has_pmi;
+  return is_launched && !is_lone_task ? std::optional(launch) : std::nullopt;
+}
+
+std::optional<std::string> check_srun(const Launch& launch) {
+  constexpr std::string_view kCure =
+      "Use srun --mpi=pmix, or mpirun if srun --mpi=list does not have that";
+  if (!launch.is_srun || launch.has_pmix) return std::nullopt;
+  if (launch.has_pmi)
+    return fmt::format(
+        "srun offers PMI-2, which most builds of Open MPI cannot use. If MPI fails to start: {}",
+        kCure);
+  throw Error(ErrorCategory::usage,
+              fmt::format("srun started {} tasks without PMIx, so Open MPI cannot join them. {}",
+                          launch.size, kCure));
 }
 
 std::optional<Neighbourhood> neighbourhood_of(const Environment& environment) {

@@ -21,6 +21,9 @@ using Environment = std::function<std::optional<std::string>(const char* name)>;
 struct Launch {
   int size = 1;          ///< How many it started, if it says.
   std::string variable;  ///< The variable that says so.
+  bool is_srun = false;
+  bool has_pmix = false;  ///< These two are how a launcher lets MPI find the other ranks.
+  bool has_pmi = false;
 };
 
 /// Nothing if no launcher started this process.
@@ -36,6 +39,10 @@ struct Neighbourhood {
 
 /// Nothing if the launcher does not say.
 [[nodiscard]] std::optional<Neighbourhood> neighbourhood_of(const Environment& environment);
+
+/// Before Open MPI starts, which would fail without naming the cure: throws a usage error if srun
+/// offers it no way to the other ranks, and returns advice if only a way that it may lack.
+[[nodiscard]] std::optional<std::string> check_srun(const Launch& launch);
 
 /// Throws a usage error if the launcher started several ranks and MPI sees only this one.
 void check_world_size(const Launch& launch, int world_size);

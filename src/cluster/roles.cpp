@@ -75,6 +75,8 @@ std::vector<Role> assign_roles(std::span<const Seat> seats, Ps ps) {
 
   std::vector<Role> roles;
   for (const Seat& seat : seats) {
+    if (seat.role == Role::evaluator)
+      impossible("an evaluator needs standing servers to connect to");
     roles.push_back(seat.role.value_or(colocated ? Role::colocated : Role::worker));
   }
   const auto count = [&](Role role) {

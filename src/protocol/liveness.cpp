@@ -6,6 +6,7 @@ namespace shardwell::protocol {
 
 Liveness::Liveness(const wire::Context& context)
     : context_(context), timeout_(context.settings.timeout()) {
+  if (context.settings.is_elastic) return;
   const wire::Rank coordinator = context.roster.coordinator();
   if (context.self != coordinator) watched_.push_back({coordinator});
   for (wire::Rank rank = 0; context.self == coordinator && rank < context.roster.size(); ++rank) {
@@ -20,6 +21,7 @@ void Liveness::beat() const {
 }
 
 Liveness::Watched* Liveness::find(wire::Rank rank) {
+  if (watched_.empty()) return nullptr;
   if (context_.self == context_.roster.coordinator()) return &watched_.at(rank);
   return rank == watched_.front().rank ? &watched_.front() : nullptr;
 }

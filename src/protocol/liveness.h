@@ -8,7 +8,8 @@
 namespace shardwell::protocol {
 
 /// Tells a dead or frozen rank from a slow one. ps 0 and each other rank send each other beats,
-/// whatever else they are doing, and watch for each other's.
+/// whatever else they are doing, and watch for each other's. In an elastic job that is left to the
+/// connections.
 class Liveness {
  public:
   explicit Liveness(const wire::Context& context);

@@ -50,6 +50,9 @@ void Member::receive(wire::Rank from, wire::Message&& message) noexcept {
   liveness_.hear(from);
   if (std::holds_alternative<wire::Beat>(message)) return;
   stillness_ = {};
+  if (context_.settings.is_elastic && context_.roster.role(from) == Role::worker) {
+    return attempt([&] { receive_from_guest(from, std::move(message)); });
+  }
   if (const auto* abort = std::get_if<wire::Abort>(&message)) return receive(*abort);
   attempt([&] {
     std::visit(
@@ -59,12 +62,35 @@ void Member::receive(wire::Rank from, wire::Message&& message) noexcept {
               server_.value().receive(from, std::move(directive));
             },
             [&](wire::Reply& reply) { client_.value().receive(from, reply); },
-            [&](wire::Interrupt& /*interrupt*/) { server_.value().interrupt(); },
+            [&](wire::Interrupt& /*interrupt*/) { receive_interrupt(from); },
             [&](wire::Stop& stop) { receive(from, stop); },
             [&](auto& /*other*/) { wire::malformed(); },
         },
         message);
   });
+}
+
+void Member::receive_from_guest(wire::Rank from, wire::Message&& message) {
+  const wire::WorkerIndex worker = context_.roster.worker_at(from);
+  if (server_->has_lost(worker)) return;
+  if (const auto* abort = std::get_if<wire::Abort>(&message))
+    return server_->lose(worker, abort->message);
+  auto* const request = std::get_if<wire::Request>(&message);
+  try {
+    if (request == nullptr) wire::malformed();
+    server_->vet(from, *request);
+  } catch (const Error& error) {
+    context_.port.send(from, wire::Abort{error.category(), error.what()});
+    return server_->lose(worker, error.what());
+  }
+  server_->receive(from, std::move(*request));
+}
+
+void Member::receive_interrupt(wire::Rank from) {
+  server::Coordinator& coordinator = server_.value().coordinator();
+  if (!context_.settings.is_elastic) return coordinator.interrupt();
+  coordinator.close(
+      {ErrorCategory::peer_lost, context_.roster.describe(from) + " is shutting down"});
 }
 
 // Each rank answers with its last message, so that none is in flight when the ranks part.
@@ -134,6 +160,7 @@ void Member::mention_stall(wire::Duration elapsed) {
 
 void Member::interrupt() noexcept {
   if (stop_ || std::exchange(has_interrupted_, true)) return;
+  if (is_guest()) return client_->ask_to_stop();
   attempt([this] { context_.port.send(context_.roster.coordinator(), wire::Interrupt{}); });
 }
 
@@ -145,7 +172,7 @@ std::optional<Error> Member::interruption() const {
 void Member::fail(const Error& error) noexcept {
   if (!is_live() || (stop_ && !is_coordinator())) return;
   failure_ = error;
-  patience_ = is_coordinator() ? kWaitToTellAll : kWaitForVerdict;
+  patience_ = is_coordinator() || is_guest() ? kWaitToTellAll : kWaitForVerdict;
   try {
     const wire::Abort abort{error.category(), error.what()};
     if (!is_coordinator()) return context_.port.send(context_.roster.coordinator(), abort);
@@ -166,8 +193,9 @@ void Member::fail_with_current_exception() noexcept {
     // These name the workers or the files at fault. The rest happened to this rank.
     using enum ErrorCategory;
     const ErrorCategory category = error.category();
-    const bool is_whole =
-        category == usage || category == input || category == diverged || category == interrupted;
+    const bool is_whole = category == usage || category == input || category == diverged ||
+                          category == interrupted ||
+                          (category == peer_lost && context_.settings.is_elastic);
     fail(is_whole ? error : Error(category, who + ": " + error.what()));
   } catch (...) {
     fail(current_error(who, ErrorCategory::internal));
@@ -176,7 +204,7 @@ void Member::fail_with_current_exception() noexcept {
 
 bool Member::conclude_failure() noexcept {
   if (!failure_) return false;
-  const bool told_all = is_coordinator() && context_.port.backlog() == 0;
+  const bool told_all = (is_coordinator() || is_guest()) && context_.port.backlog() == 0;
   if (!told_all && patience_ > wire::Duration()) return false;
   if (!is_coordinator()) report_(*failure_);
   verdict_ = std::exchange(failure_, std::nullopt);

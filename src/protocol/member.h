@@ -22,6 +22,8 @@ using Reporter = std::function<void(const Error&)>;
 ///
 /// A rank that fails sends its error to ps 0, which reports the first that it gets and passes that
 /// to every rank. So a job ends with one message, and with the same error everywhere.
+///
+/// In an elastic job a worker that fails, or breaks the protocol, ends only its own part.
 class Member {
  public:
   /// `default_memory_limit` and `disk` are for the server.
@@ -48,7 +50,7 @@ class Member {
   /// Starts to end the job with `error`. Keep driving until there is a `verdict`.
   void fail(const Error& error) noexcept;
   void fail_with_current_exception() noexcept;
-  /// Asks ps 0 to have the job saved and stopped.
+  /// Asks ps 0 to have the job saved and stopped. A worker in an elastic job stops alone.
   void interrupt() noexcept;
 
   /// The error with which the job has ended, if it has failed.
@@ -71,6 +73,9 @@ class Member {
   }
   void receive(wire::Rank from, wire::Stop stop);
   void receive(const wire::Abort& abort);
+  void receive_interrupt(wire::Rank from);
+  void receive_from_guest(wire::Rank from, wire::Message&& message);
+  [[nodiscard]] bool is_guest() const { return context_.settings.is_elastic && !server_; }
   void lose(const std::vector<wire::Rank>& ranks);
   void mention_stall(wire::Duration elapsed);
   bool conclude_failure() noexcept;

@@ -5,6 +5,7 @@
 
 #include "runtime/access.h"
 #include "runtime/node.h"
+#include "runtime/standing/host.h"
 #include "shardwell/version.h"
 
 namespace shardwell {
@@ -13,9 +14,25 @@ using runtime::Access;
 using runtime::Node;
 
 struct Job::State {
-  State(const Options& options, std::optional<Communicator> communicator)
-      : node(std::make_shared<Node>(options, communicator, Node::Conduct{})),
-        worker(Access::make<Worker>(node)) {
+  State(const Options& given, std::optional<Communicator> communicator) {
+    const auto environment = cluster::process_environment();
+    // What is wrong in the environment of one rank must reach all, which `assemble` sees to.
+    const bool may_connect = !communicator && cluster::names_servers(given, environment);
+    const Options options = may_connect ? cluster::with_environment(given, environment) : given;
+    std::optional<runtime::Visit> visit;
+    if (const auto membership =
+            may_connect ? cluster::membership_of(options, environment) : std::nullopt)
+      visit = {*membership};
+
+    if (visit && visit->membership.role == Role::ps) {
+      site = runtime::site_of(visit->membership, options);
+      return;
+    }
+    node =
+        std::make_shared<Node>(options, communicator, Node::Conduct{}, visit ? &*visit : nullptr);
+    role = visit ? visit->membership.role : node->role();
+    worker.reset(new Worker(
+        Access::make<Worker>(node)));  // NOLINT(*-make-unique, *-owning-memory): it cannot move.
     try {
       node->begin();
     } catch (const Error& error) {
@@ -23,8 +40,10 @@ struct Job::State {
     }
   }
 
+  Role role = Role::ps;
+  std::optional<runtime::Site> site;  // For a ps of TF_CONFIG, in place of the node.
   std::shared_ptr<Node> node;
-  Worker worker;
+  std::unique_ptr<Worker> worker;
   int exceptions = std::uncaught_exceptions();
 };
 
@@ -35,48 +54,33 @@ Job::Job(const Options& options, Communicator communicator)
 
 Job::~Job() {
   try {
-    if (std::uncaught_exceptions() > state_->exceptions) {
-      abort({ErrorCategory::program, state_->node->describe() + " left with an exception"});
-    } else {
+    if (std::uncaught_exceptions() <= state_->exceptions) {
       finish();
+    } else if (state_->node) {
+      abort({ErrorCategory::program, state_->node->describe() + " left with an exception"});
     }
   } catch (...) {  // NOLINT(bugprone-empty-catch): only `finish` can tell the caller.
   }
 }
 
-Role Job::role() const noexcept { return state_->node->role(); }
+Role Job::role() const noexcept { return state_->role; }
 
 Worker& Job::worker() {
-  if (!is_worker()) {
-    throw Error(ErrorCategory::usage,
-                state_->node->describe() + " is not a worker. Ask is_worker() first");
+  if (role() == Role::ps) {
+    throw Error(ErrorCategory::usage, (state_->node ? state_->node->describe() : "this ps") +
+                                          " is not a worker. Ask is_worker() first");
   }
-  return state_->worker;
+  return *state_->worker;
 }
 
-void Job::finish() { state_->node->finish(); }
+void Job::finish() {
+  if (state_->node) state_->node->finish();
+  if (auto site = std::exchange(state_->site, std::nullopt)) runtime::serve(std::move(*site));
+}
 
-void Job::abort(const Error& error) noexcept { state_->node->abort(error); }
-
-int run(const Options& options, const std::function<void(Worker&)>& body) {
-  std::shared_ptr<Node> node;
-  try {
-    node = std::make_shared<Node>(options, std::nullopt, Node::Conduct{runtime::print_error, true});
-  } catch (const Error& reported) {
-    return reported.exit_status();
-  }
-  try {
-    node->begin();
-    if (node->role() != Role::ps) {
-      auto worker = Access::make<Worker>(node);
-      body(worker);
-    }
-    node->finish();
-    return 0;
-  } catch (...) {
-    return node->abort(protocol::current_error(node->describe(), ErrorCategory::program))
-        .exit_status();
-  }
+void Job::abort(const Error& error) noexcept {
+  if (state_->node) state_->node->abort(error);
+  state_->site.reset();
 }
 
 std::string_view version() noexcept { return SHARDWELL_VERSION; }

@@ -52,12 +52,16 @@ bool Node::Call::test(const client::Operation& operation) const {
   return operation.done();
 }
 
-Node::Node(const Options& options, std::optional<Communicator> communicator, Conduct conduct)
+Node::Node(const Options& options, std::optional<Communicator> communicator, Conduct conduct,
+           Visit* visit)
     : conduct_(std::move(conduct)),
-      signals_(options.checkpoints.on_signals ? std::make_unique<SignalCatcher>() : nullptr),
-      assembly_(assemble(options, communicator, conduct_.report)),
-      engine_(assembly_.agreement, connect(assembly_, conduct_.report), keep_signals_if_wanted(),
-              conduct_.report) {
+      signals_(options.checkpoints.on_signals && visit == nullptr
+                   ? std::make_unique<SignalCatcher>()
+                   : nullptr),
+      assembly_(visit != nullptr ? enlist(options, *visit)
+                                 : assemble(options, communicator, conduct_.report)),
+      engine_(assembly_.agreement, connect(assembly_, conduct_.report),
+              keep_signals_if_wanted(options), conduct_.report) {
   transport_ = engine_.endpoint().name();
   if (context().settings.shards_on_gpu) {
     if (context().roster.size() > 1) transport_ = to_string(Transport::nccl);
@@ -65,13 +69,17 @@ Node::Node(const Options& options, std::optional<Communicator> communicator, Con
     transport_.insert(0, "staged ");
   }
   if (!engine_.has_pulse()) return;
-  if (context().roster.size() > 1) pulse_ = start_pulse(engine_, *assembly_.watchdog);
+  if (assembly_.world->size() > 1) pulse_ = start_pulse(engine_, *assembly_.watchdog);
   background_ = std::thread([this] { run_background(); });
 }
 
 // A ps learns only from the workers whether the job saves. If not, a signal does what it would
 // have.
-const SignalCatcher* Node::keep_signals_if_wanted() {
+const SignalCatcher* Node::keep_signals_if_wanted(const Options& options) {
+  if (assembly_.agreement.settings.is_elastic) {
+    if (options.checkpoints.on_signals) signals_ = std::make_unique<SignalCatcher>();
+    return signals_.get();
+  }
   const auto& checkpoints = assembly_.agreement.settings.checkpoints;
   if (signals_ && !(checkpoints && checkpoints->on_signals)) {
     const int signal = signals_->caught();
@@ -82,9 +90,10 @@ const SignalCatcher* Node::keep_signals_if_wanted() {
 }
 
 void Node::begin() {
-  if (role() == Role::ps || !context().settings.uses_disk()) return;
+  if (role() == Role::ps || !(context().settings.uses_disk() || context().settings.is_elastic))
+    return;
   const Call call(*this);
-  const auto join = call->join();
+  const auto join = call->join({.is_recall = context().settings.is_elastic});
   call.wait(*join);
   resumed_ = std::move(join->resumed());
 }
@@ -92,7 +101,12 @@ void Node::begin() {
 void Node::finish() {
   stop_background();
   if (!ended_) {
-    if (role() != Role::ps) engine_.client().leave();
+    if (context().settings.is_elastic && engine_.client().should_stop()) {
+      engine_.member().fail(
+          {ErrorCategory::interrupted, "the worker was interrupted; the job goes on without it"});
+    } else if (role() != Role::ps) {
+      engine_.client().leave();
+    }
     end();
   }
   throw_if_failed();
@@ -150,7 +164,9 @@ void Node::drive(const std::function<bool()>& done) {
   bell.stop_listening(Listener::background);
   // A ps that shares its core sleeps at once. The kernel runs a sleeper as soon as it is woken,
   // but one that yields waits for the end of a worker's time slice.
-  const bool yields = role() != Role::ps || !engine_.endpoint().is_crowded();
+  // On sockets the answer needs a core for the switchboard.
+  const bool yields =
+      !context().settings.is_elastic && (role() != Role::ps || !engine_.endpoint().is_crowded());
   const Clock::time_point start = Clock::now();
   while (!done() && !engine_.verdict()) {
     if (engine_.poll()) continue;

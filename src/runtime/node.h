@@ -9,6 +9,7 @@
 
 #include "runtime/engine.h"
 #include "runtime/rendezvous.h"
+#include "runtime/standing/guest.h"
 
 namespace shardwell::runtime {
 
@@ -50,8 +51,9 @@ class Node : public std::enable_shared_from_this<Node> {
     std::unique_lock<std::mutex> lock_;
   };
 
-  /// Collective: meets the other ranks and starts.
-  Node(const Options& options, std::optional<Communicator> communicator, Conduct conduct);
+  /// Collective: meets the other ranks and starts. Given a visit, it joins standing servers.
+  Node(const Options& options, std::optional<Communicator> communicator, Conduct conduct,
+       Visit* visit = nullptr);
   Node(const Node&) = delete;
   Node& operator=(const Node&) = delete;
   Node(Node&&) = delete;
@@ -73,6 +75,11 @@ class Node : public std::enable_shared_from_this<Node> {
   [[nodiscard]] std::string describe() const { return context().roster.describe(context().self); }
   [[nodiscard]] std::string_view transport() const { return transport_; }
   [[nodiscard]] const Resumed& resumed() const { return resumed_; }
+  [[nodiscard]] int worker_count() const { return static_cast<int>(assembly_.agreement.workers); }
+  /// Once the job has ended: the last step that this worker knows of.
+  [[nodiscard]] std::uint64_t last_step() {
+    return std::max(resumed_.step, engine_.client().last_step());
+  }
 
  private:
   [[nodiscard]] std::unique_lock<std::mutex> take_over();
@@ -81,7 +88,7 @@ class Node : public std::enable_shared_from_this<Node> {
   /// How long to sleep: `polling` if MPI has to be asked for news.
   [[nodiscard]] Clock::duration sleep_time(bool polls_mpi, Clock::duration polling) const;
   void throw_if_failed() const;
-  const SignalCatcher* keep_signals_if_wanted();
+  const SignalCatcher* keep_signals_if_wanted(const Options& options);
   void end();
   void run_background();
   void stop_background();

@@ -6,9 +6,6 @@
 #include "runtime/collective.h"
 
 namespace shardwell::runtime {
-namespace {
-
-/// A network file system may take a moment to show what another host has made.
 bool comes_to_be_held(const checkpoint::Path& folder, std::uint64_t token) {
   for (int looks = 0; looks < 30; ++looks) {
     if (checkpoint::Claim::is_held(folder, token)) return true;
@@ -16,8 +13,6 @@ bool comes_to_be_held(const checkpoint::Path& folder, std::uint64_t token) {
   }
   return false;
 }
-
-}  // namespace
 
 std::unique_ptr<DiskThread> open_disk(transport::World& world, const Agreement& agreed) {
   const wire::Roster& roster = agreed.roster;

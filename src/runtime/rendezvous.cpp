@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
+#include <map>
 #include <string>
 #include <utility>
 #include <vector>
@@ -14,57 +14,13 @@
 #include "runtime/collective.h"
 #include "runtime/gpu_layout.h"
 #include "runtime/out_folder.h"
+#include "runtime/settings.h"
 #include "wire/archive.h"
 
 namespace shardwell::runtime {
 namespace {
 
 constexpr std::size_t kGpuBufferBytes = std::size_t{512} << 20U;  // NCCL needs large transfers.
-
-constexpr double kMostSeconds = 1e9;
-
-bool is_timeout(double seconds) { return seconds >= 1 && seconds <= kMostSeconds; }
-
-std::optional<std::string> absolute(const std::optional<std::string>& path,
-                                    std::string_view option) {
-  if (!path) return std::nullopt;
-  std::error_code error;
-  std::string whole = std::filesystem::absolute(*path, error);
-  require(!error && !path->empty() && path->find('\0') == std::string::npos,
-          fmt::format("the option {} is not a path: \"{}\"", option, *path));
-  return whole;
-}
-
-wire::Settings settings_of(const Options& options) {
-  constexpr std::size_t kLeastBuffer = std::size_t{1} << 20U;
-  const Mode mode = options.mode.value_or(Mode::sync);
-  require(!options.staleness || mode == Mode::async,
-          "a staleness bound needs async mode: in sync mode no worker is ever ahead");
-  require(options.staleness.value_or(0) >= 0, "the staleness bound must be at least 0");
-  require(std::isfinite(options.clip_norm) && options.clip_norm >= 0,
-          fmt::format("clip_norm must be finite and at least 0, not {}", options.clip_norm));
-  require(options.max_rejections >= 1, "max_rejections must be at least 1");
-  const std::uint64_t buffer_bytes = options.buffer_bytes.value_or(wire::Settings{}.buffer_bytes);
-  require(buffer_bytes >= kLeastBuffer,
-          fmt::format("buffer_bytes must be at least 1 MiB, not {}", buffer_bytes));
-  require(is_timeout(options.timeout),
-          fmt::format("the timeout must be from 1 to 1e9 seconds, not {}", options.timeout));
-  const Checkpoints& checkpoints = options.checkpoints;
-  require(checkpoints.keep >= 1, "at least 1 checkpoint must be kept");
-  require(checkpoints.every_seconds >= 0 && checkpoints.every_seconds <= kMostSeconds,
-          fmt::format("every_seconds must be from 0 to 1e9, not {}", checkpoints.every_seconds));
-  return {mode,
-          options.staleness,
-          options.seed,
-          options.clip_norm,
-          static_cast<std::uint32_t>(options.max_rejections),
-          buffer_bytes,
-          options.memory_limit,
-          false,
-          options.out ? std::optional(checkpoints) : std::nullopt,
-          absolute(options.init_from, "init_from"),
-          options.timeout};
-}
 
 Hello introduce(const transport::World& world, const Options& given,
                 const std::optional<Error>& grievance) {
@@ -83,7 +39,7 @@ Hello introduce(const transport::World& world, const Options& given,
     hello.device = options.device;
     hello.buffer_bytes = options.buffer_bytes;
     hello.window_bytes = options.window_bytes;
-    hello.out = absolute(options.out, "out");
+    hello.out = absolute_path(options.out, "out");
     hello.equipment = survey(options, world.size());
   } catch (const Error& error) {
     hello.failure = {error.category(), error.what()};
@@ -173,14 +129,22 @@ Agreement agree(const std::vector<Hello>& hellos, wire::Rank self) {
 
 std::unique_ptr<transport::World> open_world(std::optional<Communicator> communicator,
                                              Transport transport, const Reporter& report) {
+  const auto environment = cluster::process_environment();
+  const auto launch = cluster::launch_of(environment);
+  if (!launch && !transport::mpi_is_started()) return transport::lone_world();
+  // Tasks that cannot meet all find the same, and srun lets each run to its end.
+  const bool speaks =
+      !launch || !launch->is_srun || environment("SLURM_PROCID").value_or("0") == "0";
   try {
-    const auto launch = cluster::launch_of(cluster::process_environment());
-    if (!launch && !transport::mpi_is_started()) return transport::lone_world();
+    if (!transport::mpi_is_started() && transport::mpi_is_open_mpi()) {
+      if (const auto advice = cluster::check_srun(*launch); advice && speaks)
+        transport::print_line(*advice);
+    }
     auto world = transport::mpi_world(communicator, transport);
     if (launch && !communicator) cluster::check_world_size(*launch, world->size());
     return world;
   } catch (const Error& error) {
-    report(error);
+    if (speaks || error.category() != ErrorCategory::usage) report(error);
     throw;
   }
 }
@@ -236,6 +200,22 @@ Assembly assemble(const Options& options, std::optional<Communicator> communicat
   });
   watchdog->rest();
   return {std::move(watchdog), std::move(world), std::move(agreement)};
+}
+
+Agreement foresee(const Options& options, const std::vector<cluster::Task>& tasks) {
+  std::map<std::string, std::uint32_t> hosts;
+  std::vector<Hello> hellos;
+  for (const auto& [host, role, gpus] : tasks) {
+    Hello& hello = hellos.emplace_back(Hello{hosts.try_emplace(host, hosts.size()).first->second,
+                                             host, role, options.ps.value_or(Ps::automatic())});
+    hello.device = options.device;
+    if (options.device != Device::cpu) hello.equipment.gpus = gpus;
+    for (int gpu = 0; gpu < std::ssize(hello.equipment.gpus); ++gpu)
+      hello.equipment.ordinals.push_back(gpu);
+    if (hello.equipment.gpus.empty())
+      hello.equipment.why_no_gpu = hello.equipment.why_no_nccl = "Slurm gives it none";
+  }
+  return agree(hellos, 0);
 }
 
 Connections connect(Assembly& assembly, const Reporter& report) {

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include "cluster/slurm.h"
 #include "protocol/member.h"
 #include "runtime/disk_thread.h"
 #include "runtime/gpu_layout.h"
@@ -30,7 +31,8 @@ struct Agreement {
   Transport transport = Transport::automatic;
   std::optional<std::size_t> window_bytes;
   GpuLayout gpus;
-  std::optional<std::string> out{};  ///< As this rank reaches it.
+  std::optional<std::string> out{};               ///< As this rank reaches it.
+  std::size_t workers = roster.workers().size();  ///< For `Worker::count`.
 };
 
 /// Ranks that have met.
@@ -53,6 +55,9 @@ struct Connections {
 /// Collective. If any rank's options are wrong, or any brings a `grievance`, all throw one error.
 [[nodiscard]] Assembly assemble(const Options& options, std::optional<Communicator> communicator,
                                 const Reporter& report, const std::optional<Error>& grievance = {});
+
+/// What `assemble` would agree on for these tasks, without starting them.
+[[nodiscard]] Agreement foresee(const Options& options, const std::vector<cluster::Task>& tasks);
 
 /// Collective. If a named transport cannot be had, all throw one error.
 [[nodiscard]] Connections connect(Assembly& assembly, const Reporter& report);

@@ -142,6 +142,10 @@ void Step::remember(Buffer<const std::byte> bytes) {
   Node::Call(*node_)->remember(here.span());
 }
 
+void Step::complete(const WorkQueue& queue, Work work) {
+  Node::Call(open(node_))->complete({queue.name(), work});
+}
+
 StepResult Step::commit() {
   const std::shared_ptr<Node> node = std::move(node_);
   const Node::Call call(open(node));

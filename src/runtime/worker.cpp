@@ -33,11 +33,12 @@ void reduce(Node& node, Buffer<T> values, wire::Element element, Reduction reduc
 Worker::Worker(std::shared_ptr<Node> node) : node_(std::move(node)) {}
 
 int Worker::index() const noexcept {
-  return static_cast<int>(node_->context().roster.worker_at(node_->context().self));
+  return static_cast<int>(
+      node_->context()
+          .roster.place(node_->context().roster.worker_at(node_->context().self))
+          .value_or(0));
 }
-int Worker::count() const noexcept {
-  return static_cast<int>(node_->context().roster.workers().size());
-}
+int Worker::count() const noexcept { return node_->worker_count(); }
 int Worker::ps_count() const noexcept {
   return static_cast<int>(node_->context().roster.ps().size());
 }
@@ -82,6 +83,18 @@ void Worker::sit_out() {
 
 const Resumed& Worker::resumed() const noexcept { return node_->resumed(); }
 
+Resumed Worker::recall() {
+  const Node::Call call(*node_);
+  const auto recall = call->join({.is_recall = true});
+  call.wait(*recall);
+  return std::move(recall->resumed());
+}
+
+bool Worker::is_elastic() const noexcept { return node_->context().settings.is_elastic; }
+bool Worker::has_checkpoints() const noexcept {
+  return node_->context().settings.checkpoints.has_value();
+}
+
 bool Worker::should_stop() const { return Node::Call(*node_)->should_stop(); }
 
 void Worker::interrupt() { Node::Call(*node_).interrupt(); }
@@ -95,6 +108,11 @@ void Worker::checkpoint(Buffer<const std::byte> bytes, Saving saving) {
 Counter Worker::counter(std::string_view name) {
   store::check_name(name);
   return Access::make<Counter>(node_, std::string(name));
+}
+
+WorkQueue Worker::work_queue(std::string_view name) {
+  store::check_name(name);
+  return Access::make<WorkQueue>(node_, std::string(name));
 }
 
 void Worker::barrier() { meet(*node_, {wire::CollectiveKind::barrier}, {}); }
@@ -120,6 +138,16 @@ std::vector<ShardStats> Worker::shards() {
   const auto report = call->report();
   call.wait(*report);
   return report->shards();
+}
+
+WorkQueue::WorkQueue(std::shared_ptr<Node> node, std::string name)
+    : node_(std::move(node)), name_(std::move(name)) {}
+
+std::optional<Work> WorkQueue::take(std::uint64_t end, std::uint64_t most) const {
+  const Node::Call call(*node_);
+  const auto take = call->take({name_, end, most});
+  call.wait(*take);
+  return take->work();
 }
 
 Counter::Counter(std::shared_ptr<Node> node, std::string name)

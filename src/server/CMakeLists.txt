@@ -1,5 +1,6 @@
 shardwell_room(server
-  SOURCES continuity.cpp coordinator.cpp curator.cpp gatherer.cpp gpu_sweeper.cpp keeper.cpp
-    loader.cpp meeting.cpp reader.cpp registry.cpp restorer.cpp round_planner.cpp row_sweeper.cpp
-    sequencer.cpp server.cpp sweeper.cpp updater.cpp
+  SOURCES continuity.cpp coordinator.cpp coordinator_membership.cpp coordinator_waits.cpp
+    curator.cpp gatherer.cpp gpu_sweeper.cpp keeper.cpp loader.cpp meeting.cpp norm_adder.cpp
+    reader.cpp registry.cpp restorer.cpp round_planner.cpp row_sweeper.cpp sequencer.cpp server.cpp
+    server_vetting.cpp sweeper.cpp updater.cpp work_queues.cpp
   USES checkpoint)

@@ -8,6 +8,7 @@
 
 #include "server/continuity.h"
 #include "server/meeting.h"
+#include "server/norm_adder.h"
 #include "server/registry.h"
 #include "server/sequencer.h"
 #include "wire/port.h"
@@ -23,14 +24,15 @@ class Coordinator {
   /// `disk` is null in a job that neither saves nor starts from a checkpoint.
   Coordinator(const wire::Context& context, checkpoint::Disk* disk);
 
-  void receive(wire::WorkerIndex worker, wire::Ticket ticket, wire::Join /*join*/) {
-    continuity_.join(worker, ticket);
+  void receive(wire::WorkerIndex worker, wire::Ticket ticket, wire::Join join) {
+    continuity_.join(worker, ticket, join);
   }
   void receive(wire::WorkerIndex worker, wire::Ticket ticket, wire::Declare declare);
-  /// Takes the commit's remembered bytes.
+  /// Takes the commit's remembered bytes and completed work.
   void receive(wire::WorkerIndex worker, wire::Ticket ticket, wire::Commit& commit);
   void receive(wire::WorkerIndex worker, wire::Ticket ticket, const wire::Contribute& contribution);
   void receive(wire::WorkerIndex worker, wire::Ticket ticket, wire::Checkpoint checkpoint);
+  void receive(wire::WorkerIndex worker, wire::Ticket ticket, wire::Take take);
   void receive(wire::WorkerIndex worker, wire::Ticket ticket, const wire::Count& count);
   void receive(wire::WorkerIndex worker, wire::Ticket ticket, wire::SitOut sit_out);
   void receive(wire::WorkerIndex worker, wire::Ticket ticket, wire::Leave leave);
@@ -38,6 +40,24 @@ class Coordinator {
   void receive(wire::PsIndex ps, wire::Measured measured);
   /// The answers about checkpoints.
   void receive(wire::PsIndex ps, auto answer) { continuity_.receive(ps, std::move(answer)); }
+
+  // For an elastic job.
+  void admit(wire::WorkerIndex worker);
+  void evict(wire::WorkerIndex worker, const std::string& reason);
+  /// Throws, and changes nothing, if the worker may not make this request now.
+  void vet(wire::WorkerIndex worker, const wire::Request::Body& body) const;
+  /// Saves the job, and then ends it with `error`.
+  void close(const Error& error);
+
+  [[nodiscard]] bool has_begun() const { return continuity_.has_begun(); }
+  [[nodiscard]] bool has(wire::WorkerIndex worker) const {
+    return members_.at(worker).activity != Activity::left;
+  }
+  /// How many workers have left in good order.
+  [[nodiscard]] std::size_t leavers() const { return leavers_; }
+  [[nodiscard]] std::uint64_t steps() const { return sequencer_.steps(); }
+  /// That have been committed in this run.
+  [[nodiscard]] std::uint64_t samples() const { return samples_; }
 
   void interrupt();
   void tick(wire::Duration elapsed) { continuity_.tick(elapsed); }
@@ -48,13 +68,14 @@ class Coordinator {
   [[nodiscard]] std::optional<std::string> describe_wait() const;
 
  private:
-  enum class Activity : std::uint8_t { running, committed, meeting, checkpointing, left };
+  enum class Activity : std::uint8_t { running, committed, meeting, checkpointing, taking, left };
 
   struct Member {
     Activity activity = Activity::running;
     bool sits_out = false;
     bool was_told_to_stop = false;
-    std::optional<std::string> remembered{};   // With its commit.
+    std::optional<std::string> remembered{};  // These two came with its commit.
+    std::vector<wire::Completion> completed{};
     std::optional<wire::VariableId> pushed{};  // The first variable of its commit.
 
     /// Whether it is in its own code, and steps wait for it.
@@ -66,12 +87,21 @@ class Coordinator {
     wire::Checkpoint checkpoint;
   };
 
+  struct TakeCall {
+    wire::Ticket ticket = 0;
+    wire::Take take;
+  };
+
+  void check_holds(wire::WorkerIndex worker, const wire::Commit& commit) const;
+  void wait(wire::WorkerIndex worker, Activity activity);
+  void remove(wire::WorkerIndex worker);
   void settle();
+  void answer_takes();
   void issue(wire::Order order);
   void release(Activity from);
   void conclude_checkpoint();
   void end_job();
-  void end_job_early();
+  [[nodiscard]] bool has_stopped() const;
   [[nodiscard]] std::string describe_stop() const;
   [[nodiscard]] std::string describe(const std::vector<wire::WorkerIndex>& workers) const;
 
@@ -81,10 +111,15 @@ class Coordinator {
   Sequencer sequencer_;
   Registry registry_;
   Meeting meeting_;
-  Counters counters_;
+  NormAdder norms_;
+  WorkQueues queues_;
   Continuity continuity_;
   std::map<wire::WorkerIndex, CheckpointCall> checkpoint_calls_;
-  std::map<std::uint64_t, std::map<wire::PsIndex, wire::Measured>> measured_;  // By step.
+  std::map<wire::WorkerIndex, TakeCall> takes_;
+  std::size_t admitted_ = 0;
+  std::size_t leavers_ = 0;
+  std::uint64_t samples_ = 0;
+  bool is_stopping_ = false;  // Whether a step has told its workers to stop.
   bool is_ending_ = false;
 };
 

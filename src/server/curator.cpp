@@ -12,9 +12,16 @@ namespace shardwell::server {
 void Curator::save(checkpoint::Manifest manifest, std::vector<wire::VariableId> variables,
                    std::function<void()> stored) {
   const std::string draft = checkpoint::draft_name(disk_.token(), ++started_);
+  if (started_ == 1) {  // What killed runs have left may be all that keeps this one from fitting.
+    const auto sweep = [this](checkpoint::Files& files) {
+      disk_.check_claim();
+      checkpoint::sweep_drafts(files, disk_.folder(), disk_.token());
+    };
+    disk_.start(sweep, [](const auto& /*failure: the save will meet it too, if it matters*/) {});
+  }
   manifest.parts.resize(context_.roster.ps().size());
   context_.tell_every_ps(wire::Save{draft, std::move(variables), stored != nullptr});
-  saves_.push_back({draft, std::move(manifest), std::move(stored), context_.roster.ps().size()});
+  saves_.push_back({draft, std::move(manifest), std::move(stored), context_.roster.every_ps()});
 }
 
 void Curator::receive(wire::PsIndex ps, wire::Saved saved) {
@@ -29,7 +36,8 @@ void Curator::receive(wire::PsIndex ps, wire::Saved saved) {
   }
   if (save->fault.empty() && !saved.fault.empty())
     save->fault = context_.roster.describe_ps(ps) + ": " + saved.fault;
-  if (--save->awaited > 0) return;
+  save->awaited.erase(ps);
+  if (!save->awaited.empty()) return;
 
   disk_.start([this, &complete = *save](checkpoint::Files& files) { conclude(complete, files); },
               [this](const std::exception_ptr& failure) {
@@ -44,7 +52,7 @@ void Curator::receive(wire::PsIndex ps, wire::Saved saved) {
                                   ? ""
                                   : fmt::format("the checkpoint of step {} failed: {}",
                                                 ended.manifest.step, ended.fault);
-                if (ended.stored && !last_fault_.empty())
+                if (ended.is_fatal && !last_fault_.empty())
                   throw Error(ErrorCategory::storage, last_fault_);
                 if (ended.stored) ended.stored();
                 if (!last_fault_.empty()) context_.port.notice("WARNING: " + last_fault_);
@@ -55,7 +63,9 @@ void Curator::receive(wire::PsIndex ps, wire::Saved saved) {
 void Curator::conclude(Save& save, checkpoint::Files& files) {
   const checkpoint::Path draft = disk_.folder() / save.draft;
   try {
+    save.is_fatal = true;
     disk_.check_claim();
+    save.is_fatal = save.stored != nullptr;
     if (save.fault.empty()) checkpoint::commit(files, draft, save.manifest);
   } catch (const std::runtime_error& fault) {
     save.fault = fault.what();
@@ -63,7 +73,12 @@ void Curator::conclude(Save& save, checkpoint::Files& files) {
   if (!save.fault.empty()) return files.remove_folder(draft);
   for (; !damaged_.empty(); damaged_.pop_back()) checkpoint::set_aside(files, damaged_.back());
   checkpoint::prune(files, disk_.folder(),
-                    static_cast<std::size_t>(context_.settings.checkpoints->keep), disk_.token());
+                    static_cast<std::size_t>(context_.settings.checkpoints->keep));
+}
+
+std::optional<wire::PsIndex> Curator::awaited() const {
+  if (saves_.empty()) return std::nullopt;
+  return saves_.front().awaited.empty() ? 0 : *saves_.front().awaited.begin();
 }
 
 }  // namespace shardwell::server

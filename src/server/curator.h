@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -31,6 +32,8 @@ class Curator {
   void receive(wire::PsIndex ps, wire::Saved saved);
 
   [[nodiscard]] bool is_saving() const { return !saves_.empty(); }
+  /// A ps whose disk the oldest save waits for.
+  [[nodiscard]] std::optional<wire::PsIndex> awaited() const;
   /// Why the last save that has ended failed; empty if it did not.
   [[nodiscard]] const std::string& last_fault() const { return last_fault_; }
 
@@ -39,8 +42,9 @@ class Curator {
     std::string draft;
     checkpoint::Manifest manifest;
     std::function<void()> stored;
-    std::size_t awaited = 0;
+    std::set<wire::PsIndex> awaited;
     std::string fault{};
+    bool is_fatal = false;  // Whether a fault ends the job.
   };
 
   void conclude(Save& save, checkpoint::Files& files);

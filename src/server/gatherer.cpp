@@ -14,8 +14,9 @@ constexpr std::uint64_t kFewestBuffers = 2;  // A running sum and the next part.
 
 }  // namespace
 
-Gatherer::Gatherer(const wire::Context& context)
+Gatherer::Gatherer(const wire::Context& context, const Lost& lost)
     : context_(context),
+      lost_(lost),
       buffers_(std::max(kFewestBuffers, context.settings.gradient_budget() / kBufferBytes)),
       free_(buffers_.size()) {
   std::iota(free_.begin(), free_.end(), 0);
@@ -29,9 +30,27 @@ void Gatherer::gather(wire::VariableId variable, store::Range range, std::span<c
   piece.variable = variable;
   piece.range = range;
   piece.unasked = parts;
+  piece.parts = parts.size();
   piece.use = std::move(use);
   ask(piece);
   if (piece.unasked.empty() && piece.awaited == 0) finish(std::prev(pieces_.end()));
+}
+
+bool Gatherer::expects(wire::WorkerIndex worker, const wire::Chunk& chunk) const {
+  if (chunk.buffer >= buffers_.size()) return false;
+  const Buffer& buffer = buffers_[chunk.buffer];
+  return buffer.awaiting != nullptr && buffer.part->worker == worker &&
+         chunk.values.size() == buffer.awaiting->range.size();
+}
+
+void Gatherer::lose(wire::WorkerIndex worker) {
+  for (std::uint32_t buffer = 0; buffer < buffers_.size(); ++buffer) {
+    Piece* const piece = buffers_[buffer].awaiting;
+    if (piece == nullptr || buffers_[buffer].part->worker != worker) continue;
+    std::ranges::fill(space(buffer, *piece), 0.0F);
+    piece->missing.push_back(buffers_[buffer].part);
+    arrived(buffer);
+  }
 }
 
 void Gatherer::receive(const wire::Chunk& chunk) {
@@ -43,7 +62,8 @@ void Gatherer::receive(const wire::Chunk& chunk) {
 
 Gatherer::Awaited Gatherer::awaited() const {
   for (const Buffer& buffer : buffers_) {
-    if (buffer.awaiting != nullptr) return std::pair(buffer.worker, buffer.awaiting->variable);
+    if (buffer.awaiting != nullptr)
+      return std::pair(buffer.part->worker, buffer.awaiting->variable);
   }
   return std::nullopt;
 }
@@ -62,6 +82,10 @@ bool Gatherer::ask(Piece& piece) {
   const std::size_t before = piece.unasked.size();
   for (; !piece.unasked.empty(); piece.unasked = piece.unasked.subspan(1)) {
     const Part& part = piece.unasked.front();
+    if (lost_.contains(part.worker)) {
+      piece.missing.push_back(&part);
+      continue;
+    }
     const wire::Address address = wire::advanced(part.address, piece.range.begin * sizeof(float));
     if (const std::byte* mapped = context_.port.map(context_.roster.workers()[part.worker], address,
                                                     piece.range.size() * sizeof(float))) {
@@ -80,7 +104,7 @@ void Gatherer::fetch(Piece& piece, const Part& part, wire::Address address) {
   const std::uint32_t buffer = free_.back();
   free_.pop_back();
   buffers_[buffer].awaiting = &piece;
-  buffers_[buffer].worker = part.worker;
+  buffers_[buffer].part = &part;
   piece.buffers.push_back(buffer);
   ++piece.awaited;
 
@@ -107,7 +131,19 @@ void Gatherer::arrived(std::uint32_t buffer) {
   --std::exchange(buffers_[buffer].awaiting, nullptr)->awaited;
 }
 
+void Gatherer::make_up_for_missing(Piece& piece) {
+  float share = 1;
+  for (const Part* part : piece.missing) {
+    if (part->kind == wire::PushKind::gradient) share -= part->weight;
+    if (part->kind == wire::PushKind::assign) share = 0;
+  }
+  if (share <= 0 || piece.missing.size() == piece.parts) piece.sources.clear();
+  for (kernels::Source& source : piece.sources) source.weight /= share;
+  piece.missing.clear();
+}
+
 void Gatherer::finish(std::list<Piece>::iterator piece) {
+  if (!piece->missing.empty()) make_up_for_missing(*piece);
   piece->use(piece->sources);
   free_.insert(free_.end(), piece->buffers.begin(), piece->buffers.end());
   piece->buffers.clear();

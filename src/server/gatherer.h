@@ -4,6 +4,7 @@
 #include <functional>
 #include <list>
 #include <optional>
+#include <set>
 #include <span>
 #include <utility>
 #include <vector>
@@ -22,18 +23,25 @@ struct Part {
   float weight = 1;
   kernels::Format format = kernels::Format::float32;  ///< These two are as in its `wire::Push`.
   wire::Address replica{};
+  wire::PushKind kind = wire::PushKind::assign;
 };
+
+/// The workers from which nothing more will come.
+using Lost = std::set<wire::WorkerIndex>;
 
 /// Brings the workers' values for one piece within reach of a kernel, in a fixed amount of memory.
 ///
 /// What lies in a mapped window is read in place. The rest is fetched into buffers. When those run
 /// out, the parts that have arrived are summed into one buffer and the others reused. That sum
 /// follows worker order as the kernels' does, so it changes no bit.
+///
+/// A piece goes on without the parts of a lost worker: it is the mean over the samples that came.
+/// If none came, or an assignment is missing, `use` gets no sources.
 class Gatherer {
  public:
   using Use = std::function<void(std::span<const kernels::Source>)>;
 
-  explicit Gatherer(const wire::Context& context);
+  Gatherer(const wire::Context& context, const Lost& lost);
 
   /// Whether `gather` may be called. Only the newest piece can be short of buffers, so the older
   /// ones always finish and free some.
@@ -42,7 +50,10 @@ class Gatherer {
   /// Calls `use`, now or from a later `advance`. `parts` must live until then.
   void gather(wire::VariableId variable, store::Range range, std::span<const Part> parts, Use use);
 
+  [[nodiscard]] bool expects(wire::WorkerIndex worker, const wire::Chunk& chunk) const;
   void receive(const wire::Chunk& chunk);
+  /// Call it once the worker is among the lost.
+  void lose(wire::WorkerIndex worker);
 
   /// A worker whose values have been asked for and have not come, and their variable.
   using Awaited = std::optional<std::pair<wire::WorkerIndex, wire::VariableId>>;
@@ -60,22 +71,26 @@ class Gatherer {
     std::vector<kernels::Source> sources;
     std::vector<std::uint32_t> buffers;
     std::size_t awaited = 0;
+    std::vector<const Part*> missing;
+    std::size_t parts = 0;
   };
 
   struct Buffer {
     store::Pages memory;
     Piece* awaiting = nullptr;
-    wire::WorkerIndex worker = 0;
+    const Part* part = nullptr;
   };
 
   bool ask(Piece& piece);
   void fetch(Piece& piece, const Part& part, wire::Address address);
   void fold(Piece& piece);
   void arrived(std::uint32_t buffer);
+  static void make_up_for_missing(Piece& piece);
   void finish(std::list<Piece>::iterator piece);
   [[nodiscard]] std::span<float> space(std::uint32_t buffer, const Piece& piece);
 
   wire::Context context_;
+  const Lost& lost_;
   std::vector<Buffer> buffers_;
   std::vector<std::uint32_t> free_;
   std::list<Piece> pieces_;

@@ -116,9 +116,10 @@ void Keeper::tick(wire::Duration elapsed) {
   const std::uint64_t bytes = checkpoint::Snapshot::bytes_for(images);
   if (bytes <= snapshot_.capacity() || !budget_.allows(bytes)) return;
   state_ = State::working;
-  disk().start(
-      [this, bytes](auto& /*files*/) { snapshot_.reserve(bytes); },
-      [this](const auto& /*failure: the save will meet it again*/) { state_ = State::idle; });
+  disk().start([this, bytes](auto& /*files*/) { snapshot_.reserve(bytes); },
+               [this](const auto& /*failure: the save will meet it again*/) {
+                 if (state_ == State::working) state_ = State::idle;  // A load may have begun.
+               });
 }
 
 checkpoint::Disk& Keeper::disk() const {

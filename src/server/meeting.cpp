@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstring>
@@ -38,7 +39,7 @@ T combine(Reduction reduction, T a, T b) {
 
 template <class T>
 void reduce_into(wire::Bytes& total, const wire::Bytes& next, Reduction reduction) {
-  if (next.size() != total.size() || total.size() % sizeof(T) != 0) wire::malformed();
+  if (total.size() % sizeof(T) != 0) wire::malformed();
   for (std::size_t at = 0; at < total.size(); at += sizeof(T)) {
     T a{};
     T b{};
@@ -51,9 +52,14 @@ void reduce_into(wire::Bytes& total, const wire::Bytes& next, Reduction reductio
 
 }  // namespace
 
-void Meeting::arrive(wire::WorkerIndex worker, wire::Ticket ticket,
-                     const wire::Contribute& contribution) {
-  if (arrivals_.empty()) collective_ = contribution.collective;
+void Meeting::check(wire::WorkerIndex worker, const wire::Contribute& contribution) const {
+  if (!context_.roster.place(worker))
+    throw Error(ErrorCategory::usage, "an evaluator takes no part in collectives");
+  if (arrivals_.empty()) return;
+  if (contribution.collective == collective_ &&
+      collective_.kind != wire::CollectiveKind::broadcast &&
+      contribution.data.size() != arrivals_.begin()->second.data.size())
+    wire::malformed();
   if (contribution.collective != collective_) {
     throw Error(ErrorCategory::usage,
                 fmt::format("{} waits in {}, but {} entered {}. All workers must make the same "
@@ -62,6 +68,12 @@ void Meeting::arrive(wire::WorkerIndex worker, wire::Ticket ticket,
                             describe(collective_), context_.roster.describe_worker(worker),
                             describe(contribution.collective)));
   }
+}
+
+void Meeting::arrive(wire::WorkerIndex worker, wire::Ticket ticket,
+                     const wire::Contribute& contribution) {
+  check(worker, contribution);
+  collective_ = contribution.collective;
   arrivals_[worker] = {ticket, {contribution.data.begin(), contribution.data.end()}};
 }
 
@@ -77,11 +89,13 @@ void Meeting::conclude() {
 
 wire::Bytes Meeting::outcome() {
   if (collective_.kind == wire::CollectiveKind::broadcast) {
-    const auto root = arrivals_.find(collective_.root);
+    const auto root = std::ranges::find(arrivals_, collective_.root, [this](const auto& arrival) {
+      return context_.roster.place(arrival.first);
+    });
     if (root == arrivals_.end()) {
       throw Error(ErrorCategory::usage,
-                  fmt::format("the workers wait in {}, but {} has left", describe(collective_),
-                              context_.roster.describe_worker(collective_.root)));
+                  fmt::format("the workers wait in {}, but worker {} has left",
+                              describe(collective_), collective_.root));
     }
     return std::move(root->second.data);
   }

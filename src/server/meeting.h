@@ -13,8 +13,12 @@ class Meeting {
  public:
   explicit Meeting(const wire::Context& context) : context_(context) {}
 
-  /// Throws a usage error, which ends the job, if those already here came for something else.
+  /// Throws a usage error if those already here came for something else.
+  void check(wire::WorkerIndex worker, const wire::Contribute& contribution) const;
+  /// Checks first.
   void arrive(wire::WorkerIndex worker, wire::Ticket ticket, const wire::Contribute& contribution);
+
+  void forget(wire::WorkerIndex worker) { arrivals_.erase(worker); }
 
   [[nodiscard]] std::size_t size() const { return arrivals_.size(); }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <limits>
 #include <utility>
 
 #include "store/optimizers.h"
@@ -59,7 +60,7 @@ void Registry::restore(const store::VariableSpec& spec, const wire::Progress& pr
                        const std::string& source) {
   if (ids_.contains(spec.name))
     throw Error(ErrorCategory::input, fmt::format("{} has \"{}\" twice", source, spec.name));
-  const auto nobody = static_cast<wire::WorkerIndex>(context_.roster.workers().size());
+  const auto nobody = std::numeric_limits<wire::WorkerIndex>::max();
   Entry& entry = create({nobody, 0, spec}, progress);
   entry.waiting.clear();
   entry.source = source;
@@ -111,7 +112,8 @@ void Registry::attach(const Declaration& declaration, Entry& entry) {
         "not used. Give every worker Values, or declare it before a barrier",
         worker, spec.name, entry.creator));
   }
-  if (worker <= entry.tuner) {
+  if (context_.settings.is_elastic ? context_.roster.place(worker).has_value()
+                                   : worker <= entry.tuner) {
     entry.tuner = worker;
     if (spec.tuning != entry.spec.tuning) {
       entry.spec.tuning = spec.tuning;

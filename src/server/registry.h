@@ -25,6 +25,8 @@ class Registry {
                const std::string& source);
   void receive(wire::PsIndex ps, const wire::Created& created);
 
+  void forget(wire::WorkerIndex worker) { parked_.erase(worker); }
+
   /// A new variable is created as the lowest worker declares it, so a higher worker's declaration
   /// is parked while a lower one may yet come. This lets go of those for which none will.
   /// `is_running` tells whether a worker is in its own code and taking part in steps.

@@ -49,25 +49,27 @@ void Restorer::try_next() {
                       disk_.folder().parent_path().string(), outcome_.manifest.seed,
                       context_.settings.seed));
     }
-    awaited_ = context_.roster.ps().size();
+    awaited_ = context_.roster.every_ps();
     context_.tell_every_ps(wire::Verify{name()});
   });
 }
 
-void Restorer::receive(const wire::Verified& verified) {
+void Restorer::receive(wire::PsIndex ps, const wire::Verified& verified) {
   if (damage_.empty()) damage_ = verified.damage;
-  if (--awaited_ > 0) return;
+  awaited_.erase(ps);
+  if (!awaited_.empty()) return;
   if (!damage_.empty()) return pass_over(std::exchange(damage_, {}));
   for (auto [spec, progress] : outcome_.manifest.variables) {
     if (outcome_.is_inherited) progress.lr = store::learning_rate(spec.tuning.optimizer);
     registry_.restore(spec, progress, candidates_.front().string());
   }
-  awaited_ = context_.roster.ps().size();
+  awaited_ = context_.roster.every_ps();
   context_.tell_every_ps(wire::Load{name()});
 }
 
-void Restorer::receive(wire::Loaded /*loaded*/) {
-  if (--awaited_ > 0) return;
+void Restorer::receive(wire::PsIndex ps, wire::Loaded /*loaded*/) {
+  awaited_.erase(ps);
+  if (!awaited_.empty()) return;
   context_.port.notice(fmt::format("{} from {}", outcome_.is_inherited ? "starting" : "resuming",
                                    candidates_.front().string()));
   done_(std::move(outcome_));

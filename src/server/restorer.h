@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <deque>
 #include <functional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -27,8 +28,11 @@ class Restorer {
   /// Begins. Calls `done` when every ps has its shards.
   Restorer(const wire::Context& context, checkpoint::Disk& disk, Registry& registry, Done done);
 
-  void receive(const wire::Verified& verified);
-  void receive(wire::Loaded loaded);
+  void receive(wire::PsIndex ps, const wire::Verified& verified);
+  void receive(wire::PsIndex ps, wire::Loaded loaded);
+
+  /// Until it is done: a ps whose disk it waits for.
+  [[nodiscard]] wire::PsIndex awaited() const { return awaited_.empty() ? 0 : *awaited_.begin(); }
 
  private:
   void find(checkpoint::Files& files);
@@ -43,7 +47,7 @@ class Restorer {
   Done done_;
   std::deque<checkpoint::Path> candidates_;  // The first is at hand.
   Outcome outcome_;
-  std::size_t awaited_ = 0;  // Answers.
+  std::set<wire::PsIndex> awaited_;
   std::string damage_;
 };
 

@@ -7,11 +7,18 @@
 #include "wire/row_layout.h"
 
 namespace shardwell::server {
+namespace {
+
+float sample_share(const RowPart& part) {
+  return part.push.kind == wire::PushKind::gradient ? part.weight : 0;
+}
+
+}  // namespace
 
 bool RowSweeper::advance() {
   const bool started = start_slice();
   const auto ready =
-      std::ranges::find_if(slices_, [](const auto& entry) { return entry.second.awaited == 0; });
+      std::ranges::find_if(slices_, [](const auto& entry) { return entry.second.awaited.empty(); });
   const bool used = ready != slices_.end();
   if (used) finish(slices_.extract(ready).mapped());
 
@@ -60,14 +67,16 @@ bool RowSweeper::start_slice() {
     const store::KeyRange own{std::max(keys.first, part.push.keys.first),
                               std::min(keys.last, part.push.keys.last)};
     if (own.first > own.last) continue;
-    if (const std::byte* mapped = context_.port.map(context_.roster.workers()[part.worker],
-                                                    part.push.address, layout.bytes())) {
+    if (lost_.contains(part.worker)) {
+      slice.missing += sample_share(part);
+    } else if (const std::byte* mapped = context_.port.map(context_.roster.workers()[part.worker],
+                                                           part.push.address, layout.bytes())) {
       rows = layout.view(mapped).slice(own, input.width);
     } else {
       const auto place = static_cast<std::uint32_t>(slice.parts.size() - 1);
       context_.reply(part.worker, part.ticket,
                      wire::FetchRows{slices_started_, place, input.variable, own});
-      ++slice.awaited;
+      slice.awaited.emplace(place, own);
     }
   }
 
@@ -81,10 +90,32 @@ bool RowSweeper::start_slice() {
   return true;
 }
 
+bool RowSweeper::expects(wire::WorkerIndex worker, const wire::RowChunk& chunk) const {
+  const auto slice = slices_.find(chunk.slice);
+  if (slice == slices_.end() || !slice->second.awaited.contains(chunk.part)) return false;
+  const RowInput& input = slice->second.running->sweep.inputs[slice->second.input];
+  const store::KeyRange asked = slice->second.awaited.at(chunk.part);
+  const std::span<const store::Key> keys = chunk.keys;
+  return input.parts[chunk.part].worker == worker && chunk.notes.size() == keys.size() &&
+         chunk.values.size() == keys.size() * input.width &&
+         std::ranges::adjacent_find(keys, std::greater_equal()) == keys.end() &&
+         (keys.empty() || (keys.front() >= asked.first && keys.back() <= asked.last));
+}
+
+void RowSweeper::lose(wire::WorkerIndex worker) {
+  for (auto& [number, slice] : slices_) {
+    const std::vector<RowPart>& parts = slice.running->sweep.inputs[slice.input].parts;
+    for (std::uint32_t part = 0; part < parts.size(); ++part) {
+      if (parts[part].worker == worker && slice.awaited.erase(part) > 0)
+        slice.missing += sample_share(parts[part]);
+    }
+  }
+}
+
 void RowSweeper::receive(const wire::RowChunk& chunk) {
   Slice& slice = slices_.at(chunk.slice);
   const std::size_t width = slice.running->sweep.inputs[slice.input].width;
-  if (slice.awaited == 0 || chunk.notes.size() != chunk.keys.size() ||
+  if (slice.awaited.erase(chunk.part) == 0 || chunk.notes.size() != chunk.keys.size() ||
       chunk.values.size() != chunk.keys.size() * width) {
     wire::malformed();
   }
@@ -93,7 +124,6 @@ void RowSweeper::receive(const wire::RowChunk& chunk) {
                                          {chunk.notes.begin(), chunk.notes.end()},
                                          {chunk.values.begin(), chunk.values.end()}});
   slice.parts.at(chunk.part) = {copy.keys, copy.notes, copy.values};
-  --slice.awaited;
 }
 
 void RowSweeper::finish(const Slice& slice) {
@@ -104,10 +134,11 @@ void RowSweeper::finish(const Slice& slice) {
     chosen_.clear();
     for (std::size_t i = 0; i < slice.parts.size(); ++i) {
       if (input.parts[i].push.kind != kind || slice.parts[i].keys.empty()) continue;
-      chosen_.emplace_back(slice.parts[i]).weight = input.parts[i].weight;
+      chosen_.emplace_back(slice.parts[i]).weight =
+          input.parts[i].weight / (kind == gradient ? 1 - slice.missing : 1);
       bytes_in_ += wire::RowLayout{slice.parts[i].keys.size(), input.width}.bytes();
     }
-    if (chosen_.empty()) continue;
+    if (chosen_.empty() || (kind == gradient && slice.missing >= 1)) continue;
     if (kind == assign) std::ranges::reverse(chosen_);
     sweep.use(slice.input, kind, chosen_);
   }

@@ -6,6 +6,7 @@
 #include <map>
 #include <vector>
 
+#include "server/gatherer.h"
 #include "store/row_merger.h"
 #include "wire/port.h"
 
@@ -42,10 +43,14 @@ struct RowSweep {
 /// time. What lies in a mapped window is read in place, and the rest is fetched.
 class RowSweeper {
  public:
-  explicit RowSweeper(const wire::Context& context) : context_(context) {}
+  RowSweeper(const wire::Context& context, const Lost& lost) : context_(context), lost_(lost) {}
 
   void start(RowSweep sweep) { running_.push_back({std::move(sweep)}); }
+  /// Whether this is what was asked of the worker.
+  [[nodiscard]] bool expects(wire::WorkerIndex worker, const wire::RowChunk& chunk) const;
   void receive(const wire::RowChunk& chunk);
+  /// Call it once the worker is among the lost. Slices then go on as a gatherer's pieces do.
+  void lose(wire::WorkerIndex worker);
 
   /// Does about one slice's worth of work. False if there was none to do.
   bool advance();
@@ -79,7 +84,8 @@ class RowSweeper {
     std::uint64_t bytes = 0;
     std::vector<store::Rows> parts{};
     std::list<Fetched> fetched{};
-    std::size_t awaited = 0;
+    std::map<std::uint32_t, store::KeyRange> awaited{};  // By part.
+    float missing = 0;  // The share of the samples whose gradients never came.
   };
 
   [[nodiscard]] Cut cut(const RowInput& input) const;
@@ -87,6 +93,7 @@ class RowSweeper {
   void finish(const Slice& slice);
 
   wire::Context context_;
+  const Lost& lost_;
   std::list<Running> running_;
   std::map<std::uint64_t, Slice> slices_;  // By the number that fetches carry.
   std::uint64_t slices_started_ = 0;

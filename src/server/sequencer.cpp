@@ -23,6 +23,11 @@ void Sequencer::activate(wire::WorkerIndex worker) {
 
 void Sequencer::deactivate(wire::WorkerIndex worker) { set_clock(worker, std::nullopt); }
 
+void Sequencer::withdraw(wire::WorkerIndex worker) {
+  deactivate(worker);
+  std::erase_if(held_, [worker](const auto& held) { return held.second == worker; });
+}
+
 void Sequencer::commit(wire::WorkerIndex worker, const std::string& fault) {
   const std::uint64_t clock = workers_[worker].clock.value_or(slowest()) + 1;
   set_clock(worker, clock);

@@ -30,6 +30,11 @@ class Sequencer {
   /// Nobody waits for the worker any more.
   void deactivate(wire::WorkerIndex worker);
 
+  /// The same for good. A commit of its that is held will never be ordered.
+  void withdraw(wire::WorkerIndex worker);
+  /// Workers that are new are inactive.
+  void make_room(std::size_t workers) { workers_.resize(workers); }
+
   /// Holds a commit. `fault` says why its step must be rejected, if it must.
   void commit(wire::WorkerIndex worker, const std::string& fault);
 

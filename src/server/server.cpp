@@ -14,13 +14,13 @@ Server::Server(const wire::Context& context, std::uint64_t default_memory_limit,
                checkpoint::Disk* disk)
     : context_(context),
       budget_{context.settings.memory_limit.value_or(default_memory_limit)},
-      sweeper_(context),
-      row_sweeper_(context),
+      sweeper_(context, lost_),
+      row_sweeper_(context, lost_),
       gpu_sweeper_(context.settings.shards_on_gpu
                        ? std::make_unique<GpuSweeper>(context, variables_)
                        : nullptr),
       keeper_(context, variables_, budget_, disk),
-      updater_(context, variables_, sweeper_, row_sweeper_, gpu_sweeper_.get(), keeper_),
+      updater_(context, variables_, sweeper_, row_sweeper_, gpu_sweeper_.get(), keeper_, lost_),
       reader_(context, variables_) {
   if (context.self == context.roster.coordinator()) coordinator_.emplace(context, disk);
 }
@@ -35,7 +35,7 @@ void Server::receive(wire::Rank from, wire::Request request) {
             if (coordinator_) coordinator_->receive(worker, ticket, commit);
             updater_.receive(worker, ticket, std::move(commit));
           },
-          [&](wire::Chunk& chunk) { sweeper_.receive(chunk); },
+          [&](wire::Chunk& chunk) { sweeper_.gatherer().receive(chunk); },
           [&](wire::RowChunk& chunk) { row_sweeper_.receive(chunk); },
           [&](wire::Read& read) { reader_.receive(worker, ticket, read); },
           [&](wire::ReadRows& read) { reader_.receive(worker, ticket, read); },
@@ -63,11 +63,36 @@ void Server::receive(wire::Rank from, wire::Directive directive) {
                  [&](wire::Save& save) { updater_.receive(std::move(save)); },
                  [&](wire::Verify& verify) { keeper_.verify(verify); },
                  [&](wire::Load& load) { keeper_.load(load); },
+                 [&](wire::Departure& departure) {
+                   if (ps == 0) return forget(departure.worker);
+                   coordinator().evict(departure.worker, departure.reason);
+                 },
                  [&](wire::Order& order) { updater_.receive(std::move(order)); },
                  [&](wire::Norm& norm) { updater_.receive(norm); },
                  [&](auto& other) { coordinator().receive(ps, std::move(other)); },
              },
              directive);
+}
+
+void Server::lose(wire::WorkerIndex worker, const std::string& reason) {
+  if (has_lost(worker)) return;
+  if (coordinator_) {
+    coordinator_->evict(worker, reason);
+  } else {
+    context_.port.send(context_.roster.coordinator(),
+                       wire::Directive(wire::Departure{worker, reason}));
+  }
+  forget(worker);
+}
+
+void Server::forget(wire::WorkerIndex worker) {
+  if (!lost_.insert(worker).second) return;
+  if (suppliers_.contains(worker))
+    throw Error(ErrorCategory::peer_lost,
+                "a worker was lost while it supplied a tensor's first values");
+  sweeper_.gatherer().lose(worker);
+  row_sweeper_.lose(worker);
+  updater_.lose(worker);
 }
 
 void Server::when_free(std::function<void()> change) {
@@ -95,7 +120,7 @@ bool Server::advance() {
 }
 
 std::optional<std::string> Server::describe_wait() const {
-  if (const auto awaited = sweeper_.awaited()) {
+  if (const auto awaited = sweeper_.gatherer().awaited()) {
     return fmt::format("{} waits for the values of \"{}\" from {}",
                        context_.roster.describe_ps(context_.roster.ps_at(context_.self)),
                        variables_.at(awaited->second).name,
@@ -132,6 +157,7 @@ void Server::create(wire::Create create) {
     budget_.used += variables_.back().dense().bytes();
   }
   variables_.back().name = spec.name;
+  variables_.back().shape = spec.shape;
   variables_.back().updates = create.restored.value_or(wire::Progress{}).updates;
   fill(create);
 }
@@ -154,7 +180,15 @@ void Server::fill(const wire::Create& create) {
       return variable.on_gpu().restore(0, range.begin, {sources.front().data, range.size()});
     variable.dense().update(piece, sources, {kernels::AssignRule{}}, context_.crew);
   };
-  sweeper_.start({{input.get(), 1}, use, [input, announce] { announce(); }});
+  if (has_lost(create.creator))
+    throw Error(ErrorCategory::peer_lost,
+                "a worker was lost before it supplied a tensor's first values");
+  sweeper_.start({{input.get(), 1},
+                  use,
+                  [this, input, announce, supplier = suppliers_.insert(create.creator)] {
+                    suppliers_.erase(supplier);
+                    announce();
+                  }});
 }
 
 void Server::retune(const wire::Retune& retune) {
@@ -166,6 +200,18 @@ void Server::retune(const wire::Retune& retune) {
   variable.tuning = retune.tuning;
   context_.port.send(context_.roster.coordinator(),
                      wire::Directive(wire::Created{retune.variable, variable.address}));
+}
+
+std::vector<wire::VariableStatus> Server::survey() {
+  std::vector<wire::VariableStatus> all;
+  for (wire::VariableId id = 0; id < variables_.size(); ++id) {
+    const Variable& variable = variables_[id];
+    const bool is_table = std::holds_alternative<store::TableShard>(variable.shard);
+    const ShardStats held = is_table && keeper_.holds_shards() ? ShardStats() : stats(id);
+    all.push_back({variable.name, variable.shape, is_table,
+                   std::string(store::name_of(variable.tuning.optimizer)), held.bytes, held.rows});
+  }
+  return all;
 }
 
 ShardStats Server::stats(std::optional<wire::VariableId> only) {

@@ -13,6 +13,7 @@
 #include "server/sweeper.h"
 #include "server/updater.h"
 #include "server/variables.h"
+#include "wire/calls.h"
 #include "wire/port.h"
 
 namespace shardwell::server {
@@ -27,8 +28,18 @@ class Server {
   void receive(wire::Rank from, wire::Request request);
   void receive(wire::Rank from, wire::Directive directive);
 
-  /// On ps 0.
-  void interrupt() { coordinator().interrupt(); }
+  /// Throws unless this is ps 0.
+  [[nodiscard]] Coordinator& coordinator();
+
+  // For an elastic job, whose workers may die and are not trusted to keep the protocol.
+  /// Throws, and changes nothing, unless `receive` can take the request without harm.
+  void vet(wire::Rank from, const wire::Request& request);
+  void lose(wire::WorkerIndex worker, const std::string& reason);
+  [[nodiscard]] bool has_lost(wire::WorkerIndex worker) const { return lost_.contains(worker); }
+
+  /// What this ps holds of each variable. It must not be starting.
+  [[nodiscard]] std::vector<wire::VariableStatus> survey();
+
   /// Counts the time in which this rank ran.
   void tick(wire::Duration elapsed);
 
@@ -42,7 +53,7 @@ class Server {
   [[nodiscard]] std::optional<std::string> describe_wait() const;
 
  private:
-  Coordinator& coordinator();
+  void forget(wire::WorkerIndex worker);
   void create(wire::Create create);
   void fill(const wire::Create& create);
   /// Runs something that changes shards: now, or when no save needs them to hold still.
@@ -54,6 +65,8 @@ class Server {
   std::optional<Coordinator> coordinator_;
   store::MemoryBudget budget_;
   Variables variables_;
+  Lost lost_;
+  std::multiset<wire::WorkerIndex> suppliers_;  // Whose first values are being taken.
   Sweeper sweeper_;
   RowSweeper row_sweeper_;
   std::unique_ptr<GpuSweeper> gpu_sweeper_;

@@ -30,7 +30,7 @@ std::uint64_t Sweeper::start_next_piece(Running& running) {
   bytes_in_ += range.size() * sizeof(float) * input.parts.size();
   ++running.open;
   gatherer_.gather(input.variable, range, input.parts, [&running, index, piece](auto sources) {
-    running.sweep.use(index, piece, sources);
+    if (!sources.empty()) running.sweep.use(index, piece, sources);
     --running.open;
   });
   return range.size();

@@ -43,12 +43,11 @@ struct Sweep {
 /// Runs sweeps, a piece of each in turn, so that one worker's link never holds up the others'.
 class Sweeper {
  public:
-  explicit Sweeper(const wire::Context& context) : gatherer_(context) {}
+  Sweeper(const wire::Context& context, const Lost& lost) : gatherer_(context, lost) {}
 
   void start(Sweep sweep) { running_.push_back({std::move(sweep)}); }
-  void receive(const wire::Chunk& chunk) { gatherer_.receive(chunk); }
-
-  [[nodiscard]] Gatherer::Awaited awaited() const { return gatherer_.awaited(); }
+  [[nodiscard]] Gatherer& gatherer() { return gatherer_; }
+  [[nodiscard]] const Gatherer& gatherer() const { return gatherer_; }
 
   /// Does about one piece's worth of work. False if there was none to do.
   bool advance();

@@ -1,5 +1,7 @@
 #include "server/updater.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -36,18 +38,33 @@ float share_of(const wire::Commit& commit, const StepResult& step) {
 }  // namespace
 
 Updater::Updater(const wire::Context& context, Variables& variables, Sweeper& sweeper,
-                 RowSweeper& row_sweeper, GpuSweeper* gpu_sweeper, Keeper& keeper)
+                 RowSweeper& row_sweeper, GpuSweeper* gpu_sweeper, Keeper& keeper, const Lost& lost)
     : context_(context),
       variables_(variables),
       sweeper_(sweeper),
       row_sweeper_(row_sweeper),
       gpu_sweeper_(gpu_sweeper),
       keeper_(keeper),
+      lost_(lost),
       commits_(context.roster.workers().size()) {}
 
 void Updater::receive(wire::WorkerIndex worker, wire::Ticket ticket, wire::Commit commit) {
-  if (commits_.at(worker)) wire::malformed();
+  if (has_commit_of(worker)) wire::malformed();
+  if (worker >= commits_.size()) commits_.resize(worker + 1);
   commits_[worker] = Committed{ticket, std::move(commit)};
+}
+
+void Updater::lose(wire::WorkerIndex worker) {
+  if (has_commit_of(worker)) commits_[worker].reset();
+  for (auto& [step, update] : open_) {
+    if (std::erase(update.workers, worker) > 0) report_loss(step, worker);
+  }
+}
+
+void Updater::report_loss(std::uint64_t step, wire::WorkerIndex worker) const {
+  context_.port.notice(fmt::format("step {} goes on without all that {} pushed to {}", step,
+                                   context_.roster.describe_worker(worker),
+                                   context_.roster.describe(context_.self)));
 }
 
 void Updater::receive(const wire::Norm& norm) {
@@ -63,7 +80,7 @@ bool Updater::advance() {
   if (orders_.empty() || open_.size() >= most_open || keeper_.holds_shards()) return false;
   if (auto* const order = std::get_if<wire::Order>(&orders_.front())) {
     const auto arrived = [this](wire::WorkerIndex worker) {
-      return commits_.at(worker).has_value();
+      return has_commit_of(worker) || lost_.contains(worker);
     };
     if (!std::ranges::all_of(order->workers, arrived)) return false;
     begin(std::move(*order));
@@ -78,6 +95,11 @@ bool Updater::advance() {
 void Updater::begin(wire::Order order) {
   Update& update = open_[order.step];
   update.workers = std::move(order.workers);
+  std::erase_if(update.workers, [&](wire::WorkerIndex worker) {
+    if (lost_.contains(worker)) report_loss(order.step, worker);
+    return lost_.contains(worker);
+  });
+  update.result.workers = static_cast<int>(update.workers.size());
   update.result.number = order.step;
   update.result.accepted = order.fault.empty();
   update.result.reason = std::move(order.fault);
@@ -111,8 +133,8 @@ void Updater::plan(Update& update) {
        : push.kind == wire::PushKind::add ? pushed.added
                                           : pushed.assigned)
           .push_back({worker, ticket, push.address,
-                      is_gradient ? share_of(commit, update.result) : 1, push.format,
-                      push.replica});
+                      is_gradient ? share_of(commit, update.result) : 1, push.format, push.replica,
+                      push.kind});
     }
   }
 

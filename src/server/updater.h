@@ -21,12 +21,18 @@ class Updater {
  public:
   /// `gpu_sweeper` is null unless the shards of tensors are on the GPU.
   Updater(const wire::Context& context, Variables& variables, Sweeper& sweeper,
-          RowSweeper& row_sweeper, GpuSweeper* gpu_sweeper, Keeper& keeper);
+          RowSweeper& row_sweeper, GpuSweeper* gpu_sweeper, Keeper& keeper, const Lost& lost);
 
   void receive(wire::WorkerIndex worker, wire::Ticket ticket, wire::Commit commit);
   void receive(wire::Order order) { orders_.emplace_back(std::move(order)); }
   void receive(wire::Save save) { orders_.emplace_back(std::move(save)); }
   void receive(const wire::Norm& norm);
+
+  [[nodiscard]] bool has_commit_of(wire::WorkerIndex worker) const {
+    return worker < commits_.size() && commits_[worker];
+  }
+  /// Call it once the worker is among the lost.
+  void lose(wire::WorkerIndex worker);
 
   /// Begins the next step if its commits are here, or the next save if no step is under way. False
   /// if it could not.
@@ -49,6 +55,7 @@ class Updater {
   };
 
   void begin(wire::Order order);
+  void report_loss(std::uint64_t step, wire::WorkerIndex worker) const;
   [[nodiscard]] store::Change next_gradient_change(wire::VariableId id, const Update& update);
   void plan(Update& update);
   void plan_rows(Update& update);
@@ -65,6 +72,7 @@ class Updater {
   RowSweeper& row_sweeper_;
   GpuSweeper* gpu_sweeper_;
   Keeper& keeper_;
+  const Lost& lost_;
   std::vector<std::optional<Committed>> commits_;  // By worker; each has one at most.
   store::RowMerger merger_;
   std::deque<std::variant<wire::Order, wire::Save>> orders_;

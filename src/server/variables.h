@@ -19,6 +19,7 @@ struct Variable {
   std::variant<store::DenseShard, store::GpuShard, store::TableShard> shard;
   wire::Address address{};  ///< Of a dense shard.
   std::string name{};
+  std::vector<std::int64_t> shape{};
   std::uint64_t updates = 0;  ///< By the optimizer.
 
   [[nodiscard]] store::DenseShard& dense() { return std::get<store::DenseShard>(shard); }

@@ -42,11 +42,12 @@ Model::Model(Worker& worker, const Architecture& architecture, const Plan& plan,
         worker.table(kEmbeddingTable, architecture.embedding_dim, plan.embeddings);
   }
   if (first != nullptr) {
-    if (worker.is_chief() && variables_.wide_table)
+    const bool assigns = worker.is_chief() || worker.is_elastic();
+    if (assigns && variables_.wide_table)
       assign_rows(worker, *variables_.wide_table, first->wide_table());
-    if (worker.is_chief() && variables_.embeddings)
+    if (assigns && variables_.embeddings)
       assign_rows(worker, *variables_.embeddings, first->embeddings());
-    worker.barrier();
+    if (!worker.is_elastic()) worker.barrier();
   }
   variables_.are_forecast = plan.commits > 1 && is_predictable(plan.tensors.optimizer);
   passes_ = worker.gpu() ? gpu_passes(architecture, variables_, worker)

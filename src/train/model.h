@@ -14,7 +14,8 @@ namespace shardwell::train {
 /// A network whose weights live on the ps ranks.
 class Model {
  public:
-  /// Collective: declares the variables. They start from `first`, unless that is null.
+  /// Collective: declares the variables. They start from `first`, unless that is null. In an
+  /// elastic job only the worker that opens it gives that.
   Model(Worker& worker, const Architecture& architecture, const Plan& plan,
         const StoredModel* first);
 

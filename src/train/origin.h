@@ -24,12 +24,19 @@ class Origin {
   /// The state of a job on this corpus, before this run's first step. Its batch may be 0.
   [[nodiscard]] RunState first_state(const data::Corpus& corpus) const;
 
+  /// In an elastic job that another worker has opened: its state now, if it is the same job.
+  [[nodiscard]] RunState current_state(const data::Corpus& corpus);
+
+  [[noreturn]] void refuse(const std::string& why) const;
+
   /// The model file that the variables start from, if there is one.
   [[nodiscard]] const StoredModel* model() const { return model_.get(); }
 
  private:
   [[nodiscard]] bool resumes() const { return earlier_ && !worker_.resumed().is_inherited; }
-  [[noreturn]] void refuse_folder(const std::string& why) const;
+  [[nodiscard]] bool checks_data() const {
+    return worker_.is_elastic() || (worker_.is_chief() && config_.out);
+  }
 
   Worker& worker_;
   const Config& config_;

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -19,6 +20,10 @@ class Progress {
   ~Progress();
 
   void line(std::string_view text);
+
+  [[nodiscard]] std::function<void(std::string_view)> narrator() {
+    return [this](std::string_view text) { line(text); };
+  }
 
   /// Cheap enough for every step: it draws a few times a second.
   void bar(std::string_view title, std::uint64_t done, std::uint64_t total, double loss);

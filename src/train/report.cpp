@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "data/output_file.h"
@@ -40,7 +41,8 @@ std::string describe(const Metrics& metrics) {
 
 std::string describe(const Worker& worker) {
   const std::string layout =
-      worker.count() == 1 && worker.ps_count() == 1 && worker.is_colocated()
+      worker.is_elastic() ? fmt::format("one worker of {} standing ps", worker.ps_count())
+      : worker.count() == 1 && worker.ps_count() == 1 && worker.is_colocated()
           ? "one process as both worker and ps"
           : fmt::format("{} worker{}, {} {}ps", worker.count(), worker.count() == 1 ? "" : "s",
                         worker.ps_count(), worker.is_colocated() ? "colocated " : "");
@@ -55,6 +57,11 @@ std::string describe(const Architecture& architecture, std::size_t parameters) {
   widths.push_back(architecture.outputs);
   return fmt::format("{} {} with {} parameters{}", architecture.name(), fmt::join(widths, "-"),
                      parameters, architecture.fields > 0 ? ", and rows for the ids" : "");
+}
+
+bool summary_is_of(const std::filesystem::path& path, const RunState& state) {
+  const Json summary = Json::parse(std::ifstream(path), nullptr, false);
+  return summary.contains("samples") && summary["samples"] == state.position;
 }
 
 void write_history(const std::filesystem::path& path, const RunState& state) {

@@ -31,6 +31,9 @@ struct Summary {
 /// "mlp 784-256-10 with 203530 parameters"
 [[nodiscard]] std::string describe(const Architecture& architecture, std::size_t parameters);
 
+/// Whether the file is the summary of a run that got this far.
+[[nodiscard]] bool summary_is_of(const std::filesystem::path& path, const RunState& state);
+
 void write_history(const std::filesystem::path& path, const RunState& state);
 void write_summary(const std::filesystem::path& path, const Worker& worker, const RunState& state,
                    const Summary& summary);

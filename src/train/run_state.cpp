@@ -26,6 +26,7 @@ RunState parse(const Json& json) {
   state.fingerprint = json.at("fingerprint");
   state.encoding = data::encoding_from_json(json.at("encoding").get<std::string>());
   state.batch = json.at("batch");
+  state.epoch_work = json.value("epoch_work", std::uint64_t{0});
   state.steps = json.at("steps");
   state.position = json.at("position");
   state.model_epoch = json.at("model_epoch");
@@ -60,6 +61,7 @@ std::string to_text(const RunState& state) {
                   {"fingerprint", state.fingerprint},
                   {"encoding", data::to_json(state.encoding)},
                   {"batch", state.batch},
+                  {"epoch_work", state.epoch_work},
                   {"steps", state.steps},
                   {"position", state.position},
                   {"epochs", std::move(epochs)},

@@ -25,6 +25,7 @@ struct RunState {
   std::uint64_t fingerprint = 0;
   data::Encoding encoding;
   std::uint64_t batch = 0;
+  std::uint64_t epoch_work = 0;  ///< On standing servers: an epoch's length in the work queue.
 
   // How far it has come. No count depends on the number of workers.
   std::uint64_t steps = 0;

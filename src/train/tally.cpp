@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace shardwell::train {
 namespace {
@@ -13,6 +14,10 @@ std::size_t bin_of(float logit) {
   const float squashed = logit / (std::abs(logit) + 8);
   if (std::isnan(squashed)) return logit > 0 ? kBins - 1 : 0;
   return std::min(kBins - 1, static_cast<std::size_t>((1 + squashed) * (kBins / 2.0F)));
+}
+
+std::size_t place_of(const Outcome& outcome) {
+  return 2 * bin_of(outcome.output) + (outcome.label == 1 ? 1 : 0);
 }
 
 double ratio(double part, double whole) { return whole > 0 ? part / whole : 0; }
@@ -61,7 +66,7 @@ void Tally::add(std::span<const Outcome> outcomes) {
       const bool says_positive = static_cast<double>(output) > threshold_logit_;
       sums_[kCorrect] += says_positive == is_positive ? 1 : 0;
       sums_[says_positive ? (is_positive ? kTp : kFp) : (is_positive ? kFn : kTn)] += 1;
-      ++histogram_[2 * bin_of(output) + (is_positive ? 1 : 0)];
+      ++histogram_[place_of({loss, weight, label, output})];
     }
   }
 }
@@ -81,12 +86,25 @@ Tally::Totals Tally::totals() const {
   return totals;
 }
 
-void Tally::restore(const Totals& totals) {
+Tally::Totals Tally::add_and_total(std::span<const Outcome> outcomes) {
+  const auto before = std::exchange(sums_, {});
+  add(outcomes);
+  Totals totals;
+  for (std::size_t place = 0; place < kSums; ++place) {
+    totals.emplace(place, sums_.at(place));
+    sums_.at(place) += before.at(place);
+  }
+  if (task_ != data::Task::binary) return totals;
+  for (const Outcome& outcome : outcomes) ++totals[kSums + place_of(outcome)];
+  return totals;
+}
+
+void Tally::merge(const Totals& totals) {
   for (const auto& [place, total] : totals) {
     if (place < kSums) {
-      sums_.at(place) = total;
+      sums_.at(place) += total;
     } else {
-      histogram_.at(place - kSums) = std::llround(total);
+      histogram_.at(place - kSums) += std::llround(total);
     }
   }
 }

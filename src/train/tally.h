@@ -37,7 +37,9 @@ class Tally {
   /// Its sums and counts that are not 0, by place, for a checkpoint.
   using Totals = std::map<std::size_t, double>;
   [[nodiscard]] Totals totals() const;
-  void restore(const Totals& totals);
+  void merge(const Totals& totals);
+  /// Adds the outcomes, and returns the totals of just those.
+  [[nodiscard]] Totals add_and_total(std::span<const Outcome> outcomes);
 
   [[nodiscard]] double loss() const;
   [[nodiscard]] Metrics metrics(const std::string& prefix) const;

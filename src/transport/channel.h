@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <functional>
 
+#include "transport/doorbell.h"
 #include "wire/messages.h"
 
 namespace shardwell::transport {
@@ -19,6 +20,9 @@ class Channel {
   Channel(Channel&&) = delete;
   Channel& operator=(Channel&&) = delete;
   virtual ~Channel() = default;
+
+  /// For a channel whose news comes through another thread of this process.
+  virtual void report_to(Doorbell& /*bell*/) {}
 
   /// Queues a copy. What is queued for one rank between two flushes travels together.
   virtual void send(wire::Rank to, const wire::Message& message) = 0;

@@ -27,7 +27,9 @@ void print_line(std::string_view text) {
 Endpoint::Endpoint(Wiring wiring) : wiring_(std::move(wiring)), arena_(wiring_.window) {
   if (wiring_.doorbell == nullptr) wiring_.doorbell = &private_doorbell_;
   wiring_.channels.push_back(std::make_unique<SelfChannel>(wiring_.self));
-  wiring_.peers.at(wiring_.self).channel = wiring_.channels.back().get();
+  wiring_.peers.resize(std::max<std::size_t>(wiring_.peers.size(), wiring_.self + 1));
+  wiring_.peers[wiring_.self].channel = wiring_.channels.back().get();
+  for (const auto& channel : wiring_.channels) channel->report_to(*wiring_.doorbell);
 }
 
 void Endpoint::send(wire::Rank to, const wire::Message& message) {
@@ -37,7 +39,8 @@ void Endpoint::send(wire::Rank to, const wire::Message& message) {
     return;  // Nobody would take it.
   // Any message may be the one that tells its receiver to read our window.
   if (wiring_.getter != nullptr) wiring_.getter->publish();
-  wiring_.peers.at(to).channel->send(to, message);
+  Channel* const channel = to < wiring_.peers.size() ? wiring_.peers[to].channel : nullptr;
+  (channel != nullptr ? channel : wiring_.others)->send(to, message);
 }
 
 std::size_t Endpoint::backlog() const {
@@ -48,7 +51,7 @@ std::size_t Endpoint::backlog() const {
 }
 
 std::byte* Endpoint::map(wire::Rank owner, wire::Address address, std::size_t bytes) const {
-  if (!address) return nullptr;
+  if (!address || owner >= wiring_.peers.size()) return nullptr;
   if (owner == wiring_.self) return arena_.find(*address, bytes);
   const std::span<std::byte> window = wiring_.peers.at(owner).window;
   return *address < window.size() && bytes <= window.size() - *address ? &window[*address]

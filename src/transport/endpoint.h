@@ -4,6 +4,7 @@
 #include <memory>
 #include <mutex>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -32,9 +33,11 @@ struct Wiring {
   std::span<std::byte> window{};
   Doorbell* doorbell = nullptr;  ///< Null if no other process can ring.
   Getter* getter = nullptr;
-  bool calls_mpi = false;    ///< Then news does not ring the bell, and the rank must poll.
-  bool crowded = false;      ///< Whether the ranks of this host outnumber their cores.
-  std::vector<int> cores{};  ///< Over which a dedicated ps may spread its work.
+  bool calls_mpi = false;     ///< Then news does not ring the bell, and the rank must poll.
+  bool crowded = false;       ///< Whether the ranks of this host outnumber their cores.
+  std::vector<int> cores{};   ///< Over which a dedicated ps may spread its work.
+  Channel* others = nullptr;  ///< Reaches the ranks that `peers` has no channel for.
+  std::string label{};        ///< Goes before each notice.
 };
 
 /// The real port: sends each message through the channel that reaches its rank.
@@ -53,7 +56,7 @@ class Endpoint final : public wire::Port {
   [[nodiscard]] bool can_get(wire::Rank owner, wire::Address address) const override;
   void get(wire::Rank owner, wire::Address address, std::span<std::byte> into,
            std::function<void()> done) override;
-  void notice(std::string_view text) override { print_line(text); }
+  void notice(std::string_view text) override { print_line(wiring_.label + std::string(text)); }
 
   /// Delivers messages and ends gets. False if there were none.
   bool receive(const Deliver& deliver);

@@ -190,6 +190,14 @@ std::unique_ptr<World> mpi_world(std::optional<Communicator> communicator, Trans
   return std::make_unique<MpiWorld>(communicator, transport);
 }
 
+bool mpi_is_open_mpi() {
+#ifdef OPEN_MPI
+  return true;
+#else
+  return false;
+#endif
+}
+
 bool mpi_is_started() {
   int started = 0;
   MPI_Initialized(&started);

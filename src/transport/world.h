@@ -53,5 +53,6 @@ class World {
                                                Transport transport);
 
 [[nodiscard]] bool mpi_is_started();
+[[nodiscard]] bool mpi_is_open_mpi();
 
 }  // namespace shardwell::transport

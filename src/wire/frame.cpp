@@ -13,13 +13,12 @@ namespace {
 using FrameSize = std::uint32_t;
 constexpr std::size_t kFrameAlignment = 8;
 
-}  // namespace
-
-void encode(const Message& message, Bytes& out) {
+template <class... Parts>
+void write_frame(Bytes& out, const Parts&... parts) {
   const std::size_t start = out.size();
   Writer writer(out);
   writer.write(FrameSize{0});
-  writer.write(message);
+  (writer.write(parts), ...);
   writer.align(kFrameAlignment);
 
   const std::size_t size = out.size() - start;
@@ -31,6 +30,19 @@ void encode(const Message& message, Bytes& out) {
   }
   const auto header = static_cast<FrameSize>(size);
   std::memcpy(&out[start], &header, sizeof header);
+}
+
+}  // namespace
+
+void encode(const Message& message, Bytes& out) { write_frame(out, message); }
+
+void encode_call(const Call& call, Bytes& out) { write_frame(out, kProtocolVersion, call); }
+
+Call decode_call(std::span<const std::byte> frame) {
+  Reader reader(frame.subspan(sizeof(FrameSize)));
+  if (reader.next<std::uint32_t>() != kProtocolVersion)
+    throw Error(ErrorCategory::usage, "the other side runs another version of shardwell");
+  return reader.next<Call>();
 }
 
 std::size_t whole_frame_size(std::span<const std::byte> bytes) {

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "wire/archive.h"
+#include "wire/calls.h"
 #include "wire/messages.h"
 
 // A frame is its own size in 32 bits, one message, and padding to a multiple of 8 bytes.
@@ -20,6 +21,10 @@ void encode(const Message& message, Bytes& out);
 
 /// Reads one frame, which starts on an 8-byte boundary. The message's spans point into it.
 [[nodiscard]] Message decode(std::span<const std::byte> frame);
+
+/// The same for a call. Its frame has the protocol's version first, and another is a usage error.
+void encode_call(const Call& call, Bytes& out);
+[[nodiscard]] Call decode_call(std::span<const std::byte> frame);
 
 /// Hands `receive` each whole message at the start of `bytes`, and returns how many bytes that was.
 template <class Receive>

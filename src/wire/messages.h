@@ -24,7 +24,7 @@
 namespace shardwell::wire {
 
 /// Ranks refuse each other unless this matches. Raise it with every change to this file.
-inline constexpr std::uint32_t kProtocolVersion = 4;
+inline constexpr std::uint32_t kProtocolVersion = 5;
 
 /// Numbers a worker's operations, so that a reply finds the one that asked.
 using Ticket = std::uint64_t;
@@ -36,7 +36,10 @@ using Address = std::optional<std::uint64_t>;
 // ---- From a worker to a ps ----
 
 /// A worker's first request, in a job that may start from a checkpoint.
-struct Join {};
+struct Join {
+  bool is_recall = false;  ///< Then it asks where the job stands, not where it began.
+  static auto fields(auto& m) { return std::tie(m.is_recall); }
+};
 
 struct Declare {
   store::VariableSpec spec;
@@ -77,6 +80,12 @@ struct RateChange {
   static auto fields(auto& m) { return std::tie(m.variable, m.lr); }
 };
 
+struct Completion {
+  std::string queue;
+  Work work;
+  static auto fields(auto& m) { return std::tie(m.queue, m.work.begin, m.work.end); }
+};
+
 /// Goes to every ps, with the pushes that concern it.
 struct Commit {
   std::uint64_t samples = 0;
@@ -85,10 +94,11 @@ struct Commit {
   std::vector<RateChange> rates{};
   std::uint64_t bytes_read = 0;  ///< One-sided reads, which the ps cannot count itself.
   std::vector<RowPush> row_pushes{};
-  std::optional<std::string> remembered{};  ///< Only for ps 0.
+  std::optional<std::string> remembered{};  ///< These two are only for ps 0.
+  std::vector<Completion> completed{};
   static auto fields(auto& m) {
-    return std::tie(m.samples, m.fault, m.pushes, m.rates, m.bytes_read, m.row_pushes,
-                    m.remembered);
+    return std::tie(m.samples, m.fault, m.pushes, m.rates, m.bytes_read, m.row_pushes, m.remembered,
+                    m.completed);
   }
 };
 
@@ -167,6 +177,13 @@ struct Count {
   static auto fields(auto& m) { return std::tie(m.name, m.amount); }
 };
 
+struct Take {
+  std::string queue;
+  std::uint64_t end = 0;
+  std::uint64_t most = 0;
+  static auto fields(auto& m) { return std::tie(m.queue, m.end, m.most); }
+};
+
 struct Report {
   std::uint64_t bytes_read = 0;
   std::optional<VariableId> variable;  ///< Whose bytes and rows to count; else those of all.
@@ -184,7 +201,7 @@ struct Leave {};
 
 struct Request {
   using Body = std::variant<Declare, Commit, Chunk, Read, Contribute, Count, Report, SitOut, Leave,
-                            RowChunk, ReadRows, ScanRows, ReadOnGpu, Join, Checkpoint>;
+                            RowChunk, ReadRows, ScanRows, ReadOnGpu, Join, Checkpoint, Take>;
   Ticket ticket = 0;
   Body body;
   static auto fields(auto& m) { return std::tie(m.ticket, m.body); }
@@ -237,7 +254,7 @@ struct Applied {
   static auto fields(auto& m) {
     auto& r = m.result;
     return std::tie(r.number, r.accepted, r.reason, r.samples, r.gradient_norm, r.wants_checkpoint,
-                    r.should_stop);
+                    r.should_stop, r.workers);
   }
 };
 
@@ -273,6 +290,12 @@ struct Counted {
   static auto fields(auto& m) { return std::tie(m.before); }
 };
 
+struct Taken {
+  Work work;  ///< Empty if there is none.
+  bool has_waited = false;
+  static auto fields(auto& m) { return std::tie(m.work.begin, m.work.end, m.has_waited); }
+};
+
 struct Reported {
   ShardStats stats;
   static auto fields(auto& m) {
@@ -282,7 +305,7 @@ struct Reported {
 
 struct Reply {
   using Body = std::variant<Declared, Refused, Fetch, Applied, Piece, Combined, Counted, Reported,
-                            FetchRows, RowPiece, ScannedRows, Joined, Checkpointed>;
+                            FetchRows, RowPiece, ScannedRows, Joined, Checkpointed, Taken>;
   Ticket ticket = 0;
   Body body;
   static auto fields(auto& m) { return std::tie(m.ticket, m.body); }
@@ -396,8 +419,16 @@ struct Load {
 
 struct Loaded {};
 
+/// In an elastic job. To ps 0: a ps has lost a worker. From it: nothing more will come from that
+/// one.
+struct Departure {
+  WorkerIndex worker = 0;
+  std::string reason;  ///< Empty if it has left in good order.
+  static auto fields(auto& m) { return std::tie(m.worker, m.reason); }
+};
+
 using Directive = std::variant<Create, Created, Retune, Order, Measured, Norm, Save, Saved, Verify,
-                               Verified, Load, Loaded>;
+                               Verified, Load, Loaded, Departure>;
 
 // ---- Between GPUs, from ps 0 to every ps and to the workers that it names ----
 
@@ -450,7 +481,8 @@ struct Beat {};
 /// Asks ps 0 to have the job saved and stopped.
 struct Interrupt {};
 
-/// Every worker has left. Each rank sends it back, as its last message.
+/// Every worker has left. Each rank sends it back, as its last message. In an elastic job it goes
+/// to each worker as that leaves.
 struct Stop {
   bool is_early = false;  ///< Whether they were told to.
   static auto fields(auto& m) { return std::tie(m.is_early); }

@@ -69,6 +69,11 @@ struct Context {
            roster.is_all_colocated();
   }
 
+  /// Among how many workers a ps divides its budgets. All ranks must agree on it.
+  [[nodiscard]] std::size_t budget_shares() const {
+    return settings.is_elastic ? 64 : roster.workers().size();
+  }
+
   void reply(WorkerIndex worker, Ticket ticket, Reply::Body body) const {
     port.send(roster.workers().at(worker), Reply{ticket, std::move(body)});
   }

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -22,10 +23,22 @@ class Roster {
   struct Member {
     Role role = Role::worker;
     std::string host;
+    /// Of a worker in an elastic job: its index for the user. An evaluator has none.
+    std::optional<std::uint32_t> place{};
   };
 
   /// `members` is in rank order.
   explicit Roster(std::vector<Member> members);
+
+  /// For an elastic job, given the addresses of its ps ranks. Each worker that ever joins gets a
+  /// new `WorkerIndex`, so that nothing meant for one can reach another.
+  [[nodiscard]] static Roster elastic(const std::vector<std::string>& addresses);
+  /// There: names a worker, and returns its rank.
+  Rank seat(WorkerIndex worker, std::string host, std::optional<std::uint32_t> place);
+  /// The worker's index for the user.
+  [[nodiscard]] std::optional<std::uint32_t> place(WorkerIndex worker) const {
+    return is_elastic_ ? members_[workers_.at(worker)].place : worker;
+  }
 
   [[nodiscard]] std::size_t size() const { return members_.size(); }
   [[nodiscard]] Role role(Rank rank) const { return members_.at(rank).role; }
@@ -35,6 +48,7 @@ class Roster {
   [[nodiscard]] bool is_all_colocated() const {
     return ps_.size() == size() && workers_.size() == size();
   }
+  [[nodiscard]] std::set<PsIndex> every_ps() const;
   /// The rank of ps 0, which decides for the job.
   [[nodiscard]] Rank coordinator() const { return ps_.front(); }
 
@@ -57,6 +71,7 @@ class Roster {
   std::vector<Member> members_;
   std::vector<Rank> ps_;
   std::vector<Rank> workers_;
+  bool is_elastic_ = false;
 };
 
 }  // namespace shardwell::wire

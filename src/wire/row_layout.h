@@ -38,7 +38,7 @@ struct RowLayout {
 /// a bounded size, however the keys bunch.
 [[nodiscard]] inline std::uint64_t rows_per_mark(const Context& job, std::uint64_t width) {
   const std::uint64_t bytes =
-      std::clamp<std::uint64_t>(job.settings.row_budget() / 8 / job.roster.workers().size(), 4096,
+      std::clamp<std::uint64_t>(job.settings.row_budget() / 8 / job.budget_shares(), 4096,
                                 store::kPieceElements * sizeof(float));
   return std::max<std::uint64_t>(1, bytes / RowLayout{1, width}.bytes());
 }

@@ -32,6 +32,8 @@ struct Settings {
   std::optional<Checkpoints> checkpoints{};  ///< Unset if nothing is saved.
   std::optional<std::string> init_from{};    ///< An absolute path.
   double timeout_seconds = Options{}.timeout;
+  bool is_elastic = false;             ///< Whether the job is on standing servers.
+  std::uint32_t expected_workers = 0;  ///< There: so many must have come before a collective ends.
 
   [[nodiscard]] Duration timeout() const { return seconds(timeout_seconds); }
   /// Whether the job may begin from a checkpoint.
@@ -47,7 +49,8 @@ struct Settings {
 
   static auto fields(auto& m) {
     return std::tie(m.mode, m.staleness, m.seed, m.clip_norm, m.max_rejections, m.buffer_bytes,
-                    m.memory_limit, m.shards_on_gpu, m.checkpoints, m.init_from, m.timeout_seconds);
+                    m.memory_limit, m.shards_on_gpu, m.checkpoints, m.init_from, m.timeout_seconds,
+                    m.is_elastic, m.expected_workers);
   }
 };
 

@@ -2,6 +2,8 @@
 
 #include <tuple>
 
+#include "shardwell/checkpoints.h"
+#include "shardwell/work_queue.h"
 #include "store/keys.h"
 #include "store/spec.h"
 #include "wire/archive.h"
@@ -23,6 +25,7 @@
 namespace shardwell::wire {
 
 SHARDWELL_FIELDS(Checkpoints, every_steps, every_seconds, keep, manual, on_signals);
+SHARDWELL_FIELDS(Work, begin, end);
 SHARDWELL_FIELDS(Constant, constant);
 SHARDWELL_FIELDS(Uniform, low, high);
 SHARDWELL_FIELDS(Normal, mean, stddev);

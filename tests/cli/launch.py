@@ -7,6 +7,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
 from safetensors.numpy import load_file
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -16,6 +17,7 @@ SCENARIOS = BUILD / "tests/scenarios"
 SAVER = BUILD / "tests/saver"
 MPIRUN = ROOT / "scripts/mpirun-here"
 TWO_HOSTS = ROOT / "tests/support/mpirun-two-hosts.sh"
+TEST_CLUSTER = ROOT / "scripts/test-cluster"
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 
 # Unless a test says otherwise, it runs on the CPUs even of a machine with GPUs.
@@ -33,6 +35,26 @@ def run(*command, ranks=None, timeout=120, stdin="", **options):
             process.terminate()  # Unlike a kill, this lets mpirun end its ranks.
             raise
     return subprocess.CompletedProcess(words, process.returncode, out, err)
+
+
+needs_namespaces = pytest.mark.skipif(
+    run(
+        "unshare",
+        "--user",
+        "--map-root-user",
+        "--pid",
+        "--fork",
+        "--mount-proc",
+        "--net",
+        "ip",
+        "link",
+        "add",
+        "type",
+        "veth",
+    ).returncode
+    != 0,
+    reason="this machine cannot make user and network namespaces",
+)
 
 
 def succeed(*command, **options):

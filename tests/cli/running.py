@@ -43,6 +43,7 @@ class Running:
                 stderr=log,
                 env=env | {"OMPI_MCA_odls_base_sigkill_timeout": "0"},
             )
+        self.has_launcher = bool(launcher)
         self.handles = {}
 
     def __enter__(self):
@@ -50,7 +51,7 @@ class Running:
 
     def __exit__(self, *_):
         self.signal(signal.SIGKILL, *self.handles)
-        self.process.terminate()
+        self.process.terminate() if self.has_launcher else self.process.kill()
         self.process.wait(30)
         for handle in self.handles.values():
             os.close(handle)
@@ -66,12 +67,17 @@ class Running:
 
     def signal(self, number, *ranks):
         for rank in ranks:
-            note = self.path / f"pid{rank}"
             with contextlib.suppress(ProcessLookupError):
                 if rank not in self.handles:  # A handle never comes to mean another process.
-                    pid = until(lambda note=note: note.exists() and note.read_text())
-                    self.handles[rank] = os.pidfd_open(int(pid))
+                    self.handles[rank] = os.pidfd_open(self.pid_of(rank))
                 signal.pidfd_send_signal(self.handles[rank], number)
+
+    def pid_of(self, rank):
+        note = self.path / f"pid{rank}"
+        until(lambda: self.process.poll() is not None or (note.exists() and note.read_text()))
+        if self.process.poll() is not None:
+            raise ProcessLookupError
+        return int(note.read_text())
 
     def wait(self, timeout=60):
         return self.process.wait(timeout)

@@ -71,5 +71,24 @@ TEST_P(Coordination, ACounterHandsOutEachNumberOnce) {
   });
 }
 
+TEST_P(Coordination, AWorkQueueHasEachNumberDoneOnceThoughAWorkerLeavesWithSome) {
+  for (const Mode mode : {Mode::sync, Mode::async}) {
+    job({.mode = mode}, [](Worker& worker) {
+      const Tensor done = worker.tensor("done", {50});
+      const WorkQueue queue = worker.work_queue("q");
+      while (const auto work = queue.take(done.size(), 3)) {
+        if (worker.index() == 1) return;
+        std::vector<float> ones(done.size());
+        std::ranges::fill(std::span(ones).subspan(work->begin, work->size()), 1.0F);
+        Step step = worker.step(work->size());
+        step.add(done, ones);
+        step.complete(queue, *work);
+        step.commit();
+      }
+      EXPECT_THAT(pulled(done), ::testing::Each(1));
+    });
+  }
+}
+
 }  // namespace
 }  // namespace shardwell::test

@@ -63,7 +63,8 @@ void train(sw::Worker& worker, const Choices& choices) {
   std::vector<std::uint64_t> ids(choices["rows"]);
   std::vector<float> rows(ids.size() * kWidth);
   for (; position[0] < choices["steps"] && !worker.should_stop();) {
-    if (worker.index() == 1) std::this_thread::sleep_for(std::chrono::milliseconds(choices["nap"]));
+    if (worker.index() == worker.count() - 1)
+      std::this_thread::sleep_for(std::chrono::milliseconds(choices["nap"]));
     sw::Step step = worker.step(1);
     const std::span<float> gradient = step.gradient(w);
     for (std::size_t i = 0; i < gradient.size(); ++i) gradient[i] = gradient_at(position[0], i);

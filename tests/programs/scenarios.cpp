@@ -74,6 +74,14 @@ int main(int argc, char** argv) try {
          throw_in_worker_1(worker);
          std::this_thread::sleep_for(std::chrono::hours(1));
        }},
+      {"sum-indices",
+       [](sw::Worker& worker) {
+         std::vector<std::int64_t> sum{worker.index()};
+         worker.all_reduce(sum);
+         std::puts(("worker " + std::to_string(worker.index()) + " of " +
+                    std::to_string(worker.count()) + ": " + std::to_string(sum[0]))
+                       .c_str());
+       }},
       {"mismatch",
        [](sw::Worker& worker) {
          std::vector<float> values(3);

@@ -1,0 +1,23 @@
+#!/bin/bash
+# Standing servers, one on each node, and a job array of workers that start whenever there is room.
+#SBATCH --nodes=2 # Edit.
+#SBATCH --ntasks-per-node=1 --cpus-per-task=4
+#SBATCH --time=24:00:00 --signal=USR1@120
+DATA=${DATA:-clicks/} # Edit.
+OUT=${OUT:-run}       # Edit.
+WORKERS=${WORKERS:-16}
+
+mkdir -p "$OUT"
+export SHARDWELL_SECRET_FILE=$OUT/secret
+[[ -e $SHARDWELL_SECRET_FILE ]] || (umask 077 && head -c 32 /dev/urandom | base64 >"$SHARDWELL_SECRET_FILE")
+port=$((20000 + SLURM_JOB_ID % 10000))
+SHARDWELL_CONNECT=$(scontrol show hostnames | sed "s/$/:$port/" | paste -sd,)
+export SHARDWELL_CONNECT
+
+# The variables of this job must not shape the workers' jobs.
+submit() { (unset "${!SLURM_N@}" "${!SLURM_CPUS@}" "${!SLURM_TASKS@}" && sbatch --parsable --nodes=1 --ntasks=1 "$@"); }
+array=$(submit --array="1-$WORKERS" --cpus-per-task=2 --time=04:00:00 --requeue \
+  <(printf '#!/bin/sh\nexec shardwell train "$@"\n') --data "$DATA" --out "$OUT" "$@") || exit
+submit --dependency="afterany:$array" --time=10 --wrap "shardwell stop"
+
+srun --mpi=none shardwell serve --listen "0.0.0.0:$port" --cluster "$SHARDWELL_CONNECT" --out "$OUT/servers"

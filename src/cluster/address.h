@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace shardwell::cluster {
+
+struct Address {
+  std::string host;
+  std::uint16_t port = 0;
+
+  /// "n07:7070", or "[::1]:7070".
+  [[nodiscard]] std::string text() const;
+  /// By its spelling alone.
+  [[nodiscard]] bool is_loopback() const;
+  friend bool operator==(const Address&, const Address&) = default;
+};
+
+// These throw a usage error that quotes what is wrong.
+[[nodiscard]] Address parse_address(std::string_view text);
+/// Between commas, and each only once.
+[[nodiscard]] std::vector<Address> parse_addresses(std::string_view list);
+
+/// Throws a usage error unless this can name a job, and so a folder.
+void check_job_name(std::string_view name);
+
+}  // namespace shardwell::cluster

@@ -1,0 +1,98 @@
+#include "cluster/membership.h"
+
+#include <fmt/format.h>
+
+#include <charconv>
+#include <nlohmann/json.hpp>
+
+#include "shardwell/error.h"
+
+namespace shardwell::cluster {
+namespace {
+
+using Json = nlohmann::json;
+
+[[noreturn]] void refuse_config(const std::string& why) { throw Error(ErrorCategory::usage, why); }
+
+std::uint32_t task_index(const Json& index) {
+  constexpr std::uint32_t kMostTasks = 1'000'000;
+  const std::string text = index.is_string()   ? index.get<std::string>()
+                           : index.is_number() ? index.dump()
+                                               : "";
+  std::uint32_t number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc() || end != text.data() + text.size() || number > kMostTasks)
+    refuse_config("the task's index is not a whole number from 0");
+  return number;
+}
+
+/// TensorFlow takes a list, or a map from index to address.
+std::vector<Address> servers_in(const Json& tasks) {
+  std::string list;
+  for (std::size_t i = 0; i < tasks.size(); ++i) {
+    const Json& task = tasks.is_object()  ? tasks.at(std::to_string(i))
+                       : tasks.is_array() ? tasks[i]
+                                          : tasks;
+    list += (i > 0 ? "," : "") + task.get<std::string>();
+  }
+  return parse_addresses(list);
+}
+
+std::optional<Membership> from_tf_config(const Json& config, std::optional<Role> given) {
+  const auto member = [](const Json& object, const char* key) -> const Json& {
+    static const Json nothing;
+    return object.contains(key) ? object[key] : nothing;
+  };
+  if (!config.is_object()) refuse_config("it is not a JSON object");
+  const Json& tasks = member(config, "cluster");
+  const std::size_t chiefs = member(tasks, "chief").size() + member(tasks, "master").size();
+  const std::size_t workers = chiefs + member(tasks, "worker").size();
+  if (member(tasks, "ps").empty()) {
+    if (workers <= 1) return std::nullopt;
+    refuse_config("its cluster lists several workers and no \"ps\". Add one");
+  }
+
+  const Json& task = member(config, "task");
+  const std::string type = member(task, "type").is_string() ? member(task, "type") : "";
+  const bool is_chief = type == "chief" || type == "master";
+  if (!is_chief && type != "worker" && type != "ps" && type != "evaluator" && !given) {
+    refuse_config(
+        fmt::format("the task's type \"{}\" is not one of: chief, worker, ps, evaluator", type));
+  }
+  Membership own{servers_in(member(tasks, "ps")),
+                 given      ? *given
+                 : is_chief ? Role::worker
+                            : parse_role(type),
+                 task.contains("index") ? task_index(task["index"]) : 0,
+                 static_cast<std::uint32_t>(workers)};
+  if (type == "worker" && own.role == Role::worker)
+    *own.index += static_cast<std::uint32_t>(chiefs);
+  if (own.role == Role::ps && own.index >= own.servers.size()) {
+    refuse_config(
+        fmt::format("the task is ps {}, but the cluster lists {}", *own.index, own.servers.size()));
+  }
+  return own;
+}
+
+}  // namespace
+
+std::optional<Membership> membership_of(const Options& options, const Environment& environment) {
+  const auto config = environment("TF_CONFIG");
+  std::optional<Membership> own;
+  if (options.connect) {
+    if (options.role == Role::ps)
+      refuse_config("a ps does not connect to servers. Start it with shardwell serve");
+    own = {parse_addresses(*options.connect), options.role.value_or(Role::worker)};
+  } else if (config) {
+    try {
+      own = from_tf_config(Json::parse(*config), options.role);
+    } catch (const std::exception& fault) {
+      refuse_config(fmt::format("TF_CONFIG: {}", fault.what()));
+    }
+  }
+  if (own && own->role == Role::colocated)
+    refuse_config("a process that connects to servers cannot be colocated");
+  return own;
+}
+
+}  // namespace shardwell::cluster

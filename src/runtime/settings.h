@@ -1,0 +1,19 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "wire/settings.h"
+
+// From a user's options to what the protocol needs. Each throws a usage error that names the
+// option.
+
+namespace shardwell::runtime {
+
+[[nodiscard]] wire::Settings settings_of(const Options& options);
+[[nodiscard]] std::optional<std::string> absolute_path(const std::optional<std::string>& path,
+                                                       std::string_view option);
+[[nodiscard]] bool is_timeout(double seconds);
+
+}  // namespace shardwell::runtime

@@ -1,0 +1,118 @@
+#include "runtime/standing/hosted_job.h"
+
+#include <fmt/format.h>
+
+#include <future>
+#include <utility>
+
+namespace shardwell::runtime {
+
+using Listener = transport::Doorbell::Listener;
+
+HostedJob::HostedJob(const Site& site, transport::Switchboard& switchboard, wire::OpenJob job,
+                     std::optional<transport::Connection> ps_0)
+    : job_(std::move(job)),
+      ps_0_(std::move(ps_0)),
+      news_{{job_.job, "starting"}},
+      thread_([this, &site, &switchboard] { run(site, switchboard); }) {}
+
+HostedJob::News HostedJob::news() {
+  const std::scoped_lock lock(mutex_);
+  return news_;
+}
+
+wire::JobStatus HostedJob::status() {
+  const auto answer = std::make_shared<std::promise<wire::JobStatus>>();
+  post([answer](JobRun& run) { answer->set_value(run.status(true)); });
+  auto future = answer->get_future();
+  if (future.wait_for(std::chrono::seconds(1)) == std::future_status::ready) return future.get();
+  wire::JobStatus last = news().status;
+  if (last.state != "starting") last.state = "busy";
+  return last;
+}
+
+void HostedJob::admit(Caller caller) {
+  const std::scoped_lock lock(mutex_);
+  if (news_.verdict)
+    return caller.connection.send_call(
+        wire::Abort{news_.verdict->category(), news_.verdict->what()});
+  callers_.push_back(std::move(caller));
+  bell_.ring();
+}
+
+void HostedJob::close(const Error& error) {
+  post([error](JobRun& run) { run.close(error); });
+}
+
+void HostedJob::fail(const Error& error) {
+  post([error](JobRun& run) { run.fail(error); });
+}
+
+Error HostedJob::await_end() {
+  std::unique_lock lock(mutex_);
+  ended_.wait(lock, [this] { return news_.verdict.has_value(); });
+  return *news_.verdict;
+}
+
+void HostedJob::post(std::function<void(JobRun&)> task) {
+  const std::scoped_lock lock(mutex_);
+  tasks_.push_back(std::move(task));
+  bell_.ring();
+}
+
+void HostedJob::run(const Site& site, transport::Switchboard& switchboard) {
+  std::optional<JobRun> run;
+  const Error verdict = [&] {
+    try {
+      return drive(run.emplace(site, switchboard, job_, ps_0_ ? &*ps_0_ : nullptr, bell_));
+    } catch (...) {
+      return protocol::current_error(fmt::format("ps {}", site.index), ErrorCategory::internal);
+    }
+  }();
+  const wire::Abort abort{verdict.category(), verdict.what()};
+  if (run || verdict.category() != ErrorCategory::peer_lost)
+    transport::print_line(fmt::format("job {}: {}", job_.job, verdict.what()));
+  if (!run && ps_0_ && ps_0_->is_open()) ps_0_->send_call(abort);
+  run.reset();
+
+  const std::scoped_lock lock(mutex_);
+  for (Caller& caller : std::exchange(callers_, {})) caller.connection.send_call(abort);
+  news_.verdict = verdict;
+  ended_.notify_all();
+}
+
+Error HostedJob::drive(JobRun& run) {
+  constexpr std::chrono::milliseconds kBetweenNews(100);
+  for (Clock::time_point next_news{}; !run.verdict();) {
+    if (Clock::now() >= next_news) {
+      next_news = Clock::now() + kBetweenNews;
+      const std::scoped_lock lock(mutex_);
+      news_ = {run.status(false), run.leavers()};
+    }
+    const auto works = [&] { return std::max(run.poll(), do_chores(run)); };
+    if (works()) continue;
+    const std::uint32_t token = bell_.listen(Listener::caller);
+    if (!works()) bell_.sleep(Listener::caller, token, kBetweenNews);
+    bell_.stop_listening(Listener::caller);
+  }
+  return *run.verdict();
+}
+
+bool HostedJob::do_chores(JobRun& run) {
+  std::unique_lock lock(mutex_);
+  if (run.verdict() || (tasks_.empty() && (callers_.empty() || !run.has_begun()))) return false;
+  const auto tasks = std::exchange(tasks_, {});
+  auto callers = run.has_begun() ? std::exchange(callers_, {}) : std::deque<Caller>();
+  lock.unlock();
+  for (const auto& task : tasks) task(run);
+  for (Caller& caller : callers) {
+    try {
+      run.admit(caller);
+    } catch (const Error& refusal) {
+      caller.connection.send_call(wire::Abort{refusal.category(), refusal.what()});
+    }
+  }
+  return true;
+}
+
+}  // namespace shardwell::runtime

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <thread>
+
+#include "runtime/standing/job_run.h"
+
+namespace shardwell::runtime {
+
+/// A `JobRun` on a thread of its own, so that no job holds another up.
+class HostedJob {
+ public:
+  /// As it was a moment ago.
+  struct News {
+    wire::JobStatus status;
+    std::size_t leavers = 0;
+    std::optional<Error> verdict{};  ///< Once the run has ended.
+  };
+
+  HostedJob(const Site& site, transport::Switchboard& switchboard, wire::OpenJob job,
+            std::optional<transport::Connection> ps_0);
+  HostedJob(const HostedJob&) = delete;
+  HostedJob& operator=(const HostedJob&) = delete;
+  HostedJob(HostedJob&&) = delete;
+  HostedJob& operator=(HostedJob&&) = delete;
+  ~HostedJob() { fail({ErrorCategory::peer_lost, "a newer run has replaced this one"}); }
+
+  [[nodiscard]] const wire::OpenJob& job() const { return job_; }
+  [[nodiscard]] News news();
+  /// With its variables, unless the job is too busy to say.
+  [[nodiscard]] wire::JobStatus status();
+
+  // These return at once. `JobRun` describes them.
+  void admit(Caller caller);
+  void close(const Error& error);
+  void fail(const Error& error);
+
+  [[nodiscard]] Error await_end();
+
+ private:
+  void post(std::function<void(JobRun&)> task);
+  void run(const Site& site, transport::Switchboard& switchboard);
+  [[nodiscard]] Error drive(JobRun& run);
+  bool do_chores(JobRun& run);
+
+  wire::OpenJob job_;
+  std::optional<transport::Connection> ps_0_;
+  transport::Doorbell bell_;
+  std::mutex mutex_;
+  std::condition_variable ended_;
+  std::deque<Caller> callers_;
+  std::deque<std::function<void(JobRun&)>> tasks_;
+  News news_;
+  std::jthread thread_;
+};
+
+}  // namespace shardwell::runtime

@@ -1,0 +1,161 @@
+#include "runtime/standing/job_book.h"
+
+#include <fmt/format.h>
+
+#include <random>
+
+#include "checkpoint/folder.h"
+#include "runtime/collective.h"
+#include "runtime/settings.h"
+
+namespace shardwell::runtime {
+namespace {
+
+/// Only what is a worker's to choose, and only within its range.
+wire::Settings settings_for(const wire::Settings& asked, bool saves) {
+  require(asked.mode <= Mode::async, "the mode is unknown");
+  wire::Settings settings =
+      settings_of({.mode = asked.mode,
+                   .staleness = asked.staleness,
+                   .seed = asked.seed,
+                   .clip_norm = asked.clip_norm,
+                   .max_rejections = static_cast<int>(asked.max_rejections),
+                   .out = saves ? std::optional<std::string>("") : std::nullopt,
+                   .checkpoints = asked.checkpoints.value_or(Checkpoints{}),
+                   .timeout = asked.timeout_seconds});
+  settings.is_elastic = true;
+  settings.expected_workers = asked.expected_workers;
+  return settings;
+}
+
+void keep_time(Caller& caller, const wire::Settings& settings) {
+  require(is_timeout(settings.timeout_seconds), "the timeout is out of range");
+  caller.connection.set_timeout(settings.timeout());
+}
+
+}  // namespace
+
+void JobBook::enlist(Caller& caller) {
+  const auto& enlist = std::get<wire::Enlist>(caller.call);
+  const std::string name = enlist.job;
+  require_ps_0();
+  cluster::check_job_name(name);
+  keep_time(caller, enlist.settings);
+
+  auto job = jobs_.find(name);
+  const bool is_new = job == jobs_.end();
+  const bool is_fresh = is_new ? !is_stored(name) : job->second.is_fresh;
+  const bool has_trained = is_new ? enlist.earlier_run || cut_off_.contains(name)
+                                  : enlist.earlier_run.value_or(job->second.hosted->job().run) !=
+                                        job->second.hosted->job().run;
+  if (is_fresh && has_trained) {
+    cut_off_.insert(name);
+    throw Error(
+        ErrorCategory::storage,
+        fmt::format(
+            "the job \"{}\" has lost shards, and {}. To start it afresh, run shardwell drop", name,
+            site_.out ? "its checkpoints are gone from " + site_.out->string()
+                      : "the servers have no --out to restore them from"));
+  }
+  if (is_new) {
+    if (enlist.is_evaluator)
+      throw Error(ErrorCategory::peer_lost,
+                  fmt::format("no worker has begun the job \"{}\"", name));
+    require(!site_.one_job_patience || jobs_.empty(),
+            "these servers are for one job, which has another name");
+    std::random_device random;
+    const wire::OpenJob opening{name, std::uniform_int_distribution<wire::RunId>()(random),
+                                settings_for(enlist.settings, site_.out.has_value())};
+    job =
+        jobs_
+            .emplace(name,
+                     Entry{std::make_unique<HostedJob>(site_, switchboard_, opening, std::nullopt),
+                           is_fresh})
+            .first;
+  }
+  job->second.hosted->admit(std::move(caller));
+}
+
+void JobBook::show_pass(Caller& caller) {
+  const auto& pass = std::get<wire::Pass>(caller.call);
+  const auto job = jobs_.find(pass.job);
+  if (site_.index == 0 || job == jobs_.end() || job->second.hosted->job().run != pass.run)
+    throw Error(ErrorCategory::peer_lost, "the run has ended");
+  keep_time(caller, pass.settings);
+  job->second.hosted->admit(std::move(caller));
+}
+
+void JobBook::open(Caller& caller) {
+  auto& opening = std::get<wire::OpenJob>(caller.call);
+  require(site_.index != 0, "two servers take themselves for ps 0");
+  cluster::check_job_name(opening.job);
+  keep_time(caller, opening.settings);
+  opening.settings = settings_for(opening.settings, site_.out.has_value());
+  jobs_.erase(opening.job);
+  jobs_[opening.job].hosted =
+      std::make_unique<HostedJob>(site_, switchboard_, opening, std::move(caller.connection));
+}
+
+wire::Status JobBook::status() {
+  std::map<std::string, wire::JobStatus> all;
+  for (const std::string& name : cut_off_) all[name] = {name, "lost"};
+  if (site_.index == 0 && site_.out && !site_.one_job_patience) {
+    for (const std::string& name : checkpoint::PosixFiles().list(*site_.out)) {
+      if (is_stored(name)) all[name] = {name, "stored"};
+    }
+  }
+  for (const auto& [name, job] : jobs_) all[name] = job.hosted->status();
+  wire::Status status;
+  for (auto& [name, job] : all) status.jobs.push_back(std::move(job));
+  return status;
+}
+
+void JobBook::drop(const std::string& name) {
+  require_ps_0();
+  cluster::check_job_name(name);
+  require(cut_off_.erase(name) > 0 || jobs_.contains(name) || is_stored(name),
+          fmt::format("there is no job \"{}\"", name));
+  if (const auto job = jobs_.extract(name))
+    job.mapped().hosted->fail(
+        {ErrorCategory::usage, fmt::format("the job \"{}\" was dropped", name)});
+  if (!is_stored(name)) return;
+
+  const checkpoint::Path folder = checkpoint::folder_in(site_.out_of(name).value());
+  checkpoint::Path aside;
+  for (int number = 1; aside.empty() || exists(aside); ++number)
+    aside = folder.parent_path() / fmt::format("dropped-{}", number);
+  checkpoint::PosixFiles().rename(folder, aside);
+  transport::print_line(fmt::format("job {}: its checkpoints are now in {}", name, aside.string()));
+}
+
+void JobBook::close_all(const Error& reason) {
+  for (const auto& [name, job] : jobs_) job.hosted->close(reason);
+  for (const auto& [name, job] : jobs_) static_cast<void>(job.hosted->await_end());
+  for (const auto& [name, job] : std::exchange(jobs_, {})) {
+    if (const Error verdict = job.hosted->await_end(); verdict.category() == ErrorCategory::storage)
+      throw Error(verdict);
+  }
+}
+
+std::optional<Error> JobBook::reap() {
+  std::optional<Error> verdict;
+  std::erase_if(jobs_, [&](const auto& job) {
+    const HostedJob::News news = job.second.hosted->news();
+    if (!news.verdict) return false;
+    if (news.status.step > 0 && news.verdict->category() == ErrorCategory::peer_lost)
+      cut_off_.insert(job.first);
+    verdict = news.verdict;
+    return true;
+  });
+  return verdict;
+}
+
+void JobBook::require_ps_0() const { require(site_.index == 0, "only ps 0 takes this call"); }
+
+bool JobBook::is_stored(const std::string& name) const {
+  checkpoint::PosixFiles files;
+  const auto out = site_.out_of(name);
+  return out && !checkpoint::checkpoints_in(files, checkpoint::folder_in(*out)).empty();
+}
+
+}  // namespace shardwell::runtime

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "runtime/standing/hosted_job.h"
+
+namespace shardwell::runtime {
+
+/// The jobs of one standing server, by name. Each call that takes a caller either passes it on to a
+/// job or throws the reason why not.
+class JobBook {
+ public:
+  JobBook(const Site& site, transport::Switchboard& switchboard)
+      : site_(site), switchboard_(switchboard) {}
+
+  void enlist(Caller& caller);
+  void show_pass(Caller& caller);
+  void open(Caller& caller);
+
+  [[nodiscard]] wire::Status status();
+  /// Its checkpoints are moved aside, not removed.
+  void drop(const std::string& name);
+  /// Saves and ends every job. Throws if one could not be saved.
+  void close_all(const Error& reason);
+
+  /// Clears away the runs that have ended, and returns the verdict of one of them.
+  std::optional<Error> reap();
+  /// For a server of one job.
+  [[nodiscard]] HostedJob* only_job() const {
+    return jobs_.empty() ? nullptr : jobs_.begin()->second.hosted.get();
+  }
+
+ private:
+  struct Entry {
+    std::unique_ptr<HostedJob> hosted;
+    bool is_fresh = false;  // Whether this run began without a checkpoint.
+  };
+
+  void require_ps_0() const;
+  [[nodiscard]] bool is_stored(const std::string& name) const;
+
+  const Site& site_;
+  transport::Switchboard& switchboard_;
+  std::map<std::string, Entry> jobs_;
+  std::set<std::string> cut_off_;  // Jobs that have trained, and then lost a ps.
+};
+
+}  // namespace shardwell::runtime

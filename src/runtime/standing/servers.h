@@ -1,0 +1,53 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "cluster/address.h"
+#include "transport/switchboard.h"
+
+// Calls to standing servers. Each error names the server.
+
+namespace shardwell::runtime {
+
+/// A server that has greeted us, and waits for one call.
+class Line {
+ public:
+  Line(transport::Switchboard& switchboard, const cluster::Address& address,
+       wire::Duration timeout = std::chrono::seconds(10));
+
+  [[nodiscard]] const wire::Greeting& greeting() const { return greeting_; }
+  /// "ps 1 (at n07:7070)"
+  [[nodiscard]] const std::string& name() const { return name_; }
+
+  /// What the server refuses is thrown as it says it.
+  template <class Answer>
+  Answer ask(const wire::Call& call) try {
+    connection_.send_call(call);
+    return connection_.await<Answer>();
+  } catch (const Error& error) {
+    if (error.category() != ErrorCategory::peer_lost) throw;
+    throw Error(error.category(), name_ + ": " + error.what());
+  }
+
+  /// For the messages of a job.
+  [[nodiscard]] transport::Connection release() && { return std::move(connection_); }
+
+ private:
+  transport::Connection connection_;
+  wire::Greeting greeting_;
+  std::string name_;
+};
+
+/// A line to each ps, in their order. The `given` addresses may have any order, and need not be
+/// all.
+[[nodiscard]] std::vector<Line> call_cluster(transport::Switchboard& switchboard,
+                                             std::span<const cluster::Address> given,
+                                             wire::Duration timeout = std::chrono::seconds(10));
+
+/// Stops every server that can be reached, ps 0 first. Then throws the first error, if there was
+/// one.
+void stop_cluster(transport::Switchboard& switchboard, std::span<const cluster::Address> given);
+
+}  // namespace shardwell::runtime

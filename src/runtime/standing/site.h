@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cluster/address.h"
+#include "wire/roster.h"
+#include "wire/settings.h"
+
+namespace shardwell::runtime {
+
+/// What one standing server is.
+struct Site {
+  cluster::Address listen;
+  std::vector<cluster::Address> cluster;  ///< Empty for a server on its own.
+  wire::PsIndex index = 0;
+  std::optional<std::string> secret_file{};
+  std::optional<std::filesystem::path> out{};
+  std::optional<std::size_t> memory_limit{};  ///< For each job.
+
+  /// For a ps of `TF_CONFIG`: it serves one job, and exits when that is done or has been without
+  /// workers for this long.
+  std::optional<wire::Duration> one_job_patience{};
+
+  [[nodiscard]] std::vector<std::string> addresses() const {
+    std::vector<std::string> texts;
+    for (const cluster::Address& address : cluster) texts.push_back(address.text());
+    return texts;
+  }
+
+  /// What `Options::out` would be for the job.
+  [[nodiscard]] std::optional<std::filesystem::path> out_of(const std::string& job) const {
+    return out && !one_job_patience ? std::optional(*out / job) : out;
+  }
+};
+
+}  // namespace shardwell::runtime

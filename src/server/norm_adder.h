@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+
+#include "server/registry.h"
+
+namespace shardwell::server {
+
+/// Adds up what the ps ranks have measured of a step's gradients. Lives on ps 0.
+class NormAdder {
+ public:
+  NormAdder(const Registry& registry, std::size_t ps_count)
+      : registry_(registry), ps_count_(ps_count) {}
+
+  /// Returns the step's norm once every ps has sent its part.
+  [[nodiscard]] std::optional<wire::Norm> receive(wire::PsIndex ps, wire::Measured measured);
+
+ private:
+  const Registry& registry_;
+  std::size_t ps_count_;
+  std::map<std::uint64_t, std::map<wire::PsIndex, wire::Measured>> measured_;  // By step.
+};
+
+}  // namespace shardwell::server

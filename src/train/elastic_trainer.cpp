@@ -1,0 +1,225 @@
+// All that there is to do lies in one work queue, so any worker can do any of it, and what a worker
+// leaves undone goes to another. Number 0 opens the job. Each epoch then has a number for each
+// sample, one for each validation row, one to sum it up, and one to write its results.
+
+#include "train/elastic_trainer.h"
+
+#include <fmt/format.h>
+
+#include <chrono>
+#include <thread>
+#include <utility>
+
+#include "shardwell/cpu.h"
+#include "train/learner.h"
+#include "train/origin.h"
+#include "train/shared_tally.h"
+
+namespace shardwell::train {
+namespace {
+
+RunState recalled_state(Worker& worker) {
+  const Resumed now = worker.recall();
+  RunState state = run_state_in(now.bytes).value();
+  state.steps = now.step;
+  return state;
+}
+
+bool ends_after(std::span<const RunState::Epoch> epochs, const Plan& plan, const Learner& learner) {
+  const auto stopping = learner.stopping_after(epochs);
+  return epochs.size() >= plan.epochs || (stopping && stopping->should_stop());
+}
+
+class ElasticTrainer {
+ public:
+  ElasticTrainer(Worker& worker, const Config& config)
+      : worker_(worker),
+        config_(config),
+        origin_(worker, config),
+        corpus_(origin_.load_corpus(progress_.narrator())),
+        queue_(worker.work_queue("train")),
+        opening_(queue_.take(1)),
+        state_(opening_ ? origin_.first_state(corpus_) : origin_.current_state(corpus_)),
+        plan_(checked_plan()),
+        learner_(worker, config, corpus_, plan_, opening_ ? origin_.model() : nullptr, progress_),
+        trained_(worker, "tally"),
+        validated_(worker, "val_tally"),
+        sharers_(worker.count()) {}
+
+  void run() {
+    if (opening_) {
+      state_.batch = plan_.batch;
+      state_.epoch_work = work_of_epoch(plan_);
+      Step step = worker_.step(0);
+      step.remember(bytes_of(to_text(state_)));
+      commit(step, *opening_);
+    }
+    // The results of the last whole epoch may not have been written yet.
+    for (std::size_t epoch = std::max<std::size_t>(state_.epochs.size(), 1) - 1;; ++epoch) {
+      run_epoch(epoch);
+      if (worker_.should_stop()) return;
+      state_ = recalled_state(worker_);
+      learner_.tell(epoch, state_.epochs.at(epoch));
+      if (ends_after(std::span(state_.epochs).first(epoch + 1), plan_, learner_)) break;
+    }
+    // The worker that wrote the results may have had another folder, or none.
+    if (config_.out && !summary_is_of(*config_.out / kSummaryFile, state_)) {
+      if (!config_.patience) learner_.write_model();
+      learner_.write_results(state_);
+    }
+    learner_.tell_end(state_);
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  static std::uint64_t work_of_epoch(const Plan& plan) {
+    return plan.epoch_samples + plan.validation_rows + 2;
+  }
+
+  Plan checked_plan() {
+    Plan plan(config_, corpus_, worker_, state_.batch, progress_.narrator());
+    if (state_.batch > 0 && state_.epoch_work != work_of_epoch(plan))
+      origin_.refuse("its epochs, or their validation, have another length");
+    return plan;
+  }
+
+  std::optional<Work> take(std::uint64_t end, std::uint64_t most = 1) {
+    return worker_.should_stop() ? std::nullopt : queue_.take(end, most);
+  }
+
+  StepResult commit(Step& step, Work work) {
+    step.complete(queue_, work);
+    return step.commit();
+  }
+
+  void run_epoch(std::size_t epoch) {
+    const std::uint64_t first_sample = 1 + epoch * state_.epoch_work;
+    const std::uint64_t first_row = first_sample + plan_.epoch_samples;
+    const std::uint64_t end_of_rows = first_row + plan_.validation_rows;
+    const double rate = train_samples(epoch, first_sample);
+
+    // Each piece costs a step, which schedules count.
+    const std::uint64_t piece = std::max<std::uint64_t>(4096, plan_.validation_rows / 16);
+    while (const auto work = take(end_of_rows, piece)) {
+      Tally tally = learner_.new_tally();
+      learner_.validate({work->begin - first_row, work->end - first_row}, tally);
+      Step step = worker_.step(0);
+      validated_.add(step, work->begin - first_row, tally.totals());
+      commit(step, *work);
+    }
+    while (const auto work = take(end_of_rows + 1)) sum_up(*work, rate);
+    while (const auto work = take(end_of_rows + 2)) publish(*work);
+  }
+
+  /// Returns the samples a second of all workers while this one took part, or 0.
+  double train_samples(std::size_t epoch, std::uint64_t first) {
+    const std::string title = learner_.title_of(epoch);
+    const std::uint64_t end = first + plan_.epoch_samples;
+    Tally own = learner_.new_tally();
+    std::optional<std::pair<Clock::time_point, std::uint64_t>> start;
+    for (;;) {
+      const auto sharers =
+          static_cast<std::uint64_t>(worker_.mode() == Mode::sync ? std::max(1, sharers_) : 1);
+      const auto work = take(end, (plan_.batch + sharers - 1) / sharers);
+      if (!work) break;
+      if (!start) start.emplace(Clock::now(), work->begin);
+      const std::uint64_t offset = work->begin - first;
+      const std::uint64_t position = epoch * plan_.epoch_samples + offset;
+
+      Step step = worker_.step(work->size());
+      const std::span<const Outcome> outcomes =
+          learner_.train({position, position + work->size()}, step);
+      trained_.add(step, offset, own.add_and_total(outcomes));
+      sharers_ = commit(step, *work).workers;
+      progress_.bar(title, work->end - first, plan_.epoch_samples, own.loss());
+    }
+    return start ? static_cast<double>(end - start->second) /
+                       std::chrono::duration<double>(Clock::now() - start->first).count()
+                 : 0;
+  }
+
+  void sum_up(Work work, double rate) {
+    RunState state = recalled_state(worker_);
+    Step step = worker_.step(0);
+    Tally training = learner_.new_tally();
+    Tally validation = learner_.new_tally();
+    trained_.drain(step, training);
+    validated_.drain(step, validation);
+
+    auto stopping = learner_.stopping_after(state.epochs);
+    if (rate == 0 && !state.epochs.empty()) rate = state.epochs.back().samples_per_second;
+    state.epochs.push_back({learner_.metrics_of(training, validation), rate});
+    state.position = state.epoch_start += plan_.epoch_samples;
+    if (stopping ? stopping->observe(state.epochs.back().metrics)
+                 : state.epochs.size() >= plan_.epochs)
+      state.model_epoch = state.epochs.size();
+    step.remember(bytes_of(to_text(state)));
+    commit(step, work);
+  }
+
+  void publish(Work work) {
+    const RunState state = recalled_state(worker_);
+    const bool has_model = state.model_epoch == state.epochs.size();
+    if (has_model && worker_.has_checkpoints())
+      worker_.checkpoint(bytes_of(to_text(state)), Saving::to_the_end);
+    if (config_.out) {
+      learner_.clear_drafts();
+      if (has_model) learner_.write_model();
+      ends_after(state.epochs, plan_, learner_) ? learner_.write_results(state)
+                                                : learner_.write_history(state);
+    }
+    Step step = worker_.step(0);
+    commit(step, work);
+  }
+
+  Worker& worker_;
+  const Config& config_;
+  Progress progress_{true};
+  Origin origin_;
+  data::Corpus corpus_;
+  WorkQueue queue_;
+  std::optional<Work> opening_;
+  RunState state_;
+  Plan plan_;
+  Learner learner_;
+  SharedTally trained_;
+  SharedTally validated_;
+  int sharers_;  // Of the last step.
+};
+
+}  // namespace
+
+void train_elastically(Worker& worker, const Config& config) {
+  if (config.patience && !config.out)
+    throw Error(ErrorCategory::usage,
+                "--patience: any worker may have to write the best model, so give all one --out");
+  if (config.out) data::prepare_folder(*config.out, "results");
+  ElasticTrainer(worker, config).run();
+}
+
+void evaluate(Worker& worker, const Config& config) {
+  constexpr std::chrono::milliseconds kBetweenLooks(250);
+  while (worker.recall().bytes.empty() && !worker.should_stop())
+    std::this_thread::sleep_for(kBetweenLooks);
+  if (worker.should_stop()) return;
+
+  const FlushDenormals flush;
+  Progress progress(true);
+  Origin origin(worker, config);
+  const data::Corpus corpus = origin.load_corpus(progress.narrator());
+  if (!corpus.validation)
+    throw Error(ErrorCategory::usage, "an evaluator needs --validation or --validation-split");
+  const Plan plan(config, corpus, worker, recalled_state(worker).batch, progress.narrator());
+  Learner learner(worker, config, corpus, plan, nullptr, progress);
+  for (std::size_t scored = 0; !worker.should_stop(); std::this_thread::sleep_for(kBetweenLooks)) {
+    const RunState state = recalled_state(worker);
+    if (std::exchange(scored, state.epochs.size()) == state.epochs.size()) continue;
+    Tally tally = learner.new_tally();
+    learner.validate({0, plan.validation_rows}, tally);
+    progress.line(fmt::format("step {}  {}", state.steps, describe(tally.metrics("val_"))));
+    if (ends_after(state.epochs, plan, learner)) return;
+  }
+}
+
+}  // namespace shardwell::train

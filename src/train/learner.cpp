@@ -1,0 +1,108 @@
+#include "train/learner.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace shardwell::train {
+
+Learner::Learner(Worker& worker, const Config& config, const data::Corpus& corpus, const Plan& plan,
+                 const StoredModel* first, Progress& progress)
+    : worker_(worker),
+      config_(config),
+      corpus_(corpus),
+      plan_(plan),
+      progress_(progress),
+      facts_{corpus.encoding,
+             {config.model, corpus.encoding, config.hidden, config.embedding_dim},
+             0,
+             config.threshold},
+      objective_{corpus.encoding.target.task, plan.class_weights},
+      order_(corpus.train->rows(), config.seed),
+      model_(worker, facts_.architecture, plan, first) {
+  if (config.resample) {
+    resampler_.emplace(*corpus.train, *config.resample, config.seed, config.data.cache);
+    facts_.logit_offset = resampler_->logit_offset();
+  }
+  static_cast<void>(stopping_after({}));  // Refuses an unknown --monitor before any training.
+  progress.line(fmt::format("shardwell: {}", describe(worker)));
+  progress.line(fmt::format("{} training and {} validation rows; {}", corpus.train->rows(),
+                            validation_rows(), describe(facts_.architecture, model_.parameters())));
+}
+
+template <class RowAt>
+void Learner::gather(data::Dataset& dataset, Work positions, RowAt row_at) {
+  rows_.resize(positions.size());
+  for (std::size_t i = 0; i < rows_.size(); ++i) rows_[i] = row_at(positions.begin + i);
+  dataset.gather(rows_, batch_);
+}
+
+std::span<const Outcome> Learner::train(Work samples, Step& step) {
+  gather(*corpus_.train, samples,
+         [this](std::uint64_t at) { return resampler_ ? resampler_->at(at) : order_.at(at); });
+  outcomes_.clear();
+  const Dropout dropout{config_.dropout, config_.seed, samples.begin};
+  if (batch_.size > 0) model_.passes().train(batch_, objective_, dropout, step, outcomes_);
+  return outcomes_;
+}
+
+// The same rows in each epoch, with corrected probabilities.
+void Learner::validate(Work rows, Tally& tally) {
+  constexpr std::uint64_t kBatch = 512;
+  const Objective objective{
+      corpus_.encoding.target.task, {}, static_cast<float>(facts_.logit_offset)};
+  const data::SampleOrder order(validation_rows(), config_.seed);
+  const bool takes_all = plan_.validation_rows == validation_rows();
+  model_.passes().pull();
+  for (std::uint64_t begin = rows.begin; begin < rows.end; begin += kBatch) {
+    gather(*corpus_.validation, {begin, std::min(rows.end, begin + kBatch)},
+           [&](std::uint64_t at) { return takes_all ? at : order.at(at); });
+    model_.passes().evaluate(batch_, objective, outcomes_);
+    tally.add(outcomes_);
+  }
+}
+
+Metrics Learner::metrics_of(const Tally& training, const Tally& validation) const {
+  Metrics metrics = training.metrics("");
+  if (corpus_.validation)
+    std::ranges::move(validation.metrics("val_"), std::back_inserter(metrics));
+  return metrics;
+}
+
+std::optional<EarlyStopping> Learner::stopping_after(
+    std::span<const RunState::Epoch> epochs) const {
+  if (!config_.patience) return std::nullopt;
+  EarlyStopping stopping(metrics_of(new_tally(), new_tally()), config_.monitor, *config_.patience);
+  for (const RunState::Epoch& epoch : epochs) stopping.observe(epoch.metrics);
+  return stopping;
+}
+
+std::string Learner::title_of(std::size_t epoch) const {
+  return fmt::format("epoch {}/{}", epoch + 1, plan_.epochs);
+}
+
+void Learner::tell(std::size_t number, const RunState::Epoch& epoch) {
+  progress_.line(fmt::format("{}  {}  {:.0f} samples/s", title_of(number), describe(epoch.metrics),
+                             epoch.samples_per_second));
+}
+
+void Learner::clear_drafts() const {
+  for (const char* file : {kModelFile, kHistoryFile, kSummaryFile})
+    data::remove_drafts_of(config_.out.value() / file);
+}
+
+void Learner::write_results(const RunState& state) const {
+  write_history(state);
+  write_summary(config_.out.value() / kSummaryFile, worker_, state,
+                {corpus_.train->rows(), validation_rows(), worker_.shards()});
+}
+
+void Learner::tell_end(const RunState& state) {
+  if (config_.patience)
+    progress_.line(fmt::format("{} was best in epoch {}, whose model is kept", config_.monitor,
+                               state.model_epoch));
+  progress_.line(config_.out ? "results are in " + config_.out->string()
+                             : "no results were saved, because no --out was given");
+}
+
+}  // namespace shardwell::train

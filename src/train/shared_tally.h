@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "shardwell/worker.h"
+#include "train/tally.h"
+
+namespace shardwell::train {
+
+/// A tally in a table on the ps ranks. It changes with steps, so it counts just the samples that a
+/// checkpoint has trained on, and outlives the workers.
+class SharedTally {
+ public:
+  SharedTally(Worker& worker, std::string_view name)
+      : table_(worker.table(name, 1, {.init = Constant{}})) {}
+
+  /// `offset` is where in the epoch these samples lie.
+  void add(Step& step, std::uint64_t offset, const Tally::Totals& totals) const {
+    constexpr unsigned kExactBits =
+        24;  // A float counts up to 2^24, and then another row takes over.
+    std::vector<std::uint64_t> ids;
+    std::vector<float> values;
+    for (const auto& [place, total] : totals) {
+      ids.push_back(offset >> kExactBits << kPlaceBits | place);
+      values.push_back(static_cast<float>(total));
+    }
+    step.add(table_, ids, values);
+  }
+
+  /// Adds all to `tally`, and has the step start again from 0.
+  void drain(Step& step, Tally& tally) const {
+    std::vector<std::uint64_t> all;
+    Tally::Totals totals;
+    table_.scan([&](std::span<const std::uint64_t> ids, std::span<const float> values) {
+      all.insert(all.end(), ids.begin(), ids.end());
+      for (std::size_t i = 0; i < ids.size(); ++i)
+        totals[ids[i] % (1U << kPlaceBits)] += static_cast<double>(values[i]);
+    });
+    tally.merge(totals);
+    step.assign(table_, all, std::vector<float>(all.size()));
+  }
+
+ private:
+  static constexpr unsigned kPlaceBits = 20;
+
+  Table table_;
+};
+
+}  // namespace shardwell::train

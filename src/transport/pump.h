@@ -1,0 +1,57 @@
+#pragma once
+
+#include <array>
+#include <asio/ip/tcp.hpp>
+#include <asio/ssl/stream.hpp>
+#include <memory>
+#include <string>
+
+#include "transport/connection.h"
+
+namespace shardwell::transport {
+
+/// Moves one connection's bytes between its socket and its postbox. Lives on the switchboard's
+/// thread.
+class Pump : public std::enable_shared_from_this<Pump> {
+ public:
+  using Socket = asio::ip::tcp::socket;
+
+  [[nodiscard]] static std::shared_ptr<Pump> make(Socket socket, asio::ssl::context& tls);
+  Pump(Socket socket, asio::ssl::context& tls) : stream_(std::move(socket), tls) {}
+
+  [[nodiscard]] const std::shared_ptr<Postbox>& box() const { return box_; }
+  [[nodiscard]] bool is_secure() const { return is_secure_; }
+  [[nodiscard]] bool is_closed() const { return is_closed_; }
+  [[nodiscard]] bool has_sent_all() const { return is_closed_ || !is_secure_ || is_draining_; }
+
+  void dial(const std::string& host, std::uint16_t port);
+  /// Calls `answered` when the handshake has ended, with whether the peer had the secret. A peer
+  /// that hangs up gets no call.
+  void answer(std::function<void(bool)> answered);
+
+  /// Counts time in which this process ran.
+  void tick(wire::Duration elapsed);
+  void close(const Error& why);
+
+ private:
+  void shake_hands(asio::ssl::stream_base::handshake_type side, std::function<void(bool)> ended);
+  void close(const asio::error_code& error);
+  void move();
+  void read();
+  void store(std::span<const std::byte> bytes);
+  void write();
+
+  std::shared_ptr<Postbox> box_ = std::make_shared<Postbox>();
+  asio::ssl::stream<Socket> stream_;
+  std::array<std::byte, 16384> record_{};  // The most that TLS puts in one.
+  wire::Bytes leaving_;
+  std::size_t left_ = 0;
+  bool is_secure_ = false;
+  bool is_reading_ = false;
+  bool is_draining_ = false;
+  bool is_closed_ = false;
+  wire::Duration silence_{};
+  wire::Duration since_write_{};
+};
+
+}  // namespace shardwell::transport

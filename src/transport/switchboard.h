@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "transport/connection.h"
+
+namespace shardwell::transport {
+
+/// A process's sockets, and the thread that serves them.
+class Switchboard {
+ public:
+  explicit Switchboard(std::string_view secret);
+  Switchboard(const Switchboard&) = delete;
+  Switchboard& operator=(const Switchboard&) = delete;
+  Switchboard(Switchboard&&) = delete;
+  Switchboard& operator=(Switchboard&&) = delete;
+  /// Destroy the connections first. Gives their last bytes a moment to leave.
+  ~Switchboard();
+
+  /// Returns at once, on any thread. A failure shows as the connection's.
+  [[nodiscard]] Connection dial(const std::string& host, std::uint16_t port);
+
+  /// Returns the port. `accept` is called on the switchboard's thread, for peers that have the
+  /// secret. Throws a usage error.
+  std::uint16_t listen(const std::string& host, std::uint16_t port,
+                       std::function<void(Connection)> accept);
+
+ private:
+  class Lines;
+  std::unique_ptr<Lines> lines_;
+};
+
+/// Whether the name resolves to an address of this host.
+[[nodiscard]] bool is_local(const std::string& host);
+
+}  // namespace shardwell::transport

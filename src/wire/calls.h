@@ -1,0 +1,114 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "wire/messages.h"
+#include "wire/settings.h"
+
+// How a connection to a standing server begins. The server sends a `Greeting`, the caller one call,
+// and the server one answer or an `Abort`. A connection that joins a job then carries its messages.
+
+namespace shardwell::wire {
+
+struct Greeting {
+  PsIndex index = 0;
+  std::vector<std::string> cluster;  ///< The address of each ps.
+  static auto fields(auto& m) { return std::tie(m.index, m.cluster); }
+};
+
+/// Drawn by ps 0 each time that it starts a job or takes it up again.
+using RunId = std::uint64_t;
+
+/// To ps 0, from a worker.
+struct Enlist {
+  std::string job;
+  Settings settings;
+  std::string host;
+  bool is_evaluator = false;
+  std::optional<std::uint32_t> place;  ///< That it would like.
+  std::optional<RunId> earlier_run;    ///< If it has lost the job, and comes back.
+  static auto fields(auto& m) {
+    return std::tie(m.job, m.settings, m.host, m.is_evaluator, m.place, m.earlier_run);
+  }
+};
+
+/// ps 0's answer, which the worker then shows to each other ps.
+struct Pass {
+  std::string job;
+  RunId run = 0;
+  WorkerIndex worker = 0;
+  std::string host;
+  std::optional<std::uint32_t> place;
+  std::uint32_t workers = 0;
+  std::uint64_t first_step = 0;  ///< The steps that were made before this run.
+  Settings settings;
+  static auto fields(auto& m) {
+    return std::tie(m.job, m.run, m.worker, m.host, m.place, m.workers, m.first_step, m.settings);
+  }
+};
+
+/// From ps 0 to each other ps.
+struct OpenJob {
+  std::string job;
+  RunId run = 0;
+  Settings settings;
+  std::uint64_t claim = 0;
+  static auto fields(auto& m) { return std::tie(m.job, m.run, m.settings, m.claim); }
+};
+
+struct AskStatus {};
+/// Save every job, and exit.
+struct StopServer {};
+struct DropJob {
+  std::string job;
+  static auto fields(auto& m) { return std::tie(m.job); }
+};
+struct Agreed {};
+
+struct VariableStatus {
+  std::string name;
+  std::vector<std::int64_t> shape;
+  bool is_table = false;
+  std::string optimizer;
+  std::uint64_t bytes = 0;
+  std::uint64_t rows = 0;
+  static auto fields(auto& m) {
+    return std::tie(m.name, m.shape, m.is_table, m.optimizer, m.bytes, m.rows);
+  }
+};
+
+struct WorkerStatus {
+  std::optional<std::uint32_t> place;
+  std::string host;
+  static auto fields(auto& m) { return std::tie(m.place, m.host); }
+};
+
+/// Another ps than ps 0 fills in only the name, the state and the variables.
+struct JobStatus {
+  std::string name;
+  std::string state;  ///< "running", "idle", "starting", "busy", "stored" or "lost".
+  Mode mode = Mode::sync;
+  std::uint64_t step = 0;
+  double steps_per_second = 0;
+  double samples_per_second = 0;
+  std::vector<WorkerStatus> workers{};
+  std::vector<VariableStatus> variables{};
+  static auto fields(auto& m) {
+    return std::tie(m.name, m.state, m.mode, m.step, m.steps_per_second, m.samples_per_second,
+                    m.workers, m.variables);
+  }
+};
+
+struct Status {
+  std::vector<JobStatus> jobs;
+  static auto fields(auto& m) { return std::tie(m.jobs); }
+};
+
+using Call = std::variant<Greeting, Enlist, Pass, OpenJob, AskStatus, StopServer, DropJob, Agreed,
+                          Status, Abort>;
+
+}  // namespace shardwell::wire

@@ -1,0 +1,33 @@
+"""Three hosts in network namespaces, with Open MPI as it is installed and no extra flags."""
+
+import pytest
+from launch import SHARDWELL, TEST_CLUSTER, needs_namespaces, succeed
+
+pytestmark = needs_namespaces
+THREE_HOSTS = [TEST_CLUSTER, "mpirun", "--host", "n1:2,n2:2,n3:2"]
+JOB = ["--model", "wide-deep", "--hidden", "300,40", "--dropout", 0.2, "--epochs", 2]
+
+
+@pytest.mark.parametrize("data", ["images", "customers"])
+def test_the_same_bits_as_on_one_host(train, request, data):
+    data = request.getfixturevalue(data)
+    expected = train(data, *JOB, "--ps", 3, ranks=6).model.read_bytes()
+
+    with_get = train(data, *JOB, "--transport", "one-sided", via=THREE_HOSTS)
+    assert (with_get.summary["ps"], with_get.summary["transport"]) == (3, "one-sided")
+    assert with_get.model.read_bytes() == expected
+
+    # Failure 21, with Debian's Open MPI 4. Others can make the window.
+    automatic = train(data, *JOB, via=THREE_HOSTS)
+    assert automatic.log.count("using send and receive") == (
+        automatic.summary["transport"] == "mixed"
+    )
+    assert automatic.model.read_bytes() == expected
+
+
+def test_doctor(tmp_path):
+    report = succeed(*THREE_HOSTS, SHARDWELL, "doctor", "--out", tmp_path).stdout
+    assert "6 on 3 host(s): 3 ps and 3 workers" in report
+    assert report.count("works: a small step takes") == 2
+    assert "every ps sees it" in report
+    assert "cannot be used: CUDA was asked for" in report

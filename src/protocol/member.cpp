@@ -97,6 +97,7 @@ void Member::receive_interrupt(wire::Rank from) {
 void Member::receive(wire::Rank from, wire::Stop stop) {
   stop_ = stop;
   --stops_awaited_;
+  patience_ = context_.settings.timeout();
   liveness_.excuse(from);
   if (!is_coordinator()) context_.port.send(from, stop);
 }
@@ -104,6 +105,7 @@ void Member::receive(wire::Rank from, wire::Stop stop) {
 void Member::receive(const wire::Abort& abort) {
   const Error error(abort.category, abort.message);
   if (is_coordinator()) return fail(error);
+  if (is_guest() && failure_) return;  // This only says that the servers have heard of it.
   if (!verdict_) verdict_ = error;
   failure_.reset();
 }

@@ -57,7 +57,8 @@ class Member {
   [[nodiscard]] const std::optional<Error>& verdict() const { return verdict_; }
   /// Whether every worker has left, and nothing more will come or is left to send.
   [[nodiscard]] bool is_stopped() const {
-    return stop_ && stops_awaited_ == 0 && context_.port.backlog() == 0;
+    return stop_ && stops_awaited_ == 0 &&
+           (context_.port.backlog() == 0 || patience_ <= wire::Duration());
   }
   /// Once stopped: the error to end with if the job stopped early, as it was asked to.
   [[nodiscard]] std::optional<Error> interruption() const;
@@ -91,7 +92,7 @@ class Member {
   std::optional<wire::Stop> stop_;
   std::size_t stops_awaited_;
   std::optional<Error> failure_;  // Known here, and not yet settled with the other ranks.
-  wire::Duration patience_{};     // That is left for settling it.
+  wire::Duration patience_{};     // That is left for settling it, or for the last message to leave.
   std::optional<Error> verdict_;
 };
 

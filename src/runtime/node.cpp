@@ -137,6 +137,7 @@ void Node::end() {
   const auto watchdog = std::move(assembly_.watchdog);
   const auto signals =
       std::move(signals_);  // A launcher must not kill us before the folder is free.
+  is_signalled_ = signals && signals->caught() != 0;
   watchdog->rest();
   if (conduct_.owns_process) {
     watchdog->watch(context().settings.timeout() + kGraceAfterFailure, [who = describe()] {

@@ -76,7 +76,8 @@ class Node : public std::enable_shared_from_this<Node> {
   [[nodiscard]] std::string_view transport() const { return transport_; }
   [[nodiscard]] const Resumed& resumed() const { return resumed_; }
   [[nodiscard]] int worker_count() const { return static_cast<int>(assembly_.agreement.workers); }
-  /// Once the job has ended: the last step that this worker knows of.
+  /// Once the job has ended: whether this worker should stop, and the last step that it knows of.
+  [[nodiscard]] bool was_asked_to_stop() { return engine_.client().should_stop() || is_signalled_; }
   [[nodiscard]] std::uint64_t last_step() {
     return std::max(resumed_.step, engine_.client().last_step());
   }
@@ -101,6 +102,7 @@ class Node : public std::enable_shared_from_this<Node> {
   std::mutex mutex_;  // Guards the engine and the flags.
   Engine engine_;
   bool ended_ = false;
+  bool is_signalled_ = false;
   bool background_stops_ = false;
   std::atomic<bool> caller_wants_engine_ = false;
   std::thread background_;

@@ -42,6 +42,7 @@ void work_for_servers(const Options& options, runtime::Visit visit, const Body& 
     fruitless = node->last_step() > node->resumed().step ? 0 : fruitless + 1;
     if (error->category() != ErrorCategory::peer_lost || fruitless == kMostFruitlessRuns)
       throw Error(*error);
+    if (node->was_asked_to_stop()) throw Error(ErrorCategory::interrupted, error->what());
     visit.last_step = std::max(visit.last_step, node->last_step());
     transport::print_line(fmt::format("{}. Connecting again", error->what()));
   }

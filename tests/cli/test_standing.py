@@ -26,7 +26,7 @@ def peers_of(pid):
 
 @pytest.mark.parametrize("mode", ["sync", "async"])
 def test_workers_come_and_go_and_a_ps_restarts(train, tmp_path, mode):
-    job = ["--hidden", 64, "--epochs", 6, "--mode", mode, "--schedule", "cosine"]
+    job = ["--hidden", 64, "--batch", 64, "--epochs", 6, "--mode", mode, "--schedule", "cosine"]
     expected = train(FASHION, *job).history["val_accuracy"][-1]
     worker = [
         SHARDWELL,
@@ -51,7 +51,7 @@ def test_workers_come_and_go_and_a_ps_restarts(train, tmp_path, mode):
 
         workers[0].signal(signal.SIGKILL, 0)  # The chief.
         workers[1].signal(signal.SIGTERM, 0)
-        assert workers[1].wait() == 75
+        assert workers[1].wait() == 75, workers[1].log + servers.ps[0].log
         advance(servers, 30)
         servers.kill(1)
         servers.start(1)

@@ -91,7 +91,7 @@ class Network::RankPort final : public wire::Port {
     });
   }
 
-  void notice(std::string_view /*text*/) override {}
+  void notice(std::string_view text) override { network_.last_notice_ = text; }
 
   std::uint64_t pace;
   Gauge outgoing;
@@ -171,7 +171,7 @@ bool Network::is_dead(wire::Rank rank) const { return ports_[rank]->is_dead; }
 void Network::run() {
   constexpr std::uint64_t kMostEvents = 50'000'000;
   for (std::uint64_t count = 0; !events_.empty(); ++count) {
-    if (count == kMostEvents) throw Violation("the job goes round in circles");
+    if (count == kMostEvents) throw Violation("the job goes round in circles: " + last_notice_);
     const auto event = events_.extract(events_.begin());
     now_ = event.key();
     auto& [rank, action] = event.mapped();

@@ -85,6 +85,7 @@ class Network {
   std::multimap<std::uint64_t, Event> events_;  // Equal times keep their order.
   std::uint64_t now_ = 0;
   std::uint64_t trace_ = 0;
+  std::string last_notice_;
 };
 
 }  // namespace shardwell::test

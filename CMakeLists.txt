@@ -16,6 +16,10 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
+if(PROJECT_IS_TOP_LEVEL AND EXISTS "$ENV{CONDA_PREFIX}/include/cxxopts.hpp") # environment.yml
+  list(APPEND CMAKE_PREFIX_PATH $ENV{CONDA_PREFIX})
+endif()
+
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
 include(cmake/cuda.cmake)

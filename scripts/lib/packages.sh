@@ -18,6 +18,7 @@ is_debian_12() {
 # Installs those of the packages that are missing. Where it cannot, it lists them and goes on:
 # they may have come from modules or conda.
 need_packages() {
+  [[ ! -e ${CONDA_PREFIX:-/none}/include/cxxopts.hpp ]] || return 0 # environment.yml is active.
   if ! is_debian_12; then
     echo "This is not Debian 12, so nothing is installed. You need the equivalents of: $*" >&2
     return

@@ -3,6 +3,7 @@
 // noise. Prints the samples a second of all workers in the median of three epochs.
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <chrono>

@@ -1,6 +1,7 @@
 // The words for the launch choices of <shardwell/options.h>.
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>

@@ -1,6 +1,7 @@
 #include "data/parsed_text.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sched.h>
 #include <xxhash.h>
 

@@ -1,6 +1,7 @@
 #include "data/text_source.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>

@@ -1,6 +1,7 @@
 #include "protocol/member.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <new>

@@ -1,6 +1,7 @@
 #include "runtime/arrival.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <memory>
 

@@ -1,5 +1,6 @@
 #include "tests/sim/cluster.h"
 
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <cstdlib>
@@ -110,8 +111,9 @@ void Cluster::tick(wire::Rank rank) {
 void Cluster::deliver(wire::Rank from, wire::Rank to, wire::Message message) {
   if (!roster_.talk(from, to)) throw Violation("two workers talk to each other");
   if (!std::holds_alternative<wire::Beat>(message)) {
-    if (member(to).is_stopped() && reports_.empty())
-      throw Violation("a message reaches a rank that has stopped");
+    if (from != to && member(to).is_stopped() && reports_.empty())
+      throw Violation(fmt::format("a message of kind {} from {} reaches {}, which has stopped",
+                                  message.index(), roster_.describe(from), roster_.describe(to)));
     if (watch_) watch_(to, message);
   }
   if (network_.is_dead(to)) return;

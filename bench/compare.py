@@ -1,83 +1,157 @@
 #!/usr/bin/env python3
-"""Runs a standard job, and any peers, in turns, and prints their samples a second."""
+"""Runs shardwell and its peers in turns on the same work. bench/install-peers gets the peers."""
 
 import argparse
-import json
-import shlex
 import statistics
-import subprocess
+import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[1]
-MPIRUN = str(ROOT / "scripts/mpirun-here")
-DENSE = "--data /usr/share/datasets/fashion-mnist --hidden 256,128,100 --batch 256 --optimizer adam"
+from linear import LinearJob
+from running import (
+    DENSE,
+    MPIRUN,
+    PROGRAMS,
+    ROOT,
+    Words,
+    across_hosts,
+    last_number,
+    output_of,
+    train,
+)
 
-Contender = Callable[[], float]
+PEERS = ROOT / "build/peers"
+PEER_SETTINGS = {
+    "GLOO_SOCKET_IFNAME": "lo",
+    "GRPC_FAIL_FAST": "use_caller",
+    "HOROVOD_CYCLE_TIME": "0.5",
+    "TF_USE_LEGACY_KERAS": "1",
+}
 
-
-def output_of(command: Sequence[str]) -> str:
-    result = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
-    if result.returncode != 0:
-        raise SystemExit(f"{shlex.join(command)} failed:\n{result.stderr}")
-    return result.stdout
-
-
-def last_number(command: Sequence[str]) -> float:
-    return float(output_of(command).split()[-1])
-
-
-def benchmark(name: str, ranks: int) -> float:
-    return last_number([MPIRUN, "-n", str(ranks), str(ROOT / "build/bench" / name)])
-
-
-def train_dense(ranks: int, ps: str) -> float:
-    with tempfile.TemporaryDirectory() as out:
-        train = [MPIRUN, "-n", str(ranks), str(ROOT / "build/bin/shardwell"), "train"]
-        output_of([*train, *DENSE.split(), "--epochs", "5", "--ps", ps, "--out", out])
-        return float(json.loads(Path(out, "summary.json").read_text())["samples_per_second"])
+Contenders = dict[str, Callable[[], float]]
 
 
-JOBS: dict[str, dict[str, Contender]] = {
-    "dense": {
-        "2 workers, 1 ps": partial(train_dense, 3, "1"),
-        "2 workers, colocated": partial(train_dense, 2, "colocated"),
-        "compute floor": partial(benchmark, "dense_floor", 2),
-    },
-    "sparse": {"2 workers, 1 ps": partial(benchmark, "sparse", 3)},
+def ranks(count: int) -> Words:
+    return [MPIRUN, "-n", count]
+
+
+def dense(workers: int, ps: str) -> float:
+    launcher = ranks(workers + (0 if ps == "colocated" else int(ps)))
+    return float(
+        train(launcher, *DENSE, "--batch", 128 * workers, "--epochs", 5, "--ps", ps)[
+            "samples_per_second"
+        ]
+    )
+
+
+def peer(environment: str, script: str, *arguments: str, workers: int = 1) -> float:
+    programs = PEERS / environment / "bin"
+    launcher = ["env", f"PATH={programs}:/usr/bin:/bin", *ranks(workers)] if workers > 1 else []
+    with tempfile.TemporaryDirectory() as folder:
+        command = [*launcher, programs / "python", ROOT / "bench/peers" / script, *arguments]
+        return last_number(command, PEER_FOLDER=folder, **PEER_SETTINGS)
+
+
+def peers(job: str) -> Contenders:
+    return {
+        "PyTorch, one process": partial(peer, "torch", "with_torch.py", job, "alone"),
+        "PyTorch DistributedDataParallel": partial(
+            peer, "torch", "with_torch.py", job, "ddp", workers=2
+        ),
+        "Horovod": partial(peer, "horovod", "with_torch.py", job, "horovod", workers=2),
+        "TensorFlow ParameterServerStrategy": partial(
+            peer, "tensorflow", "with_tensorflow.py", job
+        ),
+    }
+
+
+def compare(title: str, contenders: Contenders, rounds: int) -> None:
+    rates: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(rounds):
+        for name in list(rates):
+            try:
+                rates[name].append(contenders[name]())
+            except (OSError, RuntimeError) as error:
+                print(f"{name} is left out: {error}", file=sys.stderr)
+                del rates[name]
+    tabulate(f"{title}, samples a second", rates)
+
+
+def tabulate(title: str, figures: dict[str, list[float]]) -> None:
+    first = statistics.median(next(iter(figures.values())))
+    print(f"\n| {title} | median | lowest | highest | first / this |\n|---|--:|--:|--:|--:|")
+    for name, runs in figures.items():
+        median = statistics.median(runs)
+        print(
+            f"| {name} | {median:,.0f} | {min(runs):,.0f} | {max(runs):,.0f} | {first / median:.2f} |",
+            flush=True,
+        )
+
+
+def dense_job(rounds: int, has_peers: bool) -> None:
+    ours: Contenders = {
+        "2 workers, 1 ps": partial(dense, 2, "1"),
+        "2 workers, colocated": partial(dense, 2, "colocated"),
+        "16 workers, 1 ps": partial(dense, 16, "1"),
+        "compute floor": partial(last_number, [*ranks(2), PROGRAMS / "dense_floor"]),
+    }
+    compare("dense", ours | (peers("dense") if has_peers else {}), rounds)
+
+
+def sparse_job(rounds: int, has_peers: bool) -> None:
+    ours: Contenders = {
+        "2 workers, 1 ps": partial(last_number, [*ranks(3), PROGRAMS / "sparse"]),
+        "2 workers, colocated": partial(
+            last_number, [*ranks(2), PROGRAMS / "sparse"], SHARDWELL_PS="colocated"
+        ),
+    }
+    torchrec: Contenders = {
+        "TorchRec, fused": partial(peer, "torch", "with_torch.py", "sparse", "torchrec")
+    }
+    compare("sparse", ours | (peers("sparse") | torchrec if has_peers else {}), rounds)
+
+
+def linear_job(rounds: int, has_peers: bool) -> None:
+    job = LinearJob(PEERS / "clicks")
+    contenders: Contenders = {
+        name: partial(job.shardwell, name, launcher)
+        for name, launcher in (("2 workers, colocated", ranks(2)), ("one process", []))
+    }
+    if has_peers:
+        contenders["Vowpal Wabbit"] = partial(
+            job.vowpal_wabbit, "Vowpal Wabbit", [PEERS / "vowpalwabbit/bin/vw"]
+        )
+    compare("linear", contenders, rounds)
+    print("\nAUC:", ", ".join(f"{name} {auc:.4f}" for name, auc in job.aucs.items()))
+
+
+def all_reduce_job(rounds: int, _has_peers: bool) -> None:
+    for title, launcher in ("one host", ranks(2)), ("two hosts", across_hosts(2)):
+        times: dict[str, list[float]] = {}
+        for _ in range(rounds):
+            for line in output_of([*launcher, PROGRAMS / "colocated"]).splitlines():
+                name, milliseconds = line.split(": ")
+                times.setdefault(name, []).append(float(milliseconds))
+        tabulate(f"{title}, milliseconds", times)
+
+
+JOBS = {
+    "dense": dense_job,
+    "sparse": sparse_job,
+    "linear": linear_job,
+    "all-reduce": all_reduce_job,
 }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("job", choices=JOBS)
+    parser.add_argument("--job", choices=JOBS, action="append", help="default: all")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument(
-        "--peer",
-        nargs=2,
-        action="append",
-        default=[],
-        metavar=("NAME", "COMMAND"),
-        help="a command that does the same job and prints its samples a second last",
-    )
+    parser.add_argument("--no-peers", action="store_true")
     arguments = parser.parse_args()
-
-    contenders = dict(JOBS[arguments.job])
-    for name, command in arguments.peer:
-        contenders[name] = partial(last_number, shlex.split(command))
-    rates: dict[str, list[float]] = {name: [] for name in contenders}
-    for _ in range(arguments.rounds):
-        for name, contender in contenders.items():
-            rates[name].append(contender())
-
-    first = statistics.median(next(iter(rates.values())))
-    print(f"{'samples a second':<28}{'median':>10}{'lowest':>10}{'highest':>10}{'first/this':>12}")
-    for name, runs in rates.items():
-        median = statistics.median(runs)
-        figures = f"{median:>10,.0f}{min(runs):>10,.0f}{max(runs):>10,.0f}{first / median:>12.2f}"
-        print(f"{name:<28}{figures}")
+    for job in arguments.job or JOBS:
+        JOBS[job](arguments.rounds, not arguments.no_peers)
 
 
 if __name__ == "__main__":

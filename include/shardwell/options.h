@@ -57,6 +57,22 @@ struct Ps {
   friend bool operator==(const Ps&, const Ps&) = default;
 };
 
+/// How tensors that have an optimizer shrink on their way between hosts. Within a host nothing
+/// changes, so the result then depends on the layout.
+struct Compression {
+  enum class Kind : std::uint8_t {
+    none,
+    float16,   ///< Both ways, scaled piece by piece so that nothing overflows.
+    bfloat16,  ///< Both ways.
+    top_k,     ///< A push sends its largest elements and carries the rest over. Pulls are bfloat16.
+  };
+
+  Kind kind = Kind::none;
+  double share = 0.05;  ///< Of the elements that `top_k` sends.
+
+  friend bool operator==(const Compression&, const Compression&) = default;
+};
+
 /// The choices of a job. Name the fields that you set: later releases append more.
 ///
 /// All workers must make the same choices, `role` aside, and the ps ranks follow them.
@@ -106,6 +122,8 @@ struct Options {
   /// Holds the secret that servers and workers share. Unset: `SHARDWELL_SECRET`, else
   /// `SHARDWELL_SECRET_FILE`, else on loopback one that is made for the user.
   std::optional<std::string> secret_file{};
+  /// For slow links. Not for tensors that live on GPUs.
+  Compression compression{};
 };
 
 /// The words used by flags and environment variables. A parser throws a usage error that lists
@@ -119,5 +137,6 @@ struct Options {
 [[nodiscard]] Transport parse_transport(std::string_view text);
 [[nodiscard]] Device parse_device(std::string_view text);
 [[nodiscard]] Ps parse_ps(std::string_view text);
+[[nodiscard]] Compression parse_compression(std::string_view text);
 
 }  // namespace shardwell

@@ -57,6 +57,9 @@ class Tensor {
   /// Copies the current values, which include all of this worker's commits, into `values`.
   void pull(Buffer<float> values) const;
 
+  /// The same without `Options::compression`, for saving a model.
+  void pull_exact(Buffer<float> values) const;
+
   /// Starts a pull. In sync mode it gives the values that a blocking pull would give at this place
   /// in the program: started before a commit, it does not see that step.
   Handle pull_async(Buffer<float> values) const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 namespace shardwell::kernels {
 namespace {
@@ -21,7 +22,35 @@ float from_float16(std::uint32_t bits) {
   return std::bit_cast<float>(wide | (bits & 0x8000U) << 16U);
 }
 
+std::uint32_t rounded_off(std::uint32_t bits, unsigned dropped) {
+  return (bits + (1U << (dropped - 1)) - 1 + (bits >> dropped & 1U)) >> dropped;
+}
+
+std::uint16_t to_bfloat16(float value) {
+  return static_cast<std::uint16_t>(rounded_off(std::bit_cast<std::uint32_t>(value), 16));
+}
+
+// Beside 0.5, a float32 has just the steps of a denormal float16, so the addition rounds.
+std::uint16_t to_float16(float value) {
+  const float magnitude = std::abs(value);
+  const std::uint32_t normal =
+      rounded_off(std::bit_cast<std::uint32_t>(magnitude) - ((127U - 15U) << 23U), 13);
+  const std::uint32_t denormal =
+      std::bit_cast<std::uint32_t>(magnitude + 0.5F) - std::bit_cast<std::uint32_t>(0.5F);
+  return static_cast<std::uint16_t>((magnitude < 0x1p-14F ? denormal : normal) |
+                                    (std::bit_cast<std::uint32_t>(value) >> 16U & 0x8000U));
+}
+
 }  // namespace
+
+void narrow(Format format, std::span<const float> values, float scale, std::uint16_t* out) {
+  if (format == Format::float16) {
+    std::ranges::transform(values, out, [scale](float value) { return to_float16(value * scale); });
+  } else {
+    std::ranges::transform(values, out,
+                           [scale](float value) { return to_bfloat16(value * scale); });
+  }
+}
 
 void widen(Format format, const std::uint16_t* values, std::span<float> out) {
   if (format == Format::float16) {

@@ -10,4 +10,8 @@ namespace shardwell::kernels {
 /// Converts as many 16-bit floats as `out` has room for. The conversion is exact.
 void widen(Format format, const std::uint16_t* values, std::span<float> out);
 
+/// The other way, to the nearest. The values are finite, and after `scale` within the format's
+/// range.
+void narrow(Format format, std::span<const float> values, float scale, std::uint16_t* out);
+
 }  // namespace shardwell::kernels

@@ -57,6 +57,7 @@ Options options_of(const Flags& flags) {
   options.seed = flags.whole("seed", 0, std::numeric_limits<std::uint64_t>::max());
   if (flags.has("clip-norm")) options.clip_norm = flags.amount("clip-norm");
   if (flags.has("memory-limit")) options.memory_limit = flags.bytes("memory-limit");
+  options.compression = flags.parsed("compress", parse_compression);
   options.timeout = flags.seconds("timeout");
   return options;
 }
@@ -88,6 +89,8 @@ Command train_command() {
       {{"mode", "sync|async", "How commits become updates (default SHARDWELL_MODE, else sync)"},
        {"staleness", "K", "In async mode, keep workers within K commits of the slowest"},
        {"transport", "NAME", "auto, one-sided, two-sided or nccl", "auto"},
+       {"compress", "NAME",
+        "For slow links: none, float16, bfloat16, or top-k[:SHARE] with bfloat16 pulls", "none"},
        {"timeout", "SECONDS", "The silence after which a rank counts as lost", "120"}});
   return {"train",
           "Train a model, alone or on every rank that mpirun or srun starts",

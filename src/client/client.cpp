@@ -22,15 +22,17 @@ std::shared_ptr<DeclareOperation> Client::declare(store::VariableSpec spec,
   return submit<DeclareOperation>(variables_, std::move(spec), values);
 }
 
-std::shared_ptr<Operation> Client::pull(Variable& variable, Buffer<float> values) {
+std::shared_ptr<Operation> Client::pull(Variable& variable, Buffer<float> values, bool is_exact) {
   check_size(variable, values.size());
   if (values.cuda_stream()) check_reach(values.data(), values.size());
   if (link_.context.settings.shards_on_gpu) return pull_from_gpus(variable, values);
-  if (!values.cuda_stream()) return submit<PullOperation>(variable, values.span());
+  const kernels::Format format = wire::format_of(
+      is_exact || !variable.has_optimizer ? Compression() : link_.context.settings.compression);
+  if (!values.cuda_stream()) return submit<PullOperation>(variable, values.span(), format);
   const device::Memory pinned = link_.context.gpu->allocate(values.size() * sizeof(float), kPinned);
   return upload(
-      submit<PullOperation>(variable, std::span(device::as<float>(pinned), values.size())), pinned,
-      values);
+      submit<PullOperation>(variable, std::span(device::as<float>(pinned), values.size()), format),
+      pinned, values);
 }
 
 std::optional<std::span<const float>> Client::values_in_place(const Variable& variable) {

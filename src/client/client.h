@@ -31,7 +31,7 @@ class Client {
   std::shared_ptr<JoinOperation> join(wire::Join how = {}) { return submit<JoinOperation>(how); }
   std::shared_ptr<DeclareOperation> declare(store::VariableSpec spec,
                                             std::span<const float> values);
-  std::shared_ptr<Operation> pull(Variable& variable, Buffer<float> values);
+  std::shared_ptr<Operation> pull(Variable& variable, Buffer<float> values, bool is_exact = false);
   /// The shard's own memory, if it is the whole tensor and holds still until this worker's next
   /// commit. Its last commit must be done.
   std::optional<std::span<const float>> values_in_place(const Variable& variable);

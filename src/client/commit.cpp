@@ -55,7 +55,7 @@ void CommitOperation::announce(Link& link) {
 
 void CommitOperation::receive(Link& link, wire::PsIndex from, const wire::Reply::Body& reply) {
   if (const auto* fetch = std::get_if<wire::Fetch>(&reply)) {
-    return answer_fetch(link, from, ticket(), *fetch, draft_.pushes.at(fetch->variable)->values());
+    return draft_.pushes.at(fetch->variable)->answer(link, from, ticket(), *fetch);
   }
   if (const auto* fetch = std::get_if<wire::FetchRows>(&reply)) {
     const StagedRows& staged = *draft_.row_pushes.at(fetch->variable);

@@ -79,6 +79,7 @@ struct Link {
   std::vector<std::uint64_t> keys_awaited;                       ///< By ps.
   std::map<wire::VariableId, std::array<PulledRows, 2>> pulled;  ///< The last two, for a prefetch.
   RegionPool regions;
+  wire::Packer packer;
   std::optional<GpuLink> gpu;
   std::vector<kernels::Source> sources;  ///< These two only keep their memory between steps.
   store::RowMerger merger;

@@ -49,16 +49,25 @@ void PullOperation::read(Link& link, const Variable::Shard& shard, std::uint64_t
   if (mapped != nullptr && read_in_place(mapped, shard.layout, piece, into)) {
     link.bytes_read[shard.ps] += into.size();
     arrived(link, into.size());
-  } else if (mapped == nullptr && port.can_get(owner, shard.address) && link.holds_steps()) {
+  } else if (mapped == nullptr && port.can_get(owner, shard.address) && link.holds_steps() &&
+             format_ == kernels::Format::float32) {
     link.bytes_read[shard.ps] += into.size();
     port.get(owner, wire::advanced(shard.address, shard.layout.value_offset(range.begin)), into,
              [this, &link, bytes = into.size()] { arrived(link, bytes); });
   } else {
-    link.send(shard.ps, ticket(), wire::Read{variable_.id, piece});
+    link.send(
+        shard.ps, ticket(),
+        wire::Read{variable_.id, piece, mapped != nullptr ? kernels::Format::float32 : format_});
   }
 }
 
 void PullOperation::receive(Link& link, wire::PsIndex /*from*/, const wire::Reply::Body& reply) {
+  if (const auto* piece = std::get_if<wire::PackedPiece>(&reply)) {
+    if (piece->begin > values_.size() || piece->packed.size > values_.size() - piece->begin)
+      wire::malformed();
+    wire::unpack(piece->packed, values_.subspan(piece->begin, piece->packed.size));
+    return arrived(link, piece->packed.size * sizeof(float));
+  }
   const auto& [begin, values] = expect<wire::Piece>(reply);
   if (begin > values_.size() || values.size() > values_.size() - begin) wire::malformed();
   std::ranges::copy(values, values_.subspan(begin).begin());

@@ -11,8 +11,9 @@ namespace shardwell::client {
 /// Copies a tensor from its shards, each piece by the cheapest way that cannot tear it.
 class PullOperation final : public Operation {
  public:
-  PullOperation(const Variable& variable, std::span<float> values)
-      : Operation(Ordering::shared), variable_(variable), values_(values) {}
+  PullOperation(const Variable& variable, std::span<float> values,
+                kernels::Format format = kernels::Format::float32)
+      : Operation(Ordering::shared), variable_(variable), values_(values), format_(format) {}
 
  private:
   bool advance(Link& link) override;
@@ -22,6 +23,7 @@ class PullOperation final : public Operation {
 
   const Variable& variable_;
   std::span<float> values_;
+  kernels::Format format_;  // Of what crosses a link.
   std::uint64_t turn_ = 0;  // Counts over the first piece of each shard, then the second, ...
   std::uint64_t elements_asked_ = 0;
   std::uint64_t bytes_arrived_ = 0;

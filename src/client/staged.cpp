@@ -37,6 +37,31 @@ void Staged::write(std::size_t offset, std::span<const float> source, bool add) 
   if (offset == 0 || peak > peak_ || std::isnan(peak)) peak_ = peak;
 }
 
+void Staged::answer(Link& link, wire::PsIndex ps, wire::Ticket ticket, const wire::Fetch& fetch) {
+  constexpr std::uint64_t kFewestForTopK = 4096;  // Biases cost little, and matter much.
+  const Compression compression = link.context.settings.compression;
+  if (!link.context.settings.compresses() || kind_ != wire::PushKind::gradient)
+    return answer_fetch(link, ps, ticket, fetch, values());
+  const store::Range range = fetch.range;
+  if (range.begin >= range.end || range.end > variable_.size ||
+      range.size() > store::kPieceElements)
+    wire::malformed();
+  const std::span<const float> piece = values().subspan(range.begin, range.size());
+  if (compression.kind != Compression::Kind::top_k || variable_.size < kFewestForTopK) {
+    return link.send(
+        ps, ticket,
+        wire::PackedChunk{fetch.buffer, link.packer.pack(wire::format_of(compression), piece)});
+  }
+
+  if (variable_.carried.size() == 0)
+    variable_.carried = store::Pages(variable_.size * sizeof(float));
+  const auto [packer, is_new] = largest_.try_emplace(range.begin);
+  if (is_new)
+    packer->second.pack_largest(compression.share, piece,
+                                variable_.carried.as<float>().subspan(range.begin, range.size()));
+  link.send(ps, ticket, wire::PackedChunk{fetch.buffer, packer->second.last()});
+}
+
 std::optional<std::string> Staged::fault() const {
   return fault_of(lent_ ? kernels::largest_magnitude(values()) : peak_, variable_, kind_);
 }

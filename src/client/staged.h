@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -40,6 +41,9 @@ class Staged {
   /// Writes, or adds, `source` at `offset`. A pass over the tensor starts at 0 and goes in order.
   void write(std::size_t offset, std::span<const float> source, bool add);
 
+  /// Sends a ps what it asks for, compressed if the job wants that.
+  void answer(Link& link, wire::PsIndex ps, wire::Ticket ticket, const wire::Fetch& fetch);
+
   /// Why these values must not be applied, in words that follow the worker's name.
   [[nodiscard]] std::optional<std::string> fault() const;
 
@@ -50,6 +54,8 @@ class Staged {
   bool lent_ = false;
   bool has_values_ = false;
   float peak_ = 0;  // The largest magnitude that the last pass left, or NaN.
+  // By their first element. Clipping fetches a piece twice, and top-k must take it only once.
+  std::map<std::uint64_t, wire::Packer> largest_;
 };
 
 /// Copies a buffer on the host into a step.

@@ -31,7 +31,8 @@ struct Variable {
   /// Room for a push that no step is using. There are two at most: a step is filled while the one
   /// before it is applied.
   std::vector<wire::Region> spare;
-  store::Pages copy;  ///< What a view lends when it cannot lend the shard.
+  store::Pages copy;     ///< What a view lends when it cannot lend the shard.
+  store::Pages carried;  ///< What top-k has not sent yet.
 
   /// The floats in a buffer on the GPU. A collective needs equal shares, and so more than `size`.
   std::uint64_t room = 0;

@@ -47,6 +47,18 @@ Transport parse_transport(std::string_view text) {
 }
 Device parse_device(std::string_view text) { return parse<Device>("device", kDevices, text); }
 
+Compression parse_compression(std::string_view text) {
+  constexpr auto kKinds = std::to_array<std::string_view>({"none", "float16", "bfloat16", "top-k"});
+  const std::size_t colon = text.starts_with("top-k:") ? text.find(':') : text.size();
+  Compression compression{parse<Compression::Kind>("compression", kKinds, text.substr(0, colon))};
+  if (colon == text.size()) return compression;
+  const auto [stop, error] =
+      std::from_chars(text.begin() + colon + 1, text.end(), compression.share);
+  if (error == std::errc() && stop == text.end()) return compression;
+  throw Error(ErrorCategory::usage,
+              fmt::format("\"{}\" is not top-k with a share, such as top-k:0.01", text));
+}
+
 Ps parse_ps(std::string_view text) {
   if (text == "auto") return Ps::automatic();
   if (text == "colocated") return Ps::colocated();

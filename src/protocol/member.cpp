@@ -63,7 +63,7 @@ void Member::receive(wire::Rank from, wire::Message&& message) noexcept {
               server_.value().receive(from, std::move(directive));
             },
             [&](wire::Reply& reply) { client_.value().receive(from, reply); },
-            [&](wire::Interrupt& /*interrupt*/) { receive_interrupt(from); },
+            [&](wire::Interrupt& interrupt) { receive(from, interrupt); },
             [&](wire::Stop& stop) { receive(from, stop); },
             [&](auto& /*other*/) { wire::malformed(); },
         },
@@ -87,11 +87,11 @@ void Member::receive_from_guest(wire::Rank from, wire::Message&& message) {
   server_->receive(from, std::move(*request));
 }
 
-void Member::receive_interrupt(wire::Rank from) {
+void Member::receive(wire::Rank from, const wire::Interrupt& interrupt) {
   server::Coordinator& coordinator = server_.value().coordinator();
   if (!context_.settings.is_elastic) return coordinator.interrupt();
   coordinator.close(
-      {ErrorCategory::peer_lost, context_.roster.describe(from) + " is shutting down"});
+      {ErrorCategory::peer_lost, context_.roster.describe(from) + " " + interrupt.reason});
 }
 
 // Each rank answers with its last message, so that none is in flight when the ranks part.

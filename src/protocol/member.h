@@ -74,7 +74,7 @@ class Member {
   }
   void receive(wire::Rank from, wire::Stop stop);
   void receive(const wire::Abort& abort);
-  void receive_interrupt(wire::Rank from);
+  void receive(wire::Rank from, const wire::Interrupt& interrupt);
   void receive_from_guest(wire::Rank from, wire::Message&& message);
   [[nodiscard]] bool is_guest() const { return context_.settings.is_elastic && !server_; }
   void lose(const std::vector<wire::Rank>& ranks);

@@ -77,6 +77,7 @@ const char* difference(const Hello& a, const Hello& b) {
   if (a.settings.checkpoints != b.settings.checkpoints) return "checkpoints";
   if (a.settings.init_from != b.settings.init_from) return "init_from";
   if (a.settings.timeout_seconds != b.settings.timeout_seconds) return "timeout";
+  if (a.settings.compression != b.settings.compression) return "compression";
   if (a.transport != b.transport) return "transport";
   if (a.device != b.device) return "device";
   if (a.window_bytes != b.window_bytes) return "window_bytes";
@@ -120,6 +121,9 @@ Agreement agree(const std::vector<Hello>& hellos, wire::Rank self) {
                         roster.describe(rank)));
   }
   GpuLayout gpus = lay_out_gpus(hellos, seats, roster);
+  require(!gpus.shards_on_gpu || !chief.settings.compresses(),
+          "tensors on GPUs are not compressed. Push 16-bit gradients, or name a transport other "
+          "than nccl");
   wire::Settings settings = chief.settings;
   settings.shards_on_gpu = gpus.shards_on_gpu;
   if (gpus.shards_on_gpu) settings.buffer_bytes = chief.buffer_bytes.value_or(kGpuBufferBytes);

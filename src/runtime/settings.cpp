@@ -37,6 +37,9 @@ wire::Settings settings_of(const Options& options) {
           fmt::format("buffer_bytes must be at least 1 MiB, not {}", buffer_bytes));
   require(is_timeout(options.timeout),
           fmt::format("the timeout must be from 1 to 1e9 seconds, not {}", options.timeout));
+  require(options.compression.share > 0 && options.compression.share <= 1,
+          fmt::format("the share of top-k must be above 0 and at most 1, not {}",
+                      options.compression.share));
   const Checkpoints& checkpoints = options.checkpoints;
   require(checkpoints.keep >= 1, "at least 1 checkpoint must be kept");
   require(checkpoints.every_seconds >= 0 && checkpoints.every_seconds <= kMostSeconds,
@@ -51,7 +54,10 @@ wire::Settings settings_of(const Options& options) {
           false,
           options.out ? std::optional(checkpoints) : std::nullopt,
           absolute_path(options.init_from, "init_from"),
-          options.timeout};
+          options.timeout,
+          false,
+          0,
+          options.compression};
 }
 
 }  // namespace shardwell::runtime

@@ -21,6 +21,11 @@ void Tensor::pull(Buffer<float> values) const {
   call.wait(*call->pull(*variable_, values));
 }
 
+void Tensor::pull_exact(Buffer<float> values) const {
+  const Node::Call call(*node_);
+  call.wait(*call->pull(*variable_, values, true));
+}
+
 std::span<const float> Tensor::view() const {
   const Node::Call call(*node_);
   call.wait_for_commit();

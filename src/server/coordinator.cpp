@@ -79,7 +79,11 @@ void Coordinator::receive(wire::PsIndex ps, wire::Measured measured) {
 
 void Coordinator::vet(wire::WorkerIndex worker, const wire::Request::Body& body) const {
   if (members_.at(worker).activity != Activity::running) wire::malformed();
-  if (const auto* commit = std::get_if<wire::Commit>(&body)) check_holds(worker, *commit);
+  if (const auto* commit = std::get_if<wire::Commit>(&body)) {
+    check_holds(worker, *commit);
+    if (remaining_ > 1)
+      sequencer_.check_rejections(worker, commit->fault);  // The others may be well.
+  }
   if (const auto* contribution = std::get_if<wire::Contribute>(&body))
     meeting_.check(worker, *contribution);
 }
@@ -108,7 +112,9 @@ void Coordinator::settle() {
 
   answer_takes();
   if (meeting_.size() > 0 && meeting_.size() == remaining_ &&
-      admitted_ >= context_.settings.expected_workers) {
+      places_seen_.size() >= workers_expected_) {
+    if (const auto orphan = meeting_.orphan(); orphan && context_.settings.is_elastic)
+      return evict(*orphan, "the root of its broadcast has gone");
     meeting_.conclude();
     release(Activity::meeting);
   }

@@ -49,6 +49,7 @@ class Coordinator {
   /// Saves the job, and then ends it with `error`.
   void close(const Error& error);
 
+  [[nodiscard]] bool has_closed() const { return has_closed_; }
   [[nodiscard]] bool has_begun() const { return continuity_.has_begun(); }
   [[nodiscard]] bool has(wire::WorkerIndex worker) const {
     return members_.at(worker).activity != Activity::left;
@@ -60,7 +61,7 @@ class Coordinator {
   [[nodiscard]] std::uint64_t samples() const { return samples_; }
 
   void interrupt();
-  void tick(wire::Duration elapsed) { continuity_.tick(elapsed); }
+  void tick(wire::Duration elapsed);
   /// False if there was nothing to do.
   bool advance() { return continuity_.advance(); }
 
@@ -116,7 +117,10 @@ class Coordinator {
   Continuity continuity_;
   std::map<wire::WorkerIndex, CheckpointCall> checkpoint_calls_;
   std::map<wire::WorkerIndex, TakeCall> takes_;
-  std::size_t admitted_ = 0;
+  std::set<std::uint32_t> places_seen_;
+  std::size_t workers_expected_ = context_.settings.expected_workers;
+  wire::Duration wait_for_newcomers_{};
+  bool has_closed_ = false;
   std::size_t leavers_ = 0;
   std::uint64_t samples_ = 0;
   bool is_stopping_ = false;  // Whether a step has told its workers to stop.

@@ -13,10 +13,22 @@ void Coordinator::admit(wire::WorkerIndex worker) {
   members_.resize(worker + 1, {Activity::left});
   members_[worker] = {Activity::running, true};
   sequencer_.make_room(members_.size());
-  if (context_.roster.place(worker)) {
+  if (const auto place = context_.roster.place(worker)) {
     ++remaining_;
-    ++admitted_;
+    places_seen_.insert(*place);
   }
+}
+
+void Coordinator::tick(wire::Duration elapsed) {
+  continuity_.tick(elapsed);
+  if (meeting_.size() == 0 || places_seen_.size() >= workers_expected_ ||
+      (wait_for_newcomers_ += elapsed) < context_.settings.timeout())
+    return;
+  context_.port.notice(fmt::format(
+      "only {} of the {} listed workers have come, and collectives go on without the rest",
+      places_seen_.size(), workers_expected_));
+  workers_expected_ = 0;
+  settle();
 }
 
 void Coordinator::receive(wire::WorkerIndex worker, wire::Ticket /*ticket*/,
@@ -87,7 +99,10 @@ void Coordinator::end_job() {
 void Coordinator::close(const Error& error) {
   if (std::exchange(is_ending_, true)) return;
   continuity_.freeze();
-  continuity_.when_stored([error] { throw Error(error); });
+  continuity_.when_stored([this, error] {
+    has_closed_ = true;
+    throw Error(error);
+  });
 }
 
 std::string Coordinator::describe_stop() const {

@@ -111,7 +111,7 @@ void Gatherer::fetch(Piece& piece, const Part& part, wire::Address address) {
   const std::span<float> into = space(buffer, piece);
   piece.sources.push_back({into.data(), part.weight});
   if (const wire::Rank owner = context_.roster.workers()[part.worker];
-      context_.port.can_get(owner, address)) {
+      context_.port.can_get(owner, address) && !context_.settings.compresses()) {
     context_.port.get(owner, address, std::as_writable_bytes(into),
                       [this, buffer] { arrived(buffer); });
   } else {

@@ -79,6 +79,16 @@ void Meeting::arrive(wire::WorkerIndex worker, wire::Ticket ticket,
 
 std::string Meeting::describe_call() const { return describe(collective_); }
 
+std::optional<wire::WorkerIndex> Meeting::orphan() const {
+  const auto is_root = [this](const auto& arrival) {
+    return context_.roster.place(arrival.first) == collective_.root;
+  };
+  if (collective_.kind != wire::CollectiveKind::broadcast ||
+      std::ranges::any_of(arrivals_, is_root))
+    return std::nullopt;
+  return arrivals_.begin()->first;
+}
+
 void Meeting::conclude() {
   const wire::Bytes data = outcome();
   for (const auto& [worker, arrival] : arrivals_) {

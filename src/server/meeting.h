@@ -25,6 +25,9 @@ class Meeting {
   /// "a barrier"
   [[nodiscard]] std::string describe_call() const;
 
+  /// A worker that waits for a broadcast from one that is not here, if there is any.
+  [[nodiscard]] std::optional<wire::WorkerIndex> orphan() const;
+
   /// Answers everyone who has arrived, and starts the next round.
   void conclude();
 

@@ -24,8 +24,11 @@ void Reader::answer(Pending& pending, const wire::Read& read) {
   const store::DenseShard& shard = variables_.at(read.variable).dense();
   if (read.piece >= shard.layout().pieces()) wire::malformed();
   const wire::Piece piece{shard.layout().piece(read.piece).begin, shard.values(read.piece)};
-  bytes_out_ += piece.values.size_bytes();
-  context_.reply(pending.worker, pending.ticket, piece);
+  bytes_out_ += piece.values.size() * kernels::bytes_of(read.format);
+  if (read.format == kernels::Format::float32)
+    return context_.reply(pending.worker, pending.ticket, piece);
+  context_.reply(pending.worker, pending.ticket,
+                 wire::PackedPiece{piece.begin, packer_.pack(read.format, piece.values)});
 }
 
 void Reader::answer(Pending& pending, const wire::ReadRows& read) {

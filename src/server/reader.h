@@ -43,6 +43,7 @@ class Reader {
   Variables& variables_;
   std::deque<Pending> pending_;
   store::Pages scratch_;
+  wire::Packer packer_;
   std::vector<std::uint32_t> numbers_;
   std::uint64_t bytes_out_ = 0;
 };

@@ -35,6 +35,15 @@ void Sequencer::commit(wire::WorkerIndex worker, const std::string& fault) {
   held_.emplace(clock, worker);
 }
 
+void Sequencer::check_rejections(wire::WorkerIndex worker, const std::string& fault) const {
+  const std::uint32_t rejections = workers_[worker].rejections + 1;
+  if (fault.empty() || rejections < context_.settings.max_rejections) return;
+  throw Error(ErrorCategory::diverged,
+              fmt::format("{} steps in a row were rejected, the last because {}. Lower the "
+                          "learning rate, or look for bad values in the data",
+                          rejections, fault));
+}
+
 void Sequencer::release() {
   const auto end = staleness_ ? held_.upper_bound(slowest() + *staleness_) : held_.end();
   std::vector<wire::WorkerIndex> released;
@@ -72,14 +81,8 @@ void Sequencer::order(std::vector<wire::WorkerIndex> workers) {
   }
 
   for (const wire::WorkerIndex worker : order.workers) {
-    std::uint32_t& rejections = workers_[worker].rejections;
-    rejections = order.fault.empty() ? 0 : rejections + 1;
-    if (rejections >= context_.settings.max_rejections) {
-      throw Error(ErrorCategory::diverged,
-                  fmt::format("{} steps in a row were rejected, the last because {}. Lower the "
-                              "learning rate, or look for bad values in the data",
-                              rejections, order.fault));
-    }
+    check_rejections(worker, order.fault);
+    workers_[worker].rejections = order.fault.empty() ? 0 : workers_[worker].rejections + 1;
   }
   if (!order.fault.empty() && std::has_single_bit(++rejected_)) {  // Ever more rarely.
     context_.port.notice(

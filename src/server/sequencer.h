@@ -38,6 +38,9 @@ class Sequencer {
   /// Holds a commit. `fault` says why its step must be rejected, if it must.
   void commit(wire::WorkerIndex worker, const std::string& fault);
 
+  /// Throws a `diverged` error if this fault would be one too many in a row for the worker.
+  void check_rejections(wire::WorkerIndex worker, const std::string& fault) const;
+
   /// Orders the steps that are free to go. Throws a `diverged` error when a worker has had too many
   /// rejected in a row.
   void release();

@@ -36,6 +36,7 @@ void Server::receive(wire::Rank from, wire::Request request) {
             updater_.receive(worker, ticket, std::move(commit));
           },
           [&](wire::Chunk& chunk) { sweeper_.gatherer().receive(chunk); },
+          [&](wire::PackedChunk& chunk) { sweeper_.gatherer().receive(unpacked(chunk)); },
           [&](wire::RowChunk& chunk) { row_sweeper_.receive(chunk); },
           [&](wire::Read& read) { reader_.receive(worker, ticket, read); },
           [&](wire::ReadRows& read) { reader_.receive(worker, ticket, read); },
@@ -74,6 +75,14 @@ void Server::receive(wire::Rank from, wire::Directive directive) {
              directive);
 }
 
+wire::Chunk Server::unpacked(const wire::PackedChunk& chunk) {
+  unpacked_.resize(store::kPieceElements);
+  const auto values =
+      std::span(unpacked_).first(std::min<std::size_t>(chunk.packed.size, unpacked_.size()));
+  wire::unpack(chunk.packed, values);
+  return {chunk.buffer, values};
+}
+
 void Server::lose(wire::WorkerIndex worker, const std::string& reason) {
   if (has_lost(worker)) return;
   if (coordinator_) {
@@ -87,9 +96,6 @@ void Server::lose(wire::WorkerIndex worker, const std::string& reason) {
 
 void Server::forget(wire::WorkerIndex worker) {
   if (!lost_.insert(worker).second) return;
-  if (suppliers_.contains(worker))
-    throw Error(ErrorCategory::peer_lost,
-                "a worker was lost while it supplied a tensor's first values");
   sweeper_.gatherer().lose(worker);
   row_sweeper_.lose(worker);
   updater_.lose(worker);
@@ -180,14 +186,13 @@ void Server::fill(const wire::Create& create) {
       return variable.on_gpu().restore(0, range.begin, {sources.front().data, range.size()});
     variable.dense().update(piece, sources, {kernels::AssignRule{}}, context_.crew);
   };
-  if (has_lost(create.creator))
-    throw Error(ErrorCategory::peer_lost,
-                "a worker was lost before it supplied a tensor's first values");
-  sweeper_.start({{input.get(), 1},
-                  use,
-                  [this, input, announce, supplier = suppliers_.insert(create.creator)] {
-                    suppliers_.erase(supplier);
-                    announce();
+  sweeper_.start({{input.get(), 1}, use, [this, input, announce] {
+                    // Unannounced, the tensor stays out of the checkpoint from which the job is
+                    // taken up again.
+                    if (!has_lost(input->parts.front().worker)) return announce();
+                    context_.port.send(
+                        context_.roster.coordinator(),
+                        wire::Interrupt{"has lost a worker that supplied a tensor's first values"});
                   }});
 }
 

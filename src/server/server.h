@@ -53,6 +53,8 @@ class Server {
   [[nodiscard]] std::optional<std::string> describe_wait() const;
 
  private:
+  /// It lasts until the next call.
+  [[nodiscard]] wire::Chunk unpacked(const wire::PackedChunk& chunk);
   void forget(wire::WorkerIndex worker);
   void create(wire::Create create);
   void fill(const wire::Create& create);
@@ -66,7 +68,6 @@ class Server {
   store::MemoryBudget budget_;
   Variables variables_;
   Lost lost_;
-  std::multiset<wire::WorkerIndex> suppliers_;  // Whose first values are being taken.
   Sweeper sweeper_;
   RowSweeper row_sweeper_;
   std::unique_ptr<GpuSweeper> gpu_sweeper_;
@@ -74,6 +75,7 @@ class Server {
   std::deque<std::function<void()>> deferred_;
   Updater updater_;
   Reader reader_;
+  std::vector<float> unpacked_;
   std::uint64_t bytes_read_ = 0;  // By workers, in place.
 };
 

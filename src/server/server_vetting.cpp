@@ -84,6 +84,10 @@ void vet_size(const store::VariableSpec& spec, const Variables& variables,
 
 void Server::vet(wire::Rank from, const wire::Request& request) {
   const wire::WorkerIndex worker = context_.roster.worker_at(from);
+  const auto vet_chunk = [&](const wire::Chunk& chunk) {
+    insist(sweeper_.gatherer().expects(worker, chunk));
+    vet_values(chunk.values);
+  };
   const auto for_ps_0 = [&] { coordinator().vet(worker, request.body); };
   std::visit(store::Overloaded{
                  [&](const wire::Commit& commit) {
@@ -91,10 +95,8 @@ void Server::vet(wire::Rank from, const wire::Request& request) {
                    vet_commit(variables_, commit);
                    if (coordinator_) for_ps_0();
                  },
-                 [&](const wire::Chunk& chunk) {
-                   insist(sweeper_.gatherer().expects(worker, chunk));
-                   vet_values(chunk.values);
-                 },
+                 [&](const wire::Chunk& chunk) { vet_chunk(chunk); },
+                 [&](const wire::PackedChunk& chunk) { vet_chunk(unpacked(chunk)); },
                  [&](const wire::RowChunk& chunk) {
                    insist(row_sweeper_.expects(worker, chunk));
                    vet_values(chunk.values);

@@ -146,6 +146,11 @@ class ElasticTrainer {
     Tally validation = learner_.new_tally();
     trained_.drain(step, training);
     validated_.drain(step, validation);
+    if (validation.samples() !=
+        static_cast<double>(plan_.validation_rows)) {  // A worker died in a step.
+      validation = learner_.new_tally();
+      learner_.validate({0, plan_.validation_rows}, validation);
+    }
 
     auto stopping = learner_.stopping_after(state.epochs);
     if (rate == 0 && !state.epochs.empty()) rate = state.epochs.back().samples_per_second;
@@ -169,7 +174,11 @@ class ElasticTrainer {
       ends_after(state.epochs, plan_, learner_) ? learner_.write_results(state)
                                                 : learner_.write_history(state);
     }
+    // Again, in case the worker that summed up died before all its zeros were taken.
     Step step = worker_.step(0);
+    Tally rest = learner_.new_tally();
+    trained_.drain(step, rest);
+    validated_.drain(step, rest);
     commit(step, work);
   }
 

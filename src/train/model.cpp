@@ -1,5 +1,7 @@
 #include "train/model.h"
 
+#include <deque>
+
 #include "train/staleness.h"
 
 namespace shardwell::train {
@@ -65,8 +67,15 @@ void Model::save(const std::filesystem::path& path, const ModelFacts& facts) con
   std::vector<Table> tables;
   if (variables_.wide_table) tables.push_back(*variables_.wide_table);
   if (variables_.embeddings) tables.push_back(*variables_.embeddings);
+  std::deque<std::vector<float>> values;
+  const auto pulled = [&](const Tensor& tensor) -> std::span<const float> {
+    tensor.pull_exact(values.emplace_back(tensor.size()));
+    return values.back();
+  };
   std::vector<Layer<const float>> layers;
-  variables_.view(layers);
+  layers.reserve(variables_.layers.size());
+  for (const auto& [weight, bias] : variables_.layers)
+    layers.push_back({weight ? pulled(*weight) : std::span<const float>(), pulled(bias)});
   write_model(path, facts, layers, tables);
 }
 

@@ -22,7 +22,7 @@ Origin::Origin(Worker& worker, const Config& config)
   if (resumes()) return;
 
   std::error_code ignored;
-  if (worker.is_chief() && config.out &&
+  if ((worker.is_chief() || worker.is_elastic()) && config.out &&
       std::filesystem::exists(*config.out / kModelFile, ignored)) {
     throw Error(
         ErrorCategory::usage,

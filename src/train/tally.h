@@ -41,6 +41,7 @@ class Tally {
   /// Adds the outcomes, and returns the totals of just those.
   [[nodiscard]] Totals add_and_total(std::span<const Outcome> outcomes);
 
+  [[nodiscard]] double samples() const { return sums_[kSamples]; }
   [[nodiscard]] double loss() const;
   [[nodiscard]] Metrics metrics(const std::string& prefix) const;
 

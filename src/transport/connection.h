@@ -16,6 +16,9 @@ struct Postbox {
   /// Nothing more is read from a peer while so much of its frames waits here.
   static constexpr std::size_t kFullInbox = std::size_t{8} << 20U;
 
+  /// Until a call has named another. Beats are always often enough for it.
+  static constexpr wire::Duration kFirstTimeout = std::chrono::seconds(10);
+
   /// Call it with the mutex held.
   void tell_user() {
     news.notify_one();
@@ -26,7 +29,7 @@ struct Postbox {
   std::mutex mutex;
   std::condition_variable news;
   Doorbell* bell = nullptr;
-  wire::Duration timeout = std::chrono::seconds(10);
+  wire::Duration timeout = kFirstTimeout;
   wire::Bytes outbox;
   std::size_t leaving = 0;
   bool is_stalled = false;  ///< Whether the peer has stopped taking what is leaving.

@@ -158,8 +158,9 @@ void Pump::tick(wire::Duration elapsed) {
   if (is_reading_ || !is_secure_) silence_ += elapsed;
   const wire::Duration patience = is_draining_ ? kLongestDrain : box_->timeout;
   box_->is_stalled = !leaving_.empty() && since_write_ >= kStall;
-  if (leaving_.empty() && box_->outbox.empty() && since_write_ >= box_->timeout / 10 &&
-      is_secure_ && !box_->is_abandoned)
+  if (leaving_.empty() && box_->outbox.empty() &&
+      since_write_ >= std::min(box_->timeout, Postbox::kFirstTimeout) / 10 && is_secure_ &&
+      !box_->is_abandoned)
     box_->outbox = beat_frame();
   lock.unlock();
 

@@ -138,6 +138,13 @@ std::uint16_t Switchboard::listen(const std::string& host, std::uint16_t port,
                                                 error.code().message()));
 }
 
+bool is_reachable_here(const std::string& host) {
+  asio::io_context io;
+  asio::error_code error;
+  const auto found = tcp::resolver(io).resolve(host, "0", tcp::resolver::numeric_service, error);
+  return !error && !found.begin()->endpoint().address().is_loopback() && is_local(host);
+}
+
 bool is_local(const std::string& host) {
   asio::io_context io;
   asio::error_code error;

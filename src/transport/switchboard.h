@@ -34,7 +34,10 @@ class Switchboard {
   std::unique_ptr<Lines> lines_;
 };
 
-/// Whether the name resolves to an address of this host.
+/// Whether the name resolves to an address of this host, and not just to loopback, as Debian has a
+/// host's own name do.
+[[nodiscard]] bool is_reachable_here(const std::string& host);
+/// Whether the name resolves to any address of this host.
 [[nodiscard]] bool is_local(const std::string& host);
 
 }  // namespace shardwell::transport

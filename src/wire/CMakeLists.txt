@@ -1,3 +1,3 @@
 shardwell_room(wire
-  SOURCES frame.cpp roster.cpp
+  SOURCES frame.cpp packed.cpp roster.cpp
   USES store)

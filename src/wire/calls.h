@@ -62,7 +62,10 @@ struct OpenJob {
 
 struct AskStatus {};
 /// Save every job, and exit.
-struct StopServer {};
+struct StopServer {
+  std::optional<Abort> failure{};  ///< To exit with.
+  static auto fields(auto& m) { return std::tie(m.failure); }
+};
 struct DropJob {
   std::string job;
   static auto fields(auto& m) { return std::tie(m.job); }

@@ -15,6 +15,7 @@
 #include "store/blocks.h"
 #include "store/row_merger.h"
 #include "store/spec.h"
+#include "wire/packed.h"
 #include "wire/roster.h"
 
 // Everything that ranks say to each other; docs/architecture.md tells when. `fields` lists what a
@@ -109,11 +110,19 @@ struct Chunk {
   static auto fields(auto& m) { return std::tie(m.buffer, m.values); }
 };
 
+/// The same under compression.
+struct PackedChunk {
+  std::uint32_t buffer = 0;
+  Packed packed;
+  static auto fields(auto& m) { return std::tie(m.buffer, m.packed); }
+};
+
 /// Asks for a copy of one piece of a shard.
 struct Read {
   VariableId variable = 0;
   std::uint64_t piece = 0;
-  static auto fields(auto& m) { return std::tie(m.variable, m.piece); }
+  kernels::Format format = kernels::Format::float32;
+  static auto fields(auto& m) { return std::tie(m.variable, m.piece, m.format); }
 };
 
 /// Asks ps 0 for a round that copies a whole tensor from the ps ranks' GPUs to the worker's.
@@ -200,8 +209,9 @@ struct SitOut {};
 struct Leave {};
 
 struct Request {
-  using Body = std::variant<Declare, Commit, Chunk, Read, Contribute, Count, Report, SitOut, Leave,
-                            RowChunk, ReadRows, ScanRows, ReadOnGpu, Join, Checkpoint, Take>;
+  using Body =
+      std::variant<Declare, Commit, Chunk, Read, Contribute, Count, Report, SitOut, Leave, RowChunk,
+                   ReadRows, ScanRows, ReadOnGpu, Join, Checkpoint, Take, PackedChunk>;
   Ticket ticket = 0;
   Body body;
   static auto fields(auto& m) { return std::tie(m.ticket, m.body); }
@@ -265,6 +275,12 @@ struct Piece {
   static auto fields(auto& m) { return std::tie(m.begin, m.values); }
 };
 
+struct PackedPiece {
+  std::uint64_t begin = 0;
+  Packed packed;
+  static auto fields(auto& m) { return std::tie(m.begin, m.packed); }
+};
+
 /// Answers a `ReadRows`.
 struct RowPiece {
   std::uint64_t first = 0;
@@ -304,8 +320,9 @@ struct Reported {
 };
 
 struct Reply {
-  using Body = std::variant<Declared, Refused, Fetch, Applied, Piece, Combined, Counted, Reported,
-                            FetchRows, RowPiece, ScannedRows, Joined, Checkpointed, Taken>;
+  using Body =
+      std::variant<Declared, Refused, Fetch, Applied, Piece, Combined, Counted, Reported, FetchRows,
+                   RowPiece, ScannedRows, Joined, Checkpointed, Taken, PackedPiece>;
   Ticket ticket = 0;
   Body body;
   static auto fields(auto& m) { return std::tie(m.ticket, m.body); }
@@ -479,7 +496,10 @@ struct Round {
 struct Beat {};
 
 /// Asks ps 0 to have the job saved and stopped.
-struct Interrupt {};
+struct Interrupt {
+  std::string reason = "is shutting down";  ///< Follows the name of a standing ps.
+  static auto fields(auto& m) { return std::tie(m.reason); }
+};
 
 /// Every worker has left. Each rank sends it back, as its last message. In an elastic job it goes
 /// to each worker as that leaves.

@@ -34,8 +34,10 @@ struct Settings {
   double timeout_seconds = Options{}.timeout;
   bool is_elastic = false;             ///< Whether the job is on standing servers.
   std::uint32_t expected_workers = 0;  ///< There: so many must have come before a collective ends.
+  Compression compression{};
 
   [[nodiscard]] Duration timeout() const { return seconds(timeout_seconds); }
+  [[nodiscard]] bool compresses() const { return compression.kind != Compression::Kind::none; }
   /// Whether the job may begin from a checkpoint.
   [[nodiscard]] bool uses_disk() const { return checkpoints || init_from; }
 
@@ -50,7 +52,7 @@ struct Settings {
   static auto fields(auto& m) {
     return std::tie(m.mode, m.staleness, m.seed, m.clip_norm, m.max_rejections, m.buffer_bytes,
                     m.memory_limit, m.shards_on_gpu, m.checkpoints, m.init_from, m.timeout_seconds,
-                    m.is_elastic, m.expected_workers);
+                    m.is_elastic, m.expected_workers, m.compression.kind, m.compression.share);
   }
 };
 

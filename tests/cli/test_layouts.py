@@ -72,3 +72,17 @@ def test_plan_shows_who_would_be_what():
     assert roles(SHARDWELL, "plan", "--ps", 2, ranks=3) == ["ps 0", "ps 1", "worker 0"]
     assert roles(TWO_HOSTS, SHARDWELL, "plan") == ["ps 0", "worker 0", "ps 1", "worker 1"]
     assert succeed(SHARDWELL, "plan", ranks=2).stdout.splitlines()[2].split()[:2] == ["1", "worker"]
+
+
+@pytest.mark.parametrize("compress", ["float16", "bfloat16", "top-k", "top-k:0.2"])
+def test_compression_trains_as_well_and_saves_exact_weights(train, images, compress):
+    job = [*JOB, "--epochs", 5, "--transport", "two-sided", "--ps", 2]
+    exact = train(images, *job, ranks=4)
+    result = train(images, *job, "--compress", compress, ranks=4)
+    assert result.history["val_accuracy"][-1] > exact.history["val_accuracy"][-1] - 0.02
+    assert result.summary["shards"][0]["bytes_out"] < 0.55 * exact.summary["shards"][0]["bytes_out"]
+    assert (result.weights["fc1.weight"].view(np.uint32) & 0xFF).any()
+
+    # Clipping takes each gradient twice, and here changes nothing.
+    clipped = train(images, *job, "--compress", compress, "--clip-norm", 1e9, ranks=4)
+    assert clipped.model.read_bytes() == result.model.read_bytes() != exact.model.read_bytes()

@@ -58,7 +58,7 @@ def test_a_failed_job_ends_its_ps():
         {"ps": free_addresses(2), "worker": ["w:1"]},
         [("worker", 0), ("ps", 0), ("ps", 1)],
     )
-    assert [status for status, _ in results[:2]] == [1, 1]
+    assert [status for status, _ in results] == [1, 1, 1]
 
 
 @needs_namespaces

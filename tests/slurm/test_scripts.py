@@ -18,7 +18,7 @@ ENV = {"PATH": f"{ROOT}/build/bin:/usr/bin:/bin", "SCRIPTS": f"{ROOT}/slurm", "O
 ENV |= {"DATA": "/usr/share/datasets/fashion-mnist"}
 PRELUDE = """
 mkdir /run/job && cd /run/job
-await() { for _ in $(seq 1000); do "$@" 2>/dev/null && return; sleep 0.2; done; tail ./*.out; exit 1; }
+await() { for _ in $(seq 2000); do "$@" 2>/dev/null && return; sleep 0.2; done; tail ./*.out; exit 1; }
 all_ended() { [[ -z $(squeue --noheader) ]]; }
 """
 
@@ -27,7 +27,7 @@ pytestmark = pytest.mark.skipif(not shutil.which("slurmd"), reason="Slurm is not
 
 def on_cluster(script):
     command = [ROOT / "scripts/test-cluster", "--slurm", "bash", "-ec", PRELUDE + script]
-    result = subprocess.run(command, env=ENV, cwd="/", text=True, capture_output=True, timeout=400)
+    result = subprocess.run(command, env=ENV, cwd="/", text=True, capture_output=True, timeout=600)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
 

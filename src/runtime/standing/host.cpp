@@ -33,11 +33,18 @@ std::string secret_of(const Site& site) {
   return cluster::find_secret(site.secret_file, addresses, cluster::process_environment());
 }
 
+/// A name that only leads to loopback here is meant for other hosts all the same.
+std::string interface_for(const cluster::Address& listen) {
+  const bool hides = !listen.is_loopback() && transport::is_local(listen.host) &&
+                     !transport::is_reachable_here(listen.host);
+  return hides ? "0.0.0.0" : listen.host;
+}
+
 /// Greets whoever connects, and acts on their one call.
 class Host {
  public:
   explicit Host(Site site) : site_(std::move(site)), switchboard_(secret_of(site_)) {
-    site_.listen.port = switchboard_.listen(site_.listen.host, site_.listen.port,
+    site_.listen.port = switchboard_.listen(interface_for(site_.listen), site_.listen.port,
                                             [this](transport::Connection connection) {
                                               const std::scoped_lock lock(mutex_);
                                               if (is_open_)
@@ -76,6 +83,7 @@ class Host {
       if (site_.one_job_patience && !is_stopped_) watch_only_job(verdict, elapsed);
       if (!is_stopped_) bell_.sleep(Listener::caller, token, kBetweenRounds);
     }
+    if (failure_) throw Error(*failure_);
   }
 
  private:
@@ -118,7 +126,8 @@ class Host {
               jobs_.drop(drop.job);
               caller.connection.send_call(wire::Agreed{});
             },
-            [&](const wire::StopServer& /*stop*/) {
+            [&](const wire::StopServer& stop) {
+              if (stop.failure) failure_ = Error(stop.failure->category, stop.failure->message);
               is_stopped_ = true;
               jobs_.close_all({ErrorCategory::interrupted, "the servers were stopped"});
               caller.connection.send_call(wire::Agreed{});
@@ -136,13 +145,16 @@ class Host {
       return end_only_job(verdict);
     HostedJob* const job = jobs_.only_job();
     const HostedJob::News news = job != nullptr ? job->news() : HostedJob::News{};
-    const bool is_in_use = site_.index == 0
-                               ? news.status.state == "starting" || !news.status.workers.empty()
-                               : job != nullptr;
+    const bool is_in_use =
+        site_.index == 0
+            ? news.status.state == "starting" ||
+                  std::ranges::any_of(news.status.workers,
+                                      [](const auto& worker) { return worker.place.has_value(); })
+            : job != nullptr;
     unused_ = is_in_use ? wire::Duration() : unused_ + elapsed;
 
-    const bool have_all_left =
-        news.leavers > 0 && news.leavers >= job->job().settings.expected_workers;
+    const bool have_all_left = news.leavers > 0 && news.status.workers.empty() &&
+                               news.leavers >= job->job().settings.expected_workers;
     if (unused_ < (have_all_left
                        ? kShortestWait
                        : *site_.one_job_patience + (site_.index == 0 ? 0s : kShortestWait)))
@@ -158,7 +170,10 @@ class Host {
     jobs_.close_all({ErrorCategory::interrupted, "it is over"});
     for (std::size_t ps = 1; site_.index == 0 && ps < site_.cluster.size(); ++ps) {
       try {
-        Line(switchboard_, site_.cluster[ps]).ask<wire::Agreed>(wire::StopServer{});
+        Line(switchboard_, site_.cluster[ps])
+            .ask<wire::Agreed>(wire::StopServer{
+                failure ? std::optional(wire::Abort{failure->category(), failure->what()})
+                        : std::nullopt});
       } catch (const Error& gone) {
         print_error(gone);
       }
@@ -176,6 +191,7 @@ class Host {
   std::list<transport::Connection> greeted_;
   JobBook jobs_{site_, switchboard_};
   bool is_stopped_ = false;
+  std::optional<Error> failure_;  // Of the one job, as ps 0 has told it.
   wire::Duration unused_{};
 };
 

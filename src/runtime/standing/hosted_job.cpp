@@ -73,11 +73,13 @@ void HostedJob::run(const Site& site, transport::Switchboard& switchboard) {
   if (run || verdict.category() != ErrorCategory::peer_lost)
     transport::print_line(fmt::format("job {}: {}", job_.job, verdict.what()));
   if (!run && ps_0_ && ps_0_->is_open()) ps_0_->send_call(abort);
+  const bool is_unsaved = run && run->is_unsaved();
   run.reset();
 
   const std::scoped_lock lock(mutex_);
   for (Caller& caller : std::exchange(callers_, {})) caller.connection.send_call(abort);
   news_.verdict = verdict;
+  news_.is_unsaved = is_unsaved;
   ended_.notify_all();
 }
 

@@ -19,6 +19,7 @@ class HostedJob {
     wire::JobStatus status;
     std::size_t leavers = 0;
     std::optional<Error> verdict{};  ///< Once the run has ended.
+    bool is_unsaved = false;
   };
 
   HostedJob(const Site& site, transport::Switchboard& switchboard, wire::OpenJob job,

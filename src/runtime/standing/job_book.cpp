@@ -132,8 +132,10 @@ void JobBook::close_all(const Error& reason) {
   for (const auto& [name, job] : jobs_) job.hosted->close(reason);
   for (const auto& [name, job] : jobs_) static_cast<void>(job.hosted->await_end());
   for (const auto& [name, job] : std::exchange(jobs_, {})) {
-    if (const Error verdict = job.hosted->await_end(); verdict.category() == ErrorCategory::storage)
-      throw Error(verdict);
+    if (const HostedJob::News news = job.hosted->news(); news.is_unsaved) {
+      throw Error(ErrorCategory::storage,
+                  fmt::format("the job \"{}\" was not saved: {}", name, news.verdict->what()));
+    }
   }
 }
 

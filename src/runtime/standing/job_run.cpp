@@ -123,6 +123,7 @@ wire::Pass JobRun::enlist(const wire::Enlist& enlist) {
   pass.first_step = first_step_.value();
   pass.settings = job_.settings;
   pass.settings.timeout_seconds = enlist.settings.timeout_seconds;
+  pass.settings.compression = enlist.settings.compression;
   guests_.strike_off_those_gone(coordinator());
   guests_.admit(enlist, pass);
   return pass;

@@ -45,6 +45,10 @@ class JobRun {
   void fail(const Error& error) { engine_.member().fail(error); }
 
   [[nodiscard]] wire::JobStatus status(bool lists_variables);
+  /// Once it has ended: whether ps 0 was to save it, and did not.
+  [[nodiscard]] bool is_unsaved() {
+    return is_ps_0() && site_.out && has_begun() && !coordinator().has_closed();
+  }
   [[nodiscard]] std::size_t leavers() { return is_ps_0() ? coordinator().leavers() : 0; }
 
  private:

@@ -1,0 +1,95 @@
+"""usage: with_torch.py dense|sparse alone|ddp|horovod|torchrec. ddp and horovod run under mpirun."""
+
+import itertools
+import os
+import sys
+from typing import Any
+
+import jobs
+import torch
+from torch import nn
+
+
+def fused_embedding() -> Any:
+    """The ids of a batch are one feature, in bags of one, which is TorchRec's cheapest form."""
+    from torchrec import EmbeddingBagConfig, KeyedJaggedTensor
+    from torchrec.modules.fused_embedding_modules import FusedEmbeddingBagCollection
+
+    table = EmbeddingBagConfig(
+        name="t", embedding_dim=jobs.DIM, num_embeddings=jobs.ROWS, feature_names=["ids"]
+    )
+    bags = FusedEmbeddingBagCollection(
+        [table], torch.optim.Adagrad, {"lr": 0.05}, torch.device("cpu")
+    )
+    offsets = torch.arange(jobs.BATCH["sparse"] * jobs.FIELDS + 1)
+    return lambda ids: (
+        bags(KeyedJaggedTensor(["ids"], ids.flatten(), offsets=offsets)).values().view(len(ids), -1)
+    )
+
+
+def main(job: str, how: str) -> None:
+    rank, workers = (
+        int(os.environ.get(f"OMPI_COMM_WORLD_{name}", alone))
+        for name, alone in (("RANK", 0), ("SIZE", 1))
+    )
+    torch.set_num_threads(2 // workers)
+    torch.set_flush_denormal(True)
+    torch.manual_seed(0)
+    inputs, labels = map(torch.from_numpy, jobs.data(job))
+    embed = fused_embedding() if how == "torchrec" else nn.Identity()
+    if job == "dense":
+        layers = [
+            part
+            for shape in itertools.pairwise(jobs.WIDTHS)
+            for part in (nn.Linear(*shape), nn.ReLU())
+        ]
+        model = nn.Sequential(*layers[:-1])
+        optimizer, loss = torch.optim.Adam(model.parameters(), fused=True), nn.CrossEntropyLoss()
+    else:
+        table = (
+            []
+            if how == "torchrec"
+            else [nn.Embedding(jobs.ROWS, jobs.DIM, sparse=True), nn.Flatten()]
+        )
+        top = [
+            nn.Linear(jobs.FIELDS * jobs.DIM, jobs.HIDDEN),
+            nn.ReLU(),
+            nn.Linear(jobs.HIDDEN, 1),
+            nn.Flatten(0),
+        ]
+        model = nn.Sequential(*table, *top)
+        optimizer, loss = torch.optim.Adagrad(model.parameters(), 0.05), nn.BCEWithLogitsLoss()
+
+    if how == "ddp":
+        torch.distributed.init_process_group(
+            "gloo", f"file://{os.environ['PEER_FOLDER']}/meeting", rank=rank, world_size=workers
+        )
+        model = nn.parallel.DistributedDataParallel(
+            model, gradient_as_bucket_view=True, static_graph=job == "dense"
+        )
+    elif how == "horovod":
+        import horovod.torch as hvd
+
+        hvd.init()
+        optimizer = hvd.DistributedOptimizer(
+            optimizer, model.named_parameters(), groups=1 if job == "dense" else None
+        )
+
+    def run_epoch() -> int:
+        batch = jobs.BATCH[job]
+        steps = len(inputs) // (batch * workers)
+        for rows in torch.randperm(len(inputs))[: steps * workers * batch].view(
+            steps, workers, batch
+        )[:, rank]:
+            optimizer.zero_grad()
+            loss(model(embed(inputs.index_select(0, rows))), labels[rows]).backward()
+            optimizer.step()
+        return steps * workers * batch
+
+    rate = jobs.median_rate(run_epoch)
+    if rank == 0:
+        print(rate)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

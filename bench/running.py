@@ -1,0 +1,59 @@
+"""How the benchmarks start programs and read their results."""
+
+import json
+import os
+import shlex
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[1]
+MPIRUN = ROOT / "scripts/mpirun-here"
+SHARDWELL = ROOT / "build/bin/shardwell"
+PROGRAMS = ROOT / "build/bench"
+DENSE = [
+    "--data",
+    "/usr/share/datasets/fashion-mnist",
+    "--hidden",
+    "256,128,100",
+    "--optimizer",
+    "adam",
+]
+
+Words = list[Any]
+
+
+def output_of(command: Words, **variables: str) -> str:
+    words = [str(word) for word in command]
+    result = subprocess.run(
+        words, capture_output=True, text=True, stdin=subprocess.DEVNULL, env=os.environ | variables
+    )
+    if result.returncode != 0:
+        raise RuntimeError(f"{shlex.join(words)} failed:\n{result.stderr[-2000:]}")
+    return result.stdout
+
+
+def last_number(command: Words, **variables: str) -> float:
+    return float(output_of(command, **variables).split()[-1])
+
+
+def across_hosts(count: int, rate: str = "") -> Words:
+    """mpirun with one rank on each of so many hosts of the test cluster."""
+    hosts = ",".join(f"n{number + 1}" for number in range(count))
+    cluster = [
+        "env",
+        f"CLUSTER_HOSTS={count}",
+        f"CLUSTER_RATE={rate}",
+        ROOT / "scripts/test-cluster",
+    ]
+    return [*cluster, "mpirun", "--bind-to", "none", "--host", hosts]
+
+
+def train(launcher: Words, *flags: Any) -> dict[str, Any]:
+    """The summary, with the last value of each metric."""
+    with tempfile.TemporaryDirectory() as out:
+        output_of([*launcher, SHARDWELL, "train", *flags, "--out", out])
+        history = json.loads(Path(out, "history.json").read_text())
+        summary: dict[str, Any] = json.loads(Path(out, "summary.json").read_text())
+    return summary | {name: values[-1] for name, values in history.items()}

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <tuple>
+#include <vector>
+
+#include "kernels/format.h"
+#include "shardwell/options.h"
+
+namespace shardwell::wire {
+
+/// A piece of a tensor in 16 bits an element, or only some of its elements.
+struct Packed {
+  kernels::Format format = kernels::Format::bfloat16;
+  std::uint32_t size = 0;  ///< Of the piece.
+  float unit = 1;          ///< What the values are multiples of.
+  std::span<const std::uint16_t> values;
+  std::span<const std::uint16_t> places;  ///< Of each value, unless the piece is whole.
+  static auto fields(auto& m) { return std::tie(m.format, m.size, m.unit, m.values, m.places); }
+};
+
+[[nodiscard]] inline kernels::Format format_of(Compression compression) {
+  if (compression.kind == Compression::Kind::none) return kernels::Format::float32;
+  return compression.kind == Compression::Kind::float16 ? kernels::Format::float16
+                                                        : kernels::Format::bfloat16;
+}
+
+/// Packs pieces. What a call returns lasts until the next.
+class Packer {
+ public:
+  const Packed& pack(kernels::Format format, std::span<const float> piece);
+
+  /// Adds the piece to `carried`, and takes about this share of its largest elements out of that.
+  const Packed& pack_largest(double share, std::span<const float> piece, std::span<float> carried);
+
+  [[nodiscard]] const Packed& last() const { return packed_; }
+
+ private:
+  Packed packed_;
+  std::vector<std::uint16_t> values_;
+  std::vector<std::uint16_t> places_;
+};
+
+/// Throws if it is malformed, or not of this size.
+void unpack(const Packed& packed, std::span<float> piece);
+
+}  // namespace shardwell::wire

@@ -11,20 +11,13 @@ from torch import nn
 
 
 def fused_embedding() -> Any:
-    """The ids of a batch are one feature, in bags of one, which is TorchRec's cheapest form."""
-    from torchrec import EmbeddingBagConfig, KeyedJaggedTensor
-    from torchrec.modules.fused_embedding_modules import FusedEmbeddingBagCollection
+    """TorchRec's fused CPU kernel, without its wrappers. A batch's ids are bags of one."""
+    from fbgemm_gpu import split_table_batched_embeddings_ops_training as ops
 
-    table = EmbeddingBagConfig(
-        name="t", embedding_dim=jobs.DIM, num_embeddings=jobs.ROWS, feature_names=["ids"]
-    )
-    bags = FusedEmbeddingBagCollection(
-        [table], torch.optim.Adagrad, {"lr": 0.05}, torch.device("cpu")
-    )
+    table = (jobs.ROWS, jobs.DIM, ops.EmbeddingLocation.HOST, ops.ComputeDevice.CPU)
+    bags = ops.SplitTableBatchedEmbeddingBagsCodegen([table], optimizer=ops.OptimType.EXACT_ADAGRAD, learning_rate=0.05)
     offsets = torch.arange(jobs.BATCH["sparse"] * jobs.FIELDS + 1)
-    return lambda ids: (
-        bags(KeyedJaggedTensor(["ids"], ids.flatten(), offsets=offsets)).values().view(len(ids), -1)
-    )
+    return lambda ids: bags(ids.flatten(), offsets).view(len(ids), -1)
 
 
 def main(job: str, how: str) -> None:

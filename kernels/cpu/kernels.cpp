@@ -11,21 +11,14 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/kernels.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
+// After it:
+#include <hwy/cache_control.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace shardwell::kernels::HWY_NAMESPACE {
 
 #include "kernels/cpu/lanes.inc"
 #include "kernels/rules.inc"
-
-/// Starts taking a cache line away from the cores that have read it, which a store would wait for.
-HWY_INLINE void prefetch_for_writing(const float* at) {
-#if HWY_ARCH_X86_64
-  asm("prefetchw (%0)" : : "r"(at));  // Compilers emit it only under a flag that Highway omits.
-#else
-  __builtin_prefetch(at, 1);
-#endif
-}
 
 /// The first source is held by value, so that the loop keeps it in registers.
 struct WeightedSum {
@@ -46,18 +39,19 @@ struct WeightedSum {
 };
 
 /// Holds everything by value: a store through a float pointer could alias any reference.
-template <class R>
+template <class R, bool Streams>
 struct Updater {
-  static constexpr std::size_t kAhead = 256;
-
   template <class Tag>
   HWY_INLINE void operator()(Tag tag, std::size_t i) const {
-    prefetch_for_writing(parameters.weights + i + kAhead);
     auto w = hn::LoadU(tag, parameters.weights + i);
     hn::Vec<Tag> s[kMaxSlots];  // NOLINT(*-avoid-c-arrays): as rules.inc takes them.
     for (int k = 0; k < R::kSlots; ++k) s[k] = hn::LoadU(tag, parameters.slots.data()[k] + i);
     guarded_update(rule, scale, limit, gradient.at(tag, i), w, s);
-    hn::StoreU(w, tag, parameters.weights + i);
+    if constexpr (Streams && std::is_same_v<Tag, hn::ScalableTag<float>>) {
+      hn::Stream(w, tag, parameters.weights + i);
+    } else {
+      hn::StoreU(w, tag, parameters.weights + i);
+    }
     for (int k = 0; k < R::kSlots; ++k) hn::StoreU(s[k], tag, parameters.slots.data()[k] + i);
   }
 
@@ -82,10 +76,16 @@ struct Summer {
 template <class R>
 HWY_NOINLINE void apply_rule(const R& rule, const Gradient& gradient, const Parameters& parameters,
                              std::size_t count, std::size_t first) {
-  for_each_vector(
-      count,
-      Updater<R>{rule, WeightedSum(gradient.sources), gradient.scale, gradient.limit, parameters},
-      first);
+  const WeightedSum sum(gradient.sources);
+  if (parameters.are_shared &&
+      reinterpret_cast<std::uintptr_t>(parameters.weights + first) % 64 == 0) {
+    for_each_vector(count, Updater<R, true>{rule, sum, gradient.scale, gradient.limit, parameters},
+                    first);
+    hwy::FlushStream();
+  } else {
+    for_each_vector(count, Updater<R, false>{rule, sum, gradient.scale, gradient.limit, parameters},
+                    first);
+  }
 }
 
 void apply(const Rule& rule, const Gradient& gradient, const Parameters& parameters,

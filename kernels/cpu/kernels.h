@@ -30,6 +30,9 @@ struct Gradient {
 struct Parameters {
   float* weights = nullptr;
   std::array<float*, kMaxSlots> slots{};
+  /// Whether other cores have read the weights, and will again. They are then written past the
+  /// cache: to take each line back from a core on another chiplet makes an update 7 times as slow.
+  bool are_shared = false;
 };
 
 /// Averages and applies a gradient to parameters [first, first + count) in one pass over memory.
@@ -48,10 +51,11 @@ void sum(std::span<const Source> sources, std::span<float> out);
 [[nodiscard]] float largest_magnitude(std::span<const float> values);
 
 // Rows have `width` floats. Group g of a list is its entries [starts[g], starts[g + 1]), and is
-// not empty.
+// not empty. `is_shared` says that another core will read `out`: see `Parameters::are_shared`.
 
 /// Copies the rows to `out`, one after the other. A row may already be in its place.
-void gather_rows(std::span<const float* const> rows, std::size_t width, float* out);
+void gather_rows(std::span<const float* const> rows, std::size_t width, float* out,
+                 bool is_shared = false);
 
 /// Copies row g to each row of `out` that group g of `places` names.
 void scatter_rows(const float* rows, std::span<const std::uint32_t> starts,
@@ -59,7 +63,7 @@ void scatter_rows(const float* rows, std::span<const std::uint32_t> starts,
 
 /// Writes a row for each group of `sources`: their weighted sum, taken in order.
 void sum_rows(std::span<const Source> sources, std::span<const std::uint32_t> starts,
-              std::size_t width, float* out);
+              std::size_t width, float* out, bool is_shared = false);
 
 /// A row, which its slots of state follow, and its gradient.
 struct RowUpdate {

@@ -158,8 +158,10 @@ void Server::create(wire::Create create) {
   } else {
     const store::ShardLayout layout(create.placement, ps);
     const wire::Region region = context_.port.allocate(layout.bytes());
-    variables_.push_back(
-        {spec.tuning, store::DenseShard(spec, layout, region.data, seed), region.address});
+    variables_.push_back({spec.tuning,
+                          store::DenseShard(spec, layout, region.data, seed,
+                                            context_.port.is_shared(region.address)),
+                          region.address});
     budget_.used += variables_.back().dense().bytes();
   }
   variables_.back().name = spec.name;

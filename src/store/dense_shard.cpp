@@ -9,8 +9,8 @@
 namespace shardwell::store {
 
 DenseShard::DenseShard(const VariableSpec& spec, const ShardLayout& layout, std::byte* memory,
-                       std::uint64_t seed)
-    : layout_(layout), memory_(memory) {
+                       std::uint64_t seed, bool is_shared)
+    : layout_(layout), memory_(memory), is_shared_(is_shared) {
   retune(spec.tuning);
   std::ranges::fill(slots_[0].as<float>(), first_slot_value(spec.tuning.optimizer));
   initialize(spec.init, stream_of(seed, spec.name), layout.range().begin,
@@ -27,7 +27,8 @@ void DenseShard::update(std::uint64_t piece, std::span<const kernels::Source> so
                         const Change& change, Crew& crew) {
   constexpr std::uint64_t kTask = 4096;
   const Range range = layout_.piece(piece);
-  kernels::Parameters parameters{.weights = values_in(range).data()};
+  kernels::Parameters parameters{.weights = values_in(range).data(),
+                                 .are_shared = is_shared_ && range.size() >= kTask};
   for (std::size_t k = 0; k < slots_.size() && slots_.at(k).size() != 0; ++k) {
     parameters.slots.at(k) = &slots_.at(k).as<float>()[range.begin - layout_.range().begin];
   }

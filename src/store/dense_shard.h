@@ -19,9 +19,9 @@ namespace shardwell::store {
 class DenseShard {
  public:
   /// Gives the shard its first values. `memory` has `layout.bytes()` zeroed bytes, outlives the
-  /// shard, and may be read by other processes.
+  /// shard, and is read by other processes if it `is_shared`.
   DenseShard(const VariableSpec& spec, const ShardLayout& layout, std::byte* memory,
-             std::uint64_t seed);
+             std::uint64_t seed, bool is_shared = false);
 
   [[nodiscard]] const ShardLayout& layout() const { return layout_; }
 
@@ -47,6 +47,7 @@ class DenseShard {
 
   ShardLayout layout_;
   std::byte* memory_;
+  bool is_shared_;
   std::array<Pages, kernels::kMaxSlots> slots_;
 };
 

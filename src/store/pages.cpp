@@ -2,8 +2,10 @@
 
 #include <fmt/format.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <new>
 #include <utility>
@@ -32,8 +34,16 @@ std::byte* mapped(void* memory, std::size_t bytes) {
 
 void* obtain(std::size_t bytes) {
   if (bytes < kMapFrom) return std::memset(operator new(bytes, kCacheLine), 0, bytes);
-  return mapped(mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
-                bytes);
+  // Arrays that lie a power of two apart evict each other from the cache, so a gap of changing size
+  // goes between large ones.
+  const std::size_t length = round_up(bytes, static_cast<std::uint64_t>(getpagesize()));
+  static std::atomic<std::size_t> count = 0;
+  const std::size_t gap = bytes < 8 * kHugePage ? 0 : (1 + count++ % 7) * kHugePage;
+  std::byte* const memory = mapped(
+      mmap(nullptr, length + gap, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+      bytes);
+  if (gap > 0) munmap(memory + length, gap);
+  return memory;
 }
 
 }  // namespace

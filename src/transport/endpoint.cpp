@@ -1,5 +1,6 @@
 #include "transport/endpoint.h"
 
+#include <algorithm>
 #include <cstdio>
 #include <string>
 #include <utility>
@@ -56,6 +57,11 @@ std::byte* Endpoint::map(wire::Rank owner, wire::Address address, std::size_t by
   const std::span<std::byte> window = wiring_.peers.at(owner).window;
   return *address < window.size() && bytes <= window.size() - *address ? &window[*address]
                                                                        : nullptr;
+}
+
+bool Endpoint::is_shared(wire::Address own) const {
+  return own < Arena::kPrivate &&
+         std::ranges::any_of(wiring_.peers, [](const auto& peer) { return !peer.window.empty(); });
 }
 
 bool Endpoint::can_get(wire::Rank /*owner*/, wire::Address address) const {

@@ -53,6 +53,7 @@ class Endpoint final : public wire::Port {
   [[nodiscard]] wire::Region allocate(std::size_t bytes) override { return arena_.allocate(bytes); }
   [[nodiscard]] std::byte* map(wire::Rank owner, wire::Address address,
                                std::size_t bytes) const override;
+  [[nodiscard]] bool is_shared(wire::Address own) const override;
   [[nodiscard]] bool can_get(wire::Rank owner, wire::Address address) const override;
   void get(wire::Rank owner, wire::Address address, std::span<std::byte> into,
            std::function<void()> done) override;

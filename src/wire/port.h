@@ -40,6 +40,9 @@ class Port {
   /// Memory in this rank's window or, once that is full, memory that only this rank can map.
   [[nodiscard]] virtual Region allocate(std::size_t bytes) = 0;
 
+  /// Whether other ranks of this host map what `allocate` gave. It matters only for speed.
+  [[nodiscard]] virtual bool is_shared(Address /*own*/) const { return false; }
+
   /// Where `bytes` at `address` of the owner's memory appear in this process, or null.
   [[nodiscard]] virtual std::byte* map(Rank owner, Address address, std::size_t bytes) const = 0;
 

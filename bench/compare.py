@@ -120,7 +120,9 @@ def linear_job(rounds: int, has_peers: bool) -> None:
     }
     if has_peers:
         contenders["Vowpal Wabbit"] = partial(
-            job.vowpal_wabbit, "Vowpal Wabbit", [PEERS / "vowpalwabbit/bin/python", "-m", "vowpalwabbit"]
+            job.vowpal_wabbit,
+            "Vowpal Wabbit",
+            [PEERS / "vowpalwabbit/bin/python", "-m", "vowpalwabbit"],
         )
     compare("linear", contenders, rounds)
     print("\nAUC:", ", ".join(f"{name} {auc:.4f}" for name, auc in job.aucs.items()))

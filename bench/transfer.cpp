@@ -1,8 +1,11 @@
 // One push and one pull between a worker and a ps, beside the same bytes over raw MPI. Run it on
-// two ranks. Ours includes the check for NaN and an SGD update; raw MPI only moves the bytes.
+// two ranks. Ours includes the check for NaN and an SGD update; raw MPI only moves the bytes. The
+// argument two-sided leaves the windows out.
 
 #include <fmt/format.h>
 
+#include <cmath>
+#include <string_view>
 #include <vector>
 
 #include "bench/timing.h"
@@ -66,14 +69,14 @@ double put_and_get(int floats, int rank) {
   return seconds;
 }
 
-void print_table(int rank) {
+void print_table(int rank, bool has_windows) {
   if (rank == kWorker) {
     fmt::print("microseconds\n{:>10} {:>12} {:>12} {:>12} {:>14}\n", "bytes", "one-sided",
                "MPI Put+Get", "two-sided", "MPI send+reply");
   }
   for (const int floats : {16, 1 << 10, 1 << 18, 1 << 24}) {
-    const double one_sided = push_and_pull(floats, Transport::one_sided);
-    const double window = put_and_get(floats, rank);
+    const double one_sided = has_windows ? push_and_pull(floats, Transport::one_sided) : NAN;
+    const double window = has_windows ? put_and_get(floats, rank) : NAN;
     const double two_sided = push_and_pull(floats, Transport::two_sided);
     const double messages = send_and_reply(floats, rank);
     if (rank != kWorker) continue;
@@ -93,7 +96,7 @@ int main(int argc, char** argv) {
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &ranks);
   if (ranks == 2) {
-    shardwell::bench::print_table(rank);
+    shardwell::bench::print_table(rank, argc < 2 || std::string_view(argv[1]) != "two-sided");
   } else if (rank == 0) {
     fmt::print(stderr, "run this benchmark on 2 ranks\n");
   }

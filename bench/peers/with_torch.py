@@ -15,7 +15,9 @@ def fused_embedding() -> Any:
     from fbgemm_gpu import split_table_batched_embeddings_ops_training as ops
 
     table = (jobs.ROWS, jobs.DIM, ops.EmbeddingLocation.HOST, ops.ComputeDevice.CPU)
-    bags = ops.SplitTableBatchedEmbeddingBagsCodegen([table], optimizer=ops.OptimType.EXACT_ADAGRAD, learning_rate=0.05)
+    bags = ops.SplitTableBatchedEmbeddingBagsCodegen(
+        [table], optimizer=ops.OptimType.EXACT_ADAGRAD, learning_rate=0.05
+    )
     offsets = torch.arange(jobs.BATCH["sparse"] * jobs.FIELDS + 1)
     return lambda ids: bags(ids.flatten(), offsets).view(len(ids), -1)
 

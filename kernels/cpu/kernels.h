@@ -51,11 +51,10 @@ void sum(std::span<const Source> sources, std::span<float> out);
 [[nodiscard]] float largest_magnitude(std::span<const float> values);
 
 // Rows have `width` floats. Group g of a list is its entries [starts[g], starts[g + 1]), and is
-// not empty. `is_shared` says that another core will read `out`: see `Parameters::are_shared`.
+// not empty.
 
 /// Copies the rows to `out`, one after the other. A row may already be in its place.
-void gather_rows(std::span<const float* const> rows, std::size_t width, float* out,
-                 bool is_shared = false);
+void gather_rows(std::span<const float* const> rows, std::size_t width, float* out);
 
 /// Copies row g to each row of `out` that group g of `places` names.
 void scatter_rows(const float* rows, std::span<const std::uint32_t> starts,
@@ -63,7 +62,7 @@ void scatter_rows(const float* rows, std::span<const std::uint32_t> starts,
 
 /// Writes a row for each group of `sources`: their weighted sum, taken in order.
 void sum_rows(std::span<const Source> sources, std::span<const std::uint32_t> starts,
-              std::size_t width, float* out, bool is_shared = false);
+              std::size_t width, float* out);
 
 /// A row, which its slots of state follow, and its gradient.
 struct RowUpdate {

@@ -11,8 +11,6 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/rows.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
-// After it:
-#include <hwy/cache_control.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace shardwell::kernels::HWY_NAMESPACE {
@@ -21,7 +19,7 @@ namespace {
 #include "kernels/cpu/lanes.inc"
 #include "kernels/rules.inc"
 
-constexpr std::size_t kRowsAhead = 32;
+constexpr std::size_t kRowsAhead = 16;
 
 /// The hardware takes over on longer rows.
 HWY_INLINE void prefetch(const float* row, std::size_t floats) {
@@ -39,17 +37,6 @@ struct Copier {
   const float* from;
   float* to;
 };
-
-/// Only whole cache lines can be written past the cache.
-bool can_stream(const float* out, std::size_t width) {
-  return width % 16 == 0 && reinterpret_cast<std::uintptr_t>(out) % 64 == 0;
-}
-
-HWY_INLINE void stream_row(const float* from, std::size_t width, float* to) {
-  const hn::CappedTag<float, 16> tag;
-  for (std::size_t i = 0; i < width; i += hn::Lanes(tag))
-    hn::Stream(hn::LoadU(tag, from + i), tag, to + i);
-}
 
 /// Goes on with a sum, or starts one, without a branch: the sizes of groups cannot be predicted.
 struct Accumulator {
@@ -118,15 +105,11 @@ void update_rowwise(const AdagradRule& rule, float scale, float limit,
 
 }  // namespace
 
-void gather_rows(std::span<const float* const> rows, std::size_t width, float* out,
-                 bool is_shared) {
-  const bool streams = is_shared && can_stream(out, width);
+void gather_rows(std::span<const float* const> rows, std::size_t width, float* out) {
   for (std::size_t i = 0; i < rows.size(); ++i) {
     if (i + kRowsAhead < rows.size()) prefetch(rows[i + kRowsAhead], width);
-    streams ? stream_row(rows[i], width, out + i * width)
-            : for_each_vector(width, Copier{rows[i], out + i * width});
+    for_each_vector(width, Copier{rows[i], out + i * width});
   }
-  if (streams) hwy::FlushStream();
 }
 
 void scatter_rows(const float* rows, std::span<const std::uint32_t> starts,
@@ -140,20 +123,15 @@ void scatter_rows(const float* rows, std::span<const std::uint32_t> starts,
 }
 
 void sum_rows(std::span<const Source> sources, std::span<const std::uint32_t> starts,
-              std::size_t width, float* out, bool is_shared) {
-  alignas(64) std::array<float, 256> total{};
-  const bool streams = is_shared && can_stream(out, width) && width <= total.size();
+              std::size_t width, float* out) {
   bool is_first = true;
   for (std::size_t i = 0, group = 0; i < sources.size(); ++i) {
     if (i + kRowsAhead < sources.size()) prefetch(sources[i + kRowsAhead].data, width);
     const std::int32_t kept_bits = static_cast<std::int32_t>(is_first) - 1;
-    for_each_vector(
-        width, Accumulator{sources[i], kept_bits, streams ? total.data() : out + group * width});
-    if (streams) stream_row(total.data(), width, out + group * width);
+    for_each_vector(width, Accumulator{sources[i], kept_bits, out + group * width});
     is_first = i + 1 == starts[group + 1];
     group += static_cast<std::size_t>(is_first);
   }
-  if (streams) hwy::FlushStream();
 }
 
 void apply_rows(const Rule& rule, bool rowwise, float scale, float limit,
@@ -175,9 +153,8 @@ HWY_EXPORT(scatter_rows);
 HWY_EXPORT(sum_rows);
 HWY_EXPORT(apply_rows);
 
-void gather_rows(std::span<const float* const> rows, std::size_t width, float* out,
-                 bool is_shared) {
-  HWY_DYNAMIC_DISPATCH(gather_rows)(rows, width, out, is_shared);
+void gather_rows(std::span<const float* const> rows, std::size_t width, float* out) {
+  HWY_DYNAMIC_DISPATCH(gather_rows)(rows, width, out);
 }
 
 void scatter_rows(const float* rows, std::span<const std::uint32_t> starts,
@@ -186,9 +163,9 @@ void scatter_rows(const float* rows, std::span<const std::uint32_t> starts,
 }
 
 void sum_rows(std::span<const Source> sources, std::span<const std::uint32_t> starts,
-              std::size_t width, float* out, bool is_shared) {
+              std::size_t width, float* out) {
   const FlushDenormals flush;
-  HWY_DYNAMIC_DISPATCH(sum_rows)(sources, starts, width, out, is_shared);
+  HWY_DYNAMIC_DISPATCH(sum_rows)(sources, starts, width, out);
 }
 
 void apply_rows(const Rule& rule, bool rowwise, float scale, float limit,

@@ -32,8 +32,8 @@ device::Memory Client::download(Elements& values, device::Memory pinned) {
   return pinned;
 }
 
-std::shared_ptr<Operation> Client::upload(std::shared_ptr<Operation> pull, const device::Memory& pinned,
-                                          Buffer<float> into) {
+std::shared_ptr<Operation> Client::upload(std::shared_ptr<Operation> pull,
+                                          const device::Memory& pinned, Buffer<float> into) {
   return submit<UploadOperation>(keeping(std::move(pull), pinned), pinned, into,
                                  stream_of(*into.cuda_stream()).fence());
 }

@@ -32,8 +32,7 @@ void StagedRows::add(Link& link, const store::KeyGroups& groups, std::span<const
   std::ranges::transform(groups.places(), link.sources.begin(), [&](std::uint32_t place) {
     return kernels::Source{&values[place * width()]};
   });
-  store::merge_groups(groups, link.sources, width(), wire::merge_for(kind_), out,
-                      lists_.size() == 1 && link.context.port.is_shared(memory_->address));
+  store::merge_groups(groups, link.sources, width(), wire::merge_for(kind_), out);
 }
 
 void StagedRows::seal(Link& link) {

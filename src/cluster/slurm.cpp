@@ -158,12 +158,18 @@ std::vector<std::string> expand_hosts(std::string_view list) {
 
 std::optional<Role> role_in_slurm(const Environment& environment) {
   // Under mpirun, Slurm's variables describe its daemon.
-  if (environment("OMPI_COMM_WORLD_SIZE") || !environment("SLURM_PROCID") || !environment("SLURM_STEP_NUM_TASKS")) return std::nullopt;
-  const auto number = [&](const std::string& name) { return expand_counts(environment(name.c_str()).value_or("0")).at(0); };
+  if (environment("OMPI_COMM_WORLD_SIZE") || !environment("SLURM_PROCID") ||
+      !environment("SLURM_STEP_NUM_TASKS"))
+    return std::nullopt;
+  const auto number = [&](const std::string& name) {
+    return expand_counts(environment(name.c_str()).value_or("0")).at(0);
+  };
   const std::size_t groups = number("SLURM_HET_SIZE");
   std::size_t tasks = 0;
-  for (std::size_t group = 0; group < groups; ++group) tasks += number(fmt::format("SLURM_NTASKS_HET_GROUP_{}", group));
-  if (groups < 2 || tasks != number("SLURM_STEP_NUM_TASKS")) return std::nullopt;  // A step within one group.
+  for (std::size_t group = 0; group < groups; ++group)
+    tasks += number(fmt::format("SLURM_NTASKS_HET_GROUP_{}", group));
+  if (groups < 2 || tasks != number("SLURM_STEP_NUM_TASKS"))
+    return std::nullopt;  // A step within one group.
   return number("SLURM_PROCID") < number("SLURM_NTASKS_HET_GROUP_0") ? Role::ps : Role::worker;
 }
 

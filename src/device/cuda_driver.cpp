@@ -82,8 +82,10 @@ const CudaApi& started_cuda() {
   cuda.check(cuda.cuDriverGetVersion(&version), "to tell its version");
   const int needed = std::max(12010, CUDA_VERSION / 1000 * 1000);  // 12.1 brought large arguments.
   if (version < needed) {
-    throw Error(ErrorCategory::device,
-                fmt::format("NVIDIA's driver is for CUDA {}.{}, and this build needs one for {}.{}", version / 1000, version % 1000 / 10, needed / 1000, needed % 1000 / 10));
+    throw Error(
+        ErrorCategory::device,
+        fmt::format("NVIDIA's driver is for CUDA {}.{}, and this build needs one for {}.{}",
+                    version / 1000, version % 1000 / 10, needed / 1000, needed % 1000 / 10));
   }
   const CUresult result = cuda.cuInit(0);
   if (result == CUDA_ERROR_NO_DEVICE) {

@@ -40,7 +40,7 @@ void Reader::answer(Pending& pending, const wire::ReadRows& read) {
   const std::span<float> sent = scratch(in_place != nullptr ? 0 : floats);
   numbers_.resize(pending.keys.size());
   shard.read(pending.keys, read.as_new, in_place != nullptr ? in_place : sent.data(),
-             numbers_.data(), context_.crew, in_place != nullptr && context_.roster.size() > 1);
+             numbers_.data(), context_.crew);
   bytes_out_ += floats * sizeof(float);
   context_.reply(pending.worker, pending.ticket, wire::RowPiece{read.first, sent, numbers_});
 }

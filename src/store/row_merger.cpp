@@ -6,9 +6,8 @@
 namespace shardwell::store {
 
 void merge_groups(const KeyGroups& groups, std::span<const kernels::Source> sources,
-                  std::size_t width, Merge merge, float* out, bool is_shared) {
-  if (merge == Merge::sum)
-    return kernels::sum_rows(sources, groups.starts(), width, out, is_shared);
+                  std::size_t width, Merge merge, float* out) {
+  if (merge == Merge::sum) return kernels::sum_rows(sources, groups.starts(), width, out);
   for (const std::uint32_t end : groups.starts().subspan(1)) {
     out = std::copy_n(sources[end - 1].data, width, out);
   }

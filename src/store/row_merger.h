@@ -43,7 +43,7 @@ enum class Merge : std::uint8_t { sum, last };
 
 /// Writes a row to `out` for each group. `sources` has one for each of the groups' places.
 void merge_groups(const KeyGroups& groups, std::span<const kernels::Source> sources,
-                  std::size_t width, Merge merge, float* out, bool is_shared = false);
+                  std::size_t width, Merge merge, float* out);
 
 /// Merges lists of rows into one, and reuses its memory from call to call.
 class RowMerger {

@@ -55,7 +55,7 @@ void TableShard::retune(const Tuning& tuning) {
 }
 
 void TableShard::read(std::span<const Key> keys, bool as_new, float* values, std::uint32_t* numbers,
-                      Crew& crew, bool is_shared) const {
+                      Crew& crew) const {
   const auto read_some = [&](std::size_t task) {
     const std::size_t first = task * kRowsPerTask;
     const std::size_t count = std::min(kRowsPerTask, keys.size() - first);
@@ -74,7 +74,7 @@ void TableShard::read(std::span<const Key> keys, bool as_new, float* values, std
         std::fill_n(row, width_, 0.0F);
       }
     }
-    kernels::gather_rows({sources.data(), count}, width_, values + first * width_, is_shared);
+    kernels::gather_rows({sources.data(), count}, width_, values + first * width_);
   };
   crew.run(divide_up(keys.size(), kRowsPerTask), std::cref(read_some));
 }

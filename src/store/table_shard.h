@@ -41,7 +41,7 @@ class TableShard {
   /// Copies the rows of ascending keys. Those without one get zeros or, if `as_new` and a push
   /// would admit them, their initial values. `numbers`, unless null, gets those for `RowNote`s.
   void read(std::span<const Key> keys, bool as_new, float* values, std::uint32_t* numbers,
-            Crew& crew, bool is_shared = false) const;
+            Crew& crew) const;
 
   /// Merges the lists, which are not all empty, makes the rows that are due, and updates each once.
   /// Of assignments the last wins. Throws a storage error if the rows do not fit.

@@ -15,8 +15,8 @@ namespace {
 using namespace std::chrono_literals;
 using Kind = wire::Transfer::Kind;
 
-// Earlier versions keep a non-blocking group's state with the thread that posted it. Ours take turns,
-// and one of them is the program's, which may call NCCL itself.
+// Earlier versions keep a non-blocking group's state with the thread that posted it. Ours take
+// turns, and one of them is the program's, which may call NCCL itself.
 constexpr int kOldestNccl = NCCL_VERSION(2, 27, 3);
 constexpr auto kLongestStart = 300s;
 

@@ -83,10 +83,8 @@ def tabulate(title: str, figures: dict[str, list[float]]) -> None:
     print(f"\n| {title} | median | lowest | highest | first / this |\n|---|--:|--:|--:|--:|")
     for name, runs in figures.items():
         median = statistics.median(runs)
-        print(
-            f"| {name} | {median:,.0f} | {min(runs):,.0f} | {max(runs):,.0f} | {first / median:.2f} |",
-            flush=True,
-        )
+        cells = " | ".join(f"{value:,.0f}" for value in (median, min(runs), max(runs)))
+        print(f"| {name} | {cells} | {first / median:.2f} |", flush=True)
 
 
 def dense_job(rounds: int, has_peers: bool) -> None:

@@ -10,7 +10,7 @@ import sys
 import time
 from pathlib import Path
 
-from compare import ROOT
+from running import ROOT
 
 
 def main() -> None:

@@ -32,9 +32,7 @@ def project(
 
 def slow_links(costs: list[float]) -> None:
     compute = 256 / last_number([MPIRUN, "-n", 2, PROGRAMS / "dense_floor"])
-    print(
-        "| 4 workers at 1 Gbit/s | samples a second | over the first | projected |\n|---|--:|--:|--:|"
-    )
+    print("| 4 workers, 1 Gbit/s | samples a second | ratio | projected |\n|---|--:|--:|--:|")
     rates = []
     for ps, compress in (1, "none"), (2, "none"), (1, "bfloat16"), (1, "top-k"):
         flags = ["--batch", 512, "--steps-per-epoch", 15, "--epochs", 3, "--validation-steps", 1]
@@ -47,10 +45,8 @@ def slow_links(costs: list[float]) -> None:
             if compress == "none"
             else ""
         )
-        print(
-            f"| {ps} ps, {compress} | {rates[-1]:,.0f} | {rates[-1] / rates[0]:.2f} | {projected} |",
-            flush=True,
-        )
+        measured = f"{rates[-1]:,.0f} | {rates[-1] / rates[0]:.2f}"
+        print(f"| {ps} ps, {compress} | {measured} | {projected} |", flush=True)
     for compress in "none", "top-k":
         flags = [
             "--batch",
@@ -62,9 +58,8 @@ def slow_links(costs: list[float]) -> None:
             "--compress",
             compress,
         ]
-        print(
-            f"accuracy with {compress}: {train([MPIRUN, '-n', 5], *DENSE, *flags)['val_accuracy']:.4f}"
-        )
+        accuracy = train([MPIRUN, "-n", 5], *DENSE, *flags)["val_accuracy"]
+        print(f"accuracy with {compress}: {accuracy:.4f}")
 
 
 def large_clusters(costs: list[float]) -> dict[str, list[float]]:
@@ -115,9 +110,7 @@ def main() -> None:
     parser.add_argument("--plot", type=Path, help="an SVG file to draw; needs matplotlib")
     arguments = parser.parse_args()
     costs = measure_costs()
-    print(
-        f"a message {costs[0] * 1e6:.1f} us, a byte {costs[1] * 1e9:.2f} ns, Adam {costs[2] * 1e9:.2f} ns\n"
-    )
+    print("ns for a message, a byte and Adam:", *(f"{cost * 1e9:.2f}" for cost in costs), "\n")
     slow_links(costs)
     curves = large_clusters(costs)
     if arguments.plot:

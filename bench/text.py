@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from compare import MPIRUN, ROOT, last_number
+from running import MPIRUN, ROOT, last_number
 
 Row = Callable[[random.Random], str]
 
@@ -71,7 +71,15 @@ def own_kibibytes(launcher: int) -> int:
 
 
 def train(path: Path) -> str:
-    command = [MPIRUN, "-n", "3", str(ROOT / "build/bin/shardwell"), "train", "--data", str(path)]
+    command = [
+        str(MPIRUN),
+        "-n",
+        "3",
+        str(ROOT / "build/bin/shardwell"),
+        "train",
+        "--data",
+        str(path),
+    ]
     start, peak = time.perf_counter(), 0
     flags = ["--model", "linear", "--epochs", "1"]
     with subprocess.Popen([*command, *flags], stderr=subprocess.DEVNULL) as job:

@@ -1,4 +1,4 @@
-"""usage: with_torch.py dense|sparse alone|ddp|horovod|torchrec. ddp and horovod run under mpirun."""
+"""usage: with_torch.py dense|sparse alone|ddp|horovod|torchrec, the middle two by mpirun."""
 
 import itertools
 import os

@@ -18,7 +18,10 @@ ENV = {"PATH": f"{ROOT}/build/bin:/usr/bin:/bin", "SCRIPTS": f"{ROOT}/slurm", "O
 ENV |= {"DATA": "/usr/share/datasets/fashion-mnist"}
 PRELUDE = """
 mkdir /run/job && cd /run/job
-await() { for _ in $(seq 2000); do "$@" 2>/dev/null && return; sleep 0.2; done; tail ./*.out; exit 1; }
+await() {
+  for _ in $(seq 2000); do "$@" 2>/dev/null && return; sleep 0.2; done
+  tail ./*.out && exit 1
+}
 all_ended() { [[ -z $(squeue --noheader) ]]; }
 """
 

@@ -19,7 +19,10 @@ kube() {
   kubectl --kubeconfig /dev/null --cache-dir "$state/cache" --server https://127.0.0.1:6443 \
     --insecure-skip-tls-verify --token test "$@"
 }
-for _ in $(seq 120); do kube get namespace default >/dev/null 2>&1 && break || sleep 1; done
+for _ in $(seq 120); do
+  if kube get namespace default >/dev/null 2>&1; then break; fi
+  sleep 1
+done
 kube apply --validate=strict --warnings-as-errors -k "$manifests"
 kube patch job workers -p '{"spec": {"parallelism": 8}}'
 if (($# > 0)); then

@@ -23,7 +23,7 @@ void fill(std::optional<T>& choice, const Environment& environment, const char* 
   }
 }
 
-std::size_t number_in(const std::optional<std::string>& text) {
+std::size_t count_in(const std::optional<std::string>& text) {
   std::size_t number = 0;
   if (text) std::from_chars(text->data(), text->data() + text->size(), number);
   return number;
@@ -87,14 +87,14 @@ std::optional<Neighbourhood> neighbourhood_of(const Environment& environment) {
   if (!job) return std::nullopt;
   Neighbourhood here{*job};
   if (const auto local_size = environment("OMPI_COMM_WORLD_LOCAL_SIZE")) {
-    here.place = number_in(environment("OMPI_COMM_WORLD_LOCAL_RANK"));
+    here.place = count_in(environment("OMPI_COMM_WORLD_LOCAL_RANK"));
     const bool is_only_host = local_size == environment("OMPI_COMM_WORLD_SIZE");
-    while (here.names.size() < std::min(number_in(local_size), kMostNeighbours)) {
+    while (here.names.size() < std::min(count_in(local_size), kMostNeighbours)) {
       here.names.push_back(
           fmt::format("{}rank {}", is_only_host ? "" : "local ", here.names.size()));
     }
   } else if (const auto ranks = environment("SLURM_GTIDS")) {
-    here.place = number_in(environment("SLURM_LOCALID"));
+    here.place = count_in(environment("SLURM_LOCALID"));
     std::istringstream list(*ranks);
     for (std::string rank; std::getline(list, rank, ',');) here.names.push_back("rank " + rank);
   }

@@ -31,8 +31,7 @@ struct Job::State {
     node =
         std::make_shared<Node>(options, communicator, Node::Conduct{}, visit ? &*visit : nullptr);
     role = visit ? visit->membership.role : node->role();
-    worker.reset(new Worker(
-        Access::make<Worker>(node)));  // NOLINT(*-make-unique, *-owning-memory): it cannot move.
+    seat.emplace(node);
     try {
       node->begin();
     } catch (const Error& error) {
@@ -40,10 +39,16 @@ struct Job::State {
     }
   }
 
+  /// A `Worker` cannot move, so it is made in its place.
+  struct Seat {
+    explicit Seat(const std::shared_ptr<Node>& node) : worker(Access::make<Worker>(node)) {}
+    Worker worker;
+  };
+
   Role role = Role::ps;
   std::optional<runtime::Site> site;  // For a ps of TF_CONFIG, in place of the node.
   std::shared_ptr<Node> node;
-  std::unique_ptr<Worker> worker;
+  std::optional<Seat> seat;
   int exceptions = std::uncaught_exceptions();
 };
 
@@ -70,7 +75,7 @@ Worker& Job::worker() {
     throw Error(ErrorCategory::usage, (state_->node ? state_->node->describe() : "this ps") +
                                           " is not a worker. Ask is_worker() first");
   }
-  return *state_->worker;
+  return state_->seat->worker;
 }
 
 void Job::finish() {

@@ -127,10 +127,12 @@ void Coordinator::settle() {
 
 void Coordinator::issue(wire::Order order) {
   is_stopping_ = continuity_.is_interrupted();
-  for (auto worker = order.workers.rbegin(); worker != order.workers.rend(); ++worker) {
-    Member& member = members_[*worker];
-    if (member.remembered) continuity_.remember(std::move(*member.remembered));
-    queues_.complete(*worker, member.completed);
+  bool has_remembered = false;  // The lowest worker wins.
+  for (const wire::WorkerIndex worker : order.workers) {
+    Member& member = members_[worker];
+    if (member.remembered && !std::exchange(has_remembered, true))
+      continuity_.remember(std::move(*member.remembered));
+    queues_.complete(worker, member.completed);
     member = {Activity::running, false, is_stopping_};
   }
   continuity_.issue(std::move(order));

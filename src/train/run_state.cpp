@@ -10,17 +10,15 @@
 namespace shardwell::train {
 namespace {
 
-using Json = nlohmann::json;
-
 constexpr std::string_view kHead = "shardwell train ";
 constexpr std::string_view kVersion = "1\n";
 
 /// JSON has null for a number that is not finite.
-double number_of(const Json& json) {
+double number_of(const nlohmann::json& json) {
   return json.is_null() ? std::numeric_limits<double>::quiet_NaN() : json.get<double>();
 }
 
-RunState parse(const Json& json) {
+RunState parse(const nlohmann::json& json) {
   RunState state;
   state.model = json.at("model");
   state.fingerprint = json.at("fingerprint");
@@ -32,12 +30,12 @@ RunState parse(const Json& json) {
   state.model_epoch = json.at("model_epoch");
   state.epoch_start = json.at("epoch_start");
   state.seconds = json.at("seconds");
-  for (const Json& total : json.at("totals"))
+  for (const nlohmann::json& total : json.at("totals"))
     state.totals.emplace(total.at(0), number_of(total.at(1)));
-  for (const Json& stored : json.at("epochs")) {
+  for (const nlohmann::json& stored : json.at("epochs")) {
     RunState::Epoch& epoch = state.epochs.emplace_back();
     epoch.samples_per_second = number_of(stored.at("samples_per_second"));
-    for (const Json& metric : stored.at("metrics")) {
+    for (const nlohmann::json& metric : stored.at("metrics")) {
       epoch.metrics.push_back({metric.at(0), number_of(metric.at(1)), metric.at(2), metric.at(3)});
     }
   }
@@ -49,26 +47,26 @@ RunState parse(const Json& json) {
 }  // namespace
 
 std::string to_text(const RunState& state) {
-  Json epochs = Json::array();
+  nlohmann::json epochs = nlohmann::json::array();
   for (const RunState::Epoch& epoch : state.epochs) {
-    Json metrics = Json::array();
+    nlohmann::json metrics = nlohmann::json::array();
     for (const Metric& m : epoch.metrics)
       metrics.push_back({m.name, m.value, m.is_count, m.higher_is_better});
     epochs.push_back(
         {{"metrics", std::move(metrics)}, {"samples_per_second", epoch.samples_per_second}});
   }
-  const Json json{{"model", state.model},
-                  {"fingerprint", state.fingerprint},
-                  {"encoding", data::to_json(state.encoding)},
-                  {"batch", state.batch},
-                  {"epoch_work", state.epoch_work},
-                  {"steps", state.steps},
-                  {"position", state.position},
-                  {"epochs", std::move(epochs)},
-                  {"model_epoch", state.model_epoch},
-                  {"epoch_start", state.epoch_start},
-                  {"seconds", state.seconds},
-                  {"totals", state.totals}};
+  const nlohmann::json json{{"model", state.model},
+                            {"fingerprint", state.fingerprint},
+                            {"encoding", data::to_json(state.encoding)},
+                            {"batch", state.batch},
+                            {"epoch_work", state.epoch_work},
+                            {"steps", state.steps},
+                            {"position", state.position},
+                            {"epochs", std::move(epochs)},
+                            {"model_epoch", state.model_epoch},
+                            {"epoch_start", state.epoch_start},
+                            {"seconds", state.seconds},
+                            {"totals", state.totals}};
   return fmt::format("{}{}{}", kHead, kVersion, json.dump());
 }
 
@@ -79,7 +77,7 @@ std::optional<RunState> run_state_in(std::span<const std::byte> bytes) {
   if (!text.starts_with(kVersion))
     throw Error(ErrorCategory::input, "the checkpoint was written by a newer shardwell. Use that");
   try {
-    return parse(Json::parse(text.substr(kVersion.size())));
+    return parse(nlohmann::json::parse(text.substr(kVersion.size())));
   } catch (const std::exception& fault) {
     throw Error(
         ErrorCategory::input,

@@ -19,7 +19,7 @@ void require(bool holds, const std::string& otherwise) {
   if (!holds) throw std::runtime_error(otherwise);
 }
 
-std::uint64_t bytes_of(const TensorEntry& entry) {
+std::uint64_t size_of(const TensorEntry& entry) {
   std::uint64_t bytes = entry.type == Type::float32 ? sizeof(float) : sizeof(std::uint64_t);
   for (const std::uint64_t extent : entry.shape) {
     require(!__builtin_mul_overflow(bytes, extent, &bytes),
@@ -38,7 +38,7 @@ SafetensorsWriter::SafetensorsWriter(const std::filesystem::path& path,
   nlohmann::json header{{"__metadata__", metadata}};
   std::uint64_t size = 0;
   for (const TensorEntry& entry : entries) {
-    const Gap gap = unwritten_[entry.name] = {size, size + bytes_of(entry)};
+    const Gap gap = unwritten_[entry.name] = {size, size + size_of(entry)};
     header[entry.name] = {{"dtype", name_of(entry.type)},
                           {"shape", entry.shape},
                           {"data_offsets", {gap.begin, gap.end}}};
@@ -105,7 +105,7 @@ template <class T>
 std::span<const T> SafetensorsFile::elements(const TensorEntry& expected) const {
   const auto& [type, shape, bytes] = find(expected.name);
   require(type == name_of(expected.type) && shape == expected.shape &&
-              bytes.size() == bytes_of(expected),
+              bytes.size() == size_of(expected),
           "the tensor " + expected.name + " has the wrong type or shape");
   require(reinterpret_cast<std::uintptr_t>(bytes.data()) % sizeof(T) == 0,
           "the tensor " + expected.name + " is not aligned");

@@ -10,11 +10,10 @@
 namespace shardwell::test {
 namespace {
 
-using kernels::Format;
-
 TEST(Narrowing, KeepsEveryValueOfItsFormatAndRoundsTiesToEven) {
   for (const auto& [format, first, infinity] :
-       {std::tuple(Format::float16, 0, 0x7C00), std::tuple(Format::bfloat16, 0x100, 0x7F80)}) {
+       {std::tuple(kernels::Format::float16, 0, 0x7C00),
+        std::tuple(kernels::Format::bfloat16, 0x100, 0x7F80)}) {
     for (int bits = first; bits + 1 < infinity; ++bits) {
       const std::array pair{static_cast<std::uint16_t>(bits), static_cast<std::uint16_t>(bits + 1)};
       std::array<float, 2> wide{};
@@ -35,7 +34,7 @@ TEST(Packing, Float16HoldsValuesOfAnySize) {
     std::vector<float> piece = Random(1).floats(1001);
     for (float& value : piece) value *= size;
     std::vector<float> back(piece.size());
-    wire::unpack(wire::Packer().pack(Format::float16, piece), back);
+    wire::unpack(wire::Packer().pack(kernels::Format::float16, piece), back);
     EXPECT_THAT(back, ::testing::Pointwise(::testing::FloatNear(size / 2048), piece));
   }
 }

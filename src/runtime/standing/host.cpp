@@ -67,9 +67,8 @@ class Host {
   }
 
   void run() {
-    using Listener = transport::Doorbell::Listener;
     for (Clock::time_point last = Clock::now(); !is_stopped_;) {
-      const std::uint32_t token = bell_.listen(Listener::caller);
+      const std::uint32_t token = bell_.listen(transport::Doorbell::Listener::caller);
       const std::optional<Error> verdict = jobs_.reap();
       take_calls();
       if (signals_.caught() != 0) {
@@ -81,7 +80,7 @@ class Host {
       const auto elapsed = std::min<wire::Duration>(Clock::now() - last, 2 * kBetweenRounds);
       last = Clock::now();
       if (site_.one_job_patience && !is_stopped_) watch_only_job(verdict, elapsed);
-      if (!is_stopped_) bell_.sleep(Listener::caller, token, kBetweenRounds);
+      if (!is_stopped_) bell_.sleep(transport::Doorbell::Listener::caller, token, kBetweenRounds);
     }
     if (failure_) throw Error(*failure_);
   }

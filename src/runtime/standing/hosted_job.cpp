@@ -7,8 +7,6 @@
 
 namespace shardwell::runtime {
 
-using Listener = transport::Doorbell::Listener;
-
 HostedJob::HostedJob(const Site& site, transport::Switchboard& switchboard, wire::OpenJob job,
                      std::optional<transport::Connection> ps_0)
     : job_(std::move(job)),
@@ -93,9 +91,9 @@ Error HostedJob::drive(JobRun& run) {
     }
     const auto works = [&] { return std::max(run.poll(), do_chores(run)); };
     if (works()) continue;
-    const std::uint32_t token = bell_.listen(Listener::caller);
-    if (!works()) bell_.sleep(Listener::caller, token, kBetweenNews);
-    bell_.stop_listening(Listener::caller);
+    const std::uint32_t token = bell_.listen(transport::Doorbell::Listener::caller);
+    if (!works()) bell_.sleep(transport::Doorbell::Listener::caller, token, kBetweenNews);
+    bell_.stop_listening(transport::Doorbell::Listener::caller);
   }
   return *run.verdict();
 }

@@ -20,4 +20,4 @@ dependencies:
   - benchmark
   - gmock
   - gtest
-  - python >=3.11
+  - python 3.12.*

@@ -17,6 +17,9 @@ endfunction()
 function(shardwell_test name)
   add_test(NAME ${name} COMMAND ${ARGN})
   set_tests_properties(${name} PROPERTIES TIMEOUT 600)
+  if(name MATCHES "ranks|hosts") # Ranks that poll slow each other down by far more than half.
+    set_tests_properties(${name} PROPERTIES PROCESSORS 2)
+  endif()
 endfunction()
 
 add_library(shardwell_sequential OBJECT support/plain_table.cpp support/sequential.cpp)
@@ -44,7 +47,7 @@ endforeach()
 shardwell_test(job.two_hosts_without_get
   ${mpirun_two_hosts} --mca osc sm $<TARGET_FILE:job_tests> --gtest_filter=*_windows)
 shardwell_test(job.two_hosts_with_get
-  ${mpirun_two_hosts} --mca osc sm,pt2pt $<TARGET_FILE:job_tests> --serialized
+  ${mpirun_two_hosts} --mca osc ^ucx $<TARGET_FILE:job_tests> --serialized
   --gtest_filter=*_windows)
 
 if(SHARDWELL_HAS_NCCL)

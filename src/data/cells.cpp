@@ -66,7 +66,8 @@ bool is_all_ascii(std::string_view text) {
 [[gnu::always_inline]] inline bool read_plain(std::string_view text, char decimal, double& value) {
   const char* const end = text.data() + text.size();
   const auto [stop, error] = fast_float::from_chars_advanced(
-      text.data(), end, value, fast_float::parse_options(fast_float::general, decimal));
+      text.data(), end, value,
+      fast_float::parse_options(fast_float::chars_format::general, decimal));
   return error != std::errc::invalid_argument && stop == end;
 }
 

@@ -38,6 +38,11 @@ if(SHARDWELL_BUILD_CLI)
   target_link_libraries(shardwell_eigen INTERFACE Eigen3::Eigen)
   target_compile_definitions(shardwell_eigen INTERFACE EIGEN_MAX_ALIGN_BYTES=64)
 
+  # glibc has iconv, but where GNU libiconv is installed too, as by conda, its header is the one found.
+  find_library(ICONV_LIBRARY iconv)
+  add_library(shardwell_iconv INTERFACE)
+  target_link_libraries(shardwell_iconv INTERFACE $<$<BOOL:${ICONV_LIBRARY}>:${ICONV_LIBRARY}>)
+
   find_path(UTF8PROC_INCLUDE_DIR utf8proc.h REQUIRED)
   find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
   add_library(shardwell_utf8proc INTERFACE)

@@ -6,4 +6,4 @@ shardwell_room(data
     resampler.cpp scaling.cpp shuffle.cpp split.cpp text_dataset.cpp text_files.cpp text_source.cpp
     text_window.cpp unicode.cpp workshop.cpp
   LIBRARIES FastFloat::fast_float Threads::Threads ZLIB::ZLIB nlohmann_json::nlohmann_json
-    shardwell_eigen shardwell_utf8proc shardwell_xxhash)
+    shardwell_eigen shardwell_iconv shardwell_utf8proc shardwell_xxhash)

@@ -30,34 +30,42 @@ def assert_same(out, expected):
     assert not [*out.glob("*.partial"), *out.glob("checkpoints/claim-*")]
 
 
+def kill_once(job, out, ranks, chance, aims_at_a_save):
+    """Returns whether the job was killed, and whether that was in a save."""
+    newest, old_drafts = checkpoints(out)[-1:], set(out.glob("checkpoints/draft-*"))
+
+    def is_saving():
+        return bool(set(out.glob("checkpoints/draft-*")) - old_drafts)
+
+    with Running(*job, ranks=ranks) as running:
+        if aims_at_a_save or chance.random() < 0.9:
+            running.await_line("validation rows")
+            assert re.findall("resuming from (.*)", running.log) == list(map(str, newest))
+        time.sleep(chance.uniform(0, 0.1))
+        if aims_at_a_save:
+            until(lambda: is_saving() or running.process.poll() is not None)
+        running.signal(signal.SIGKILL, *chance.sample(range(ranks), chance.choice([1, ranks])))
+        return running.wait() != 0, is_saving()
+
+
 @pytest.mark.parametrize("more", [[], ["--patience", 30]])
 def test_killed_at_random_moments(train, customers, tmp_path, more):
     flags = ["--epochs", 20, *more]
     expected = train(customers, *JOB, *flags, ranks=3)
     chance = random.Random(0)
-    kills = kills_in_saves = rounds = 0
+    kills = kills_in_saves = jobs = 0
     while kills < KILLS or not kills_in_saves:
-        assert kills < KILLS + 100
-        out = tmp_path / f"round{(rounds := rounds + 1)}"
-        while not (out / "summary.json").exists():
-            newest, ps = checkpoints(out)[-1:], chance.choice([1, 2, 3])
-            drafts = set(out.glob("checkpoints/draft-*"))
+        out = tmp_path / f"job{(jobs := jobs + 1)}"
+        while not (out / "summary.json").exists() and (kills < KILLS or not kills_in_saves):
+            ps = chance.choice([1, 2, 3])
             job = command(customers, out, *flags, "--checkpoint-every", 7, "--ps", ps)
-            with Running(*job, ranks=2 + ps) as running:
-                if chance.random() < 0.9:
-                    running.await_line("validation rows")
-                    assert re.findall("resuming from (.*)", running.log) == list(map(str, newest))
-                if kills < KILLS or not kills_in_saves:
-                    time.sleep(chance.uniform(0, 0.1))
-                    running.signal(
-                        signal.SIGKILL, *chance.sample(range(2 + ps), chance.choice([1, 2 + ps]))
-                    )
-                if running.wait() != 0:
-                    kills += 1
-                    kills_in_saves += bool(set(out.glob("checkpoints/draft-*")) - drafts)
+            killed, in_a_save = kill_once(
+                job, out, 2 + ps, chance, kills % 3 == 2 or kills >= KILLS
+            )
+            kills, kills_in_saves = kills + killed, kills_in_saves + in_a_save
         succeed(*command(customers, out, *flags), ranks=3)
         assert_same(out, expected)
-    print(f"{kills} kills, {kills_in_saves} of them in a save, over {rounds} jobs")
+    print(f"{kills} kills, {kills_in_saves} of them in a save, over {jobs} jobs")
 
 
 @pytest.mark.parametrize("number", [signal.SIGUSR1, signal.SIGTERM])

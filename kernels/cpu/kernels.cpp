@@ -145,16 +145,15 @@ float largest_magnitude(std::span<const float> values) {
 }
 
 std::string_view simd() {
-  switch (HWY_TARGET) {
-    case HWY_AVX3:
-      return "avx512";
-    case HWY_AVX2:
-      return "avx2";
-    case HWY_NEON:
-      return "neon";
-    default:
-      return "baseline";
-  }
+#if HWY_TARGET <= HWY_AVX3  // Better targets have lower numbers.
+  return "avx512";
+#elif HWY_TARGET == HWY_AVX2
+  return "avx2";
+#elif HWY_ARCH_ARM && HWY_TARGET != HWY_EMU128 && HWY_TARGET != HWY_SCALAR
+  return "neon";
+#else
+  return "baseline";
+#endif
 }
 
 }  // namespace shardwell::kernels::HWY_NAMESPACE

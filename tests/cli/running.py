@@ -10,7 +10,7 @@ from pathlib import Path
 
 from launch import MPIRUN
 
-NOTE_PID = ["sh", "-c", 'echo $$ > "$0/pid${OMPI_COMM_WORLD_RANK:-0}"; exec "$@"']
+NOTE_PID = ["sh", "-c", 'echo $$ > "$RUNNING_IN/pid${OMPI_COMM_WORLD_RANK:-0}"; exec "$@"', "sh"]
 
 
 def until(condition, timeout=60):
@@ -34,27 +34,26 @@ class Running:
     def __init__(self, *command, ranks=None, via=(), env=os.environ):
         self.folder = tempfile.TemporaryDirectory()
         self.path = Path(self.folder.name)
+        self.mark = f"RUNNING_IN={self.path}"
         launcher = via or ([MPIRUN, "-n", ranks] if ranks else [])
         with (self.path / "log").open("w") as log:
             self.process = subprocess.Popen(
-                [str(word) for word in [*launcher, *NOTE_PID, self.path, *command]],
+                [str(word) for word in [*launcher, "env", self.mark, *NOTE_PID, *command]],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
                 env=env | {"OMPI_MCA_odls_base_sigkill_timeout": "0"},
             )
         self.has_launcher = bool(launcher)
-        self.handles = {}
+        self.pids = {}
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
-        self.signal(signal.SIGKILL, *self.handles)
+        self.signal(signal.SIGKILL, *self.pids)
         self.process.terminate() if self.has_launcher else self.process.kill()
         self.process.wait(30)
-        for handle in self.handles.values():
-            os.close(handle)
         self.folder.cleanup()
 
     @property
@@ -67,10 +66,19 @@ class Running:
 
     def signal(self, number, *ranks):
         for rank in ranks:
-            with contextlib.suppress(ProcessLookupError):
-                if rank not in self.handles:  # A handle never comes to mean another process.
-                    self.handles[rank] = os.pidfd_open(self.pid_of(rank))
-                signal.pidfd_send_signal(self.handles[rank], number)
+            with contextlib.suppress(ProcessLookupError, FileNotFoundError, PermissionError):
+                if rank not in self.pids:
+                    self.pids[rank] = self.pid_of(rank)
+                # The id may have passed to a process that is not ours.
+                if self.is_ours(self.pids[rank]):
+                    os.kill(self.pids[rank], number)
+
+    def is_ours(self, pid):
+        for _ in range(20):  # It reads as empty during an exec, and once the process has died.
+            if variables := Path(f"/proc/{pid}/environ").read_bytes():
+                return self.mark.encode() in variables
+            time.sleep(0.001)
+        return False
 
     def pid_of(self, rank):
         note = self.path / f"pid{rank}"

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import signal
 import time
 
@@ -9,7 +10,7 @@ import pytest
 from launch import MPIRUN, SAVER, SHARDWELL, TWO_HOSTS, run, succeed
 from running import Running
 
-ENDLESS = [SAVER, "steps=1000000000", "size=2000000", "timeout=2"]
+ENDLESS = [SAVER, "steps=1000000000", "size=2000000", "timeout=5"]
 TWO_PS = os.environ | {"SHARDWELL_PS": "2"}
 
 
@@ -30,10 +31,11 @@ def test_a_frozen_rank(transport, rank, name):  # Failure 7. It is nearly always
         running.await_line("resumed")
         running.signal(signal.SIGSTOP, rank)
         assert running.wait(20) == 1
-        blamed = re.findall(r"has heard nothing from (.*) \(rank (\d) on .*\) for 2 s", running.log)
+        blamed = re.findall(r"has heard nothing from (.*) \(rank (\d) on .*\) for 5 s", running.log)
         assert set(blamed) == {(name, str(rank))}
 
 
+@pytest.mark.skipif(bool(shutil.which("prterun")), reason="Open MPI 5's hosts hide their processes")
 def test_a_frozen_rank_on_another_host():
     with Running(*ENDLESS, via=[TWO_HOSTS]) as running:
         running.await_line("resumed")
@@ -55,14 +57,14 @@ def test_every_worker_names_a_killed_ps(rank):  # Failure 7, where the launcher 
 
 @pytest.mark.parametrize("transport", ["two-sided=0", "two-sided=1"])
 def test_slow_is_not_dead_and_the_stall_is_explained(transport):
-    result = succeed(SAVER, "steps=1", "nap=5000", "timeout=2", transport, ranks=3)
+    result = succeed(SAVER, "steps=1", "nap=7000", "timeout=5", transport, ranks=3)
     assert result.stderr.count('step 1 on "w" waits for worker 1 (rank 2') == 1
 
 
 def test_a_suspended_job_goes_on():
-    with Running(SAVER, "steps=20", "nap=50", "timeout=2", ranks=3) as running:
+    with Running(SAVER, "steps=20", "nap=50", "timeout=5", ranks=3) as running:
         running.await_line("resumed")
         running.signal(signal.SIGSTOP, 0, 1, 2)
-        time.sleep(5)
+        time.sleep(7)
         running.signal(signal.SIGCONT, 0, 1, 2)
         assert running.wait() == 0

@@ -5,4 +5,4 @@ folder=$(mktemp -d)
 trap 'rm -rf "$folder"' EXIT
 shift
 TMPDIR=$folder OMPI_MCA_btl_vader_backing_directory=$folder \
-  OMPI_MCA_btl_sm_backing_directory=$folder OMPI_MCA_osc_sm_backing_directory=$folder sh -c "$*"
+  OMPI_MCA_osc_sm_backing_directory=$folder sh -c "$*"

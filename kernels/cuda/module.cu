@@ -6,12 +6,12 @@
 namespace shardwell::kernels::cuda {
 
 // A grid constant is read where it lies. Any other argument that is indexed at run time would first
-// be copied to each thread's stack.
+// be copied to each thread's stack. Without the second bound, nvcc 12 spills to fit more blocks.
 // NOLINTBEGIN(*-macro-*)
-#define SHARDWELL_DEFINE(name, Arguments)                 \
-  extern "C" __global__ void __launch_bounds__(kThreads)  \
-      name(const __grid_constant__ Arguments arguments) { \
-    run(arguments);                                       \
+#define SHARDWELL_DEFINE(name, Arguments)                   \
+  extern "C" __global__ void __launch_bounds__(kThreads, 2) \
+      name(const __grid_constant__ Arguments arguments) {   \
+    run(arguments);                                         \
   }
 // NOLINTEND(*-macro-*)
 

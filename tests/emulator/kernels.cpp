@@ -15,7 +15,7 @@
 #undef __grid_constant__
 #undef __forceinline__
 #define __shared__ static
-#define __launch_bounds__(threads)
+#define __launch_bounds__(threads, blocks)
 #define __grid_constant__
 #define __forceinline__ inline
 #define __syncthreads shardwell::emulator::meet_block

@@ -90,7 +90,10 @@ int train_in_job(const sw::Options& options, const Choices& choices) {
     job.finish();
     return 0;
   } catch (const sw::Error& error) {
-    if (job.is_worker()) std::cout << std::string("a worker got: ") + error.what() + "\n";
+    if (job.is_worker())
+      std::cout << std::string("a worker got: ") + error.what() + "\n" << std::flush;
+    std::this_thread::sleep_for(
+        std::chrono::seconds(2));  // A launcher may end the others with this one.
     return error.exit_status();
   }
 }

@@ -55,7 +55,8 @@ double put_and_get(int floats, int rank) {
   std::vector<float> in(out.size());
   void* base = nullptr;
   MPI_Win window = MPI_WIN_NULL;
-  MPI_Win_allocate(MPI_Aint{4} * floats, 4, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &window);
+  MPI_Win_allocate(MPI_Aint{4} * floats, 4, MPI_INFO_NULL, MPI_COMM_WORLD,
+                   static_cast<void*>(&base), &window);
   MPI_Win_lock_all(0, window);
   const double seconds = seconds_per_call(rank == kWorker ? calls_for(floats) : 1, [&] {
     if (rank != kWorker) return;

@@ -9,7 +9,7 @@
   demo_packages=(dataset-fashion-mnist)
   test_packages=(libgtest-dev libgmock-dev libbenchmark-dev qemu-user python3-venv iproute2
     pkg-config clang)
-  lint_packages=(git clang-format clang-tidy libomp-dev shellcheck)
+  lint_packages=(git clang-format clang-tidy-22 shellcheck)
 }
 
 is_debian_12() {

@@ -19,6 +19,7 @@ struct Planned {
 std::vector<Planned> ranks_of(const runtime::Agreement& agreement) {
   const wire::Roster& roster = agreement.roster;
   std::vector<Planned> ranks;
+  ranks.reserve(roster.size());
   for (wire::Rank rank = 0; rank < roster.size(); ++rank) {
     ranks.push_back({roster.known_as(rank), roster.host(rank), roster.role(rank),
                      roster.role(rank) == Role::ps ? roster.ps_at(rank) : roster.worker_at(rank),

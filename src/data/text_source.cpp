@@ -128,6 +128,7 @@ Schema infer_schema(std::span<const TextFile> files, const CsvChoices& csv,
 std::vector<TextSource> open_sources(std::span<const TextFile> files, const Schema& schema,
                                      const CsvChoices& csv, bool labelled, const Narrator& say) {
   std::vector<std::string> names;
+  names.reserve(schema.columns.size());
   for (const Column& column : schema.columns) names.push_back(column.name);
   // As much as the schema came from, where that is affordable, so that the two agree.
   const std::size_t head_bytes = std::max(kHeadForDialect, kHeadForSchema / files.size());

@@ -104,6 +104,7 @@ GpuLayout lay_out_gpus(std::span<const Hello> hellos, std::span<const cluster::S
   }
 
   std::vector<Role> roles;
+  roles.reserve(roster.size());
   for (wire::Rank rank = 0; rank < roster.size(); ++rank) roles.push_back(roster.role(rank));
   const cluster::GpuDeal deal = cluster::deal_gpus(seats, roles);
   const std::string obstacle = why_not_nccl(hellos, roster, deal);

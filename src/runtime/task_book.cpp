@@ -118,6 +118,7 @@ std::shared_ptr<TaskOutcome> TaskBook::schedule(std::string_view function,
 void TaskBook::collect() {
   if (is_alone() && results_.size() == 0) {
     std::vector<std::string> all;
+    all.reserve(queues_.size());
     for (const auto& [name, queue] : queues_) all.push_back(name);
     serve_one(all);
   }

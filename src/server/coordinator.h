@@ -43,6 +43,7 @@ class Coordinator {
   void receive(wire::PsIndex ps, const wire::Created& created);
   void receive(wire::PsIndex ps, wire::Measured measured);
   /// The answers about checkpoints.
+  // NOLINTNEXTLINE(*-unnecessary-value-param): some of the answers are moved on.
   void receive(wire::PsIndex ps, auto answer) { continuity_.receive(ps, std::move(answer)); }
 
   // For an elastic job.

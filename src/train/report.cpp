@@ -24,6 +24,7 @@ void write_json(const std::filesystem::path& path, const Json& json) {
 
 double median_rate(const RunState& state) {
   std::vector<double> rates;
+  rates.reserve(state.epochs.size());
   for (const RunState::Epoch& epoch : state.epochs) rates.push_back(epoch.samples_per_second);
   std::ranges::sort(rates);
   return (rates[(rates.size() - 1) / 2] + rates[rates.size() / 2]) / 2;

@@ -11,7 +11,7 @@ namespace shardwell::transport {
 namespace {
 
 template <class Call>
-void unlocked(std::mutex& held, Call call) {
+void unlocked(std::mutex& held, const Call& call) {
   held.unlock();
   const std::unique_ptr<std::mutex, decltype([](std::mutex* mutex) { mutex->lock(); })> relock(
       &held);

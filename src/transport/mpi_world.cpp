@@ -114,6 +114,7 @@ class MpiWorld final : public World {
           "MPI_Allgatherv");
 
     std::vector<wire::Bytes> parts;
+    parts.reserve(counts.size());
     for (std::size_t rank = 0; rank < counts.size(); ++rank) {
       parts.emplace_back(all.begin() + starts[rank], all.begin() + starts[rank] + counts[rank]);
     }

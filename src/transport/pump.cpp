@@ -63,7 +63,7 @@ void Pump::answer(std::function<void(bool)> answered) {
 void Pump::shake_hands(asio::ssl::stream_base::handshake_type side,
                        std::function<void(bool)> ended) {
   asio::error_code ignored;
-  stream_.next_layer().set_option(asio::ip::tcp::no_delay(true), ignored);
+  static_cast<void>(stream_.next_layer().set_option(asio::ip::tcp::no_delay(true), ignored));
   stream_.async_handshake(side, [self = shared_from_this(),
                                  ended = std::move(ended)](const asio::error_code& error) {
     if (error && error.category() != asio::error::get_ssl_category()) return self->close(error);
@@ -95,7 +95,7 @@ void Pump::move() {
   if (!ends) return;
   // To close with bytes unread would reset the connection, and the peer might lose our last.
   asio::error_code ignored;
-  stream_.next_layer().shutdown(Socket::shutdown_send, ignored);
+  static_cast<void>(stream_.next_layer().shutdown(Socket::shutdown_send, ignored));
   is_draining_ = true;
 }
 
@@ -177,7 +177,7 @@ void Pump::close(const asio::error_code& error) {
 void Pump::close(const Error& why) {
   if (std::exchange(is_closed_, true)) return;
   asio::error_code ignored;
-  stream_.next_layer().close(ignored);
+  static_cast<void>(stream_.next_layer().close(ignored));
   const std::scoped_lock lock(box_->mutex);
   box_->fault = why;
   box_->tell_user();

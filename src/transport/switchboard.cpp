@@ -32,7 +32,7 @@ class Switchboard::Lines {
     constexpr int kMostLooks = 500;
     asio::post(io_, [this] {
       asio::error_code ignored;
-      acceptor_.close(ignored);
+      static_cast<void>(acceptor_.close(ignored));
       stop_when_sent(kMostLooks);
     });
     thread_.join();

@@ -91,7 +91,7 @@ void feed_model(std::string_view input) {
   for (const std::string& line : std::span(parts).subspan(2)) {
     try {
       if (data::Row row; parser.parse(line, 1, row)) encoder.append(row, batch);
-    } catch (const data::BadRow& /*gets_an_error_line*/) {
+    } catch (const data::BadRow& /*gets_an_error_line*/) {  // NOLINT(bugprone-empty-catch)
     }
   }
   if (batch.size == 0) return;

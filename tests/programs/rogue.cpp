@@ -120,7 +120,7 @@ int main() try {
   for (const auto& [name, offend] : offences()) {
     Rogue rogue(switchboard, addresses.front());
     offend(rogue);
-    std::cout << name << ": " << rogue.await<wire::Abort>().message << std::endl;
+    std::cout << name << ": " << rogue.await<wire::Abort>().message << '\n' << std::flush;
   }
 
   // This one dies in the middle of its step.

@@ -58,7 +58,8 @@ void train(sw::Worker& worker, const Choices& choices) {
     std::memcpy(position.data(), worker.resumed().bytes.data(), sizeof position);
   if (worker.is_chief())
     std::cout << "resumed " << worker.resumed().step << " " << position[0] << " "
-              << counter.fetch_add(0) << std::endl;
+              << counter.fetch_add(0) << '\n'
+              << std::flush;
 
   std::vector<std::uint64_t> ids(choices["rows"]);
   std::vector<float> rows(ids.size() * kWidth);
@@ -79,7 +80,7 @@ void train(sw::Worker& worker, const Choices& choices) {
   if (!worker.is_chief() || worker.should_stop()) return;
   std::uint64_t sum = digest(0, w.view());
   t.scan([&](auto /*ids*/, std::span<const float> some) { sum = digest(sum, some); });
-  std::cout << "digest " << sum << " " << t.size() << std::endl;
+  std::cout << "digest " << sum << " " << t.size() << '\n' << std::flush;
 }
 
 /// Each worker prints the error that it gets.

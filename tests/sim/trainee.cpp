@@ -57,6 +57,7 @@ Course::Course(std::uint64_t seed) {
   if (table) model.declare(*table);
   for (std::uint64_t step = 0; step < steps; ++step) {
     std::vector<Sequential::Share> shares;
+    shares.reserve(workers);
     for (std::size_t worker = 0; worker < workers; ++worker) shares.push_back(share(step, worker));
     model.step(shares);
   }

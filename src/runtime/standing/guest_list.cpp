@@ -29,6 +29,7 @@ void GuestList::strike_off_those_gone(const server::Coordinator& coordinator) {
 
 std::vector<wire::WorkerStatus> GuestList::present() const {
   std::vector<wire::WorkerStatus> all;
+  all.reserve(present_.size());
   for (const auto& [worker, guest] : present_) all.push_back(guest);
   return all;
 }

@@ -27,6 +27,7 @@ struct Site {
 
   [[nodiscard]] std::vector<std::string> addresses() const {
     std::vector<std::string> texts;
+    texts.reserve(cluster.size());
     for (const cluster::Address& address : cluster) texts.push_back(address.text());
     return texts;
   }

@@ -16,10 +16,11 @@ endfunction()
 
 string(TOUPPER "${CMAKE_BUILD_TYPE}" build_type)
 set(compiler_flags "${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_${build_type}}")
-set(test_timeout 600)
+set(slowdown 1) # Stretches every time-out, here and in cli/.
 if(compiler_flags MATCHES "-fsanitize")
-  set(test_timeout 3000)
+  set(slowdown 5)
 endif()
+math(EXPR test_timeout "600 * ${slowdown}")
 
 function(shardwell_test name)
   add_test(NAME ${name} COMMAND ${ARGN})
@@ -104,7 +105,8 @@ shardwell_test_program(rogue SOURCES programs/rogue.cpp ROOMS runtime)
 file(GLOB command_tests CONFIGURE_DEPENDS cli/test_*.py)
 foreach(file IN LISTS command_tests)
   string(REGEX REPLACE ".*/test_(.*)\\.py" "cli.\\1" name ${file})
-  shardwell_test(${name} ${CMAKE_COMMAND} -E env SHARDWELL_BUILD=${PROJECT_BINARY_DIR}
+  shardwell_test(${name} ${CMAKE_COMMAND} -E env
+    SHARDWELL_BUILD=${PROJECT_BINARY_DIR} SHARDWELL_TEST_SLOWDOWN=${slowdown}
     ${PROJECT_SOURCE_DIR}/build/venv/bin/pytest -v -rs ${file})
 endforeach()
 # The longest start first, so that no core idles at the end.

@@ -30,7 +30,7 @@ os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 _LINKED = subprocess.run(["ldd", SHARDWELL], capture_output=True, text=True).stdout
 SANITIZERS = re.findall(r"=> (\S+/lib[at]san\.so\S*)", _LINKED)
-SLOWDOWN = 5 if SANITIZERS else 1  # Stretches the time-outs.
+SLOWDOWN = int(os.environ.get("SHARDWELL_TEST_SLOWDOWN", "1"))  # Stretches the time-outs.
 IS_MPICH = "libmpich" in _LINKED
 LAUNCHER = os.environ.get("SHARDWELL_MPIRUN", "mpirun")
 # With this flag the launcher ends nobody when a rank dies.

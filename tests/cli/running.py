@@ -8,8 +8,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from launch import MPIRUN, SLOWDOWN
+from launch import MPIRUN, SAVER, SLOWDOWN
 
+ENDLESS = [SAVER, "steps=1000000000"]
 NOTE_PID = [
     "sh",
     "-c",

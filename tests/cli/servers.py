@@ -7,13 +7,12 @@ import random
 import signal
 import socket
 
-from launch import SAVER, SHARDWELL, succeed
+from launch import SHARDWELL, succeed
 from running import Running, until
 
 SECRET = "only-for-the-tests-0123456789"
 ENV = os.environ | {"SHARDWELL_SECRET": SECRET}
 JOB = ["--model", "wide-deep", "--hidden", 16, "--validation-split", 0.2, "--batch", 16]
-ENDLESS = [SAVER, "steps=1000000000"]
 
 
 def is_free(port):

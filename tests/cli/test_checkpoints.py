@@ -9,7 +9,7 @@ import struct
 import pytest
 import xxhash
 from launch import MPIRUN, ROOT, SAVER, SHARDWELL, fail, run, succeed, unsanitized
-from running import Running, checkpoints, contents, until
+from running import ENDLESS, Running, checkpoints, contents, until
 
 large = pytest.mark.skipif(
     "SHARDWELL_LARGE" not in os.environ, reason="needs SHARDWELL_LARGE, 20 GB of memory and of disk"
@@ -205,7 +205,7 @@ def test_a_claim_from_another_host(tmp_path):
 
 
 def test_a_signal_stops_a_custom_trainer_where_it_can_go_on(tmp_path):
-    with Running(SAVER, "steps=1000000000", "nap=5", ranks=3, env=saving_to(tmp_path)) as running:
+    with Running(*ENDLESS, "nap=5", ranks=3, env=saving_to(tmp_path)) as running:
         running.await_line("resumed 0")
         running.process.send_signal(signal.SIGUSR1)  # mpirun passes it on.
         assert running.wait() == 75

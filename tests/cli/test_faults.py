@@ -17,9 +17,9 @@ from launch import (
     run,
     succeed,
 )
-from running import Running
+from running import ENDLESS, Running
 
-ENDLESS = [SAVER, "steps=1000000000", "size=2000000", "timeout=5"]
+BUSY = [*ENDLESS, "size=2000000", "timeout=5"]
 TWO_PS = os.environ | {"SHARDWELL_PS": "2"}
 
 
@@ -37,7 +37,7 @@ def test_a_rank_that_never_comes(images):  # Failure 6.
 @pytest.mark.parametrize("transport", ["two-sided=0", "two-sided=1"])
 @pytest.mark.parametrize(("rank", "name"), [(0, "ps 0"), (1, "ps 1"), (3, "worker 1")])
 def test_a_frozen_rank(transport, rank, name):  # Failure 7. It is nearly always in a transfer.
-    with Running(*ENDLESS, transport, ranks=4, env=TWO_PS) as running:
+    with Running(*BUSY, transport, ranks=4, env=TWO_PS) as running:
         running.await_line("resumed")
         running.signal(signal.SIGSTOP, rank)
         assert running.wait(20) == 1
@@ -47,7 +47,7 @@ def test_a_frozen_rank(transport, rank, name):  # Failure 7. It is nearly always
 
 @hosts_hide_processes
 def test_a_frozen_rank_on_another_host():
-    with Running(*ENDLESS, via=[TWO_HOSTS]) as running:
+    with Running(*BUSY, via=[TWO_HOSTS]) as running:
         running.await_line("resumed")
         running.signal(signal.SIGSTOP, 2)
         running.await_line("has heard nothing from ps 1 (rank 2")
@@ -57,7 +57,7 @@ def test_a_frozen_rank_on_another_host():
 @pytest.mark.skipif(IS_MPICH, reason="its launcher always signals the other ranks")
 @pytest.mark.parametrize("rank", [0, 1])
 def test_every_worker_names_a_killed_ps(rank):  # Failure 7, where the launcher ends nobody.
-    with Running(*ENDLESS, "job=1", via=[MPIRUN, FORBEARING, "-n", 4], env=TWO_PS) as running:
+    with Running(*BUSY, "job=1", via=[MPIRUN, FORBEARING, "-n", 4], env=TWO_PS) as running:
         running.await_line("resumed")
         running.signal(signal.SIGKILL, rank)
         running.wait(20)

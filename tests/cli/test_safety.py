@@ -8,7 +8,7 @@ import stat
 
 import pytest
 from launch import BUILD, SAVER, SHARDWELL, fail, succeed
-from running import Running, until
+from running import ENDLESS, Running, until
 from servers import SECRET, Servers, free_addresses
 
 
@@ -62,7 +62,7 @@ def test_a_job_cannot_name_a_path(images, tmp_path, name):
 
 def test_strangers_harm_no_worker():
     with Servers(1) as servers:
-        worker = servers.spawn(SAVER, "steps=1000000000")
+        worker = servers.spawn(*ENDLESS)
         until(lambda: servers.job()["step"])
         address = ("127.0.0.1", int(servers.connect.split(":")[1]))
         for _ in range(400):
@@ -82,7 +82,7 @@ def test_strangers_harm_no_worker():
 
 def test_a_worker_that_breaks_the_protocol_or_dies_in_a_step_changes_no_bit():
     with Servers(1) as servers:
-        honest = servers.spawn(SAVER, "steps=1000000000", "nap=5")
+        honest = servers.spawn(*ENDLESS, "nap=5")
         until(lambda: servers.job()["step"])
         assert "past their memory limit" in servers.run(BUILD / "tests/rogue").stdout
         servers.ps[0].await_line("is lost: its connection has closed")

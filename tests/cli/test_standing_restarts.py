@@ -5,8 +5,8 @@ import signal
 
 import pytest
 from launch import SAVER, SHARDWELL, Trained, run
-from running import checkpoints, until
-from servers import ENDLESS, JOB, Servers
+from running import ENDLESS, checkpoints, until
+from servers import JOB, Servers
 
 
 @pytest.mark.parametrize("mode", [["sync"], ["async"], ["async", "--staleness", 1]])

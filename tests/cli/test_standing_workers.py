@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 from launch import FASHION, SAVER, SHARDWELL, Trained, computes_much, succeed
-from running import until
-from servers import ENDLESS, Servers
+from running import ENDLESS, until
+from servers import Servers
 
 
 def peers_of(pid):

@@ -5,7 +5,8 @@
 
 namespace shardwell::kernels {
 
-/// How the elements of a gradient are stored. Weights and optimizer state are always float32.
+/// How the elements of a gradient or of an activation are stored. Weights and optimizer state are
+/// always float32.
 enum class Format : std::uint8_t { float32, float16, bfloat16 };
 
 [[nodiscard]] constexpr std::size_t bytes_of(Format format) {

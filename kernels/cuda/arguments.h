@@ -42,6 +42,11 @@ struct Sum {
   float* out;
 };
 
+/// Writes the one source in bfloat16, rounded to the nearest.
+struct ToBFloat16 {
+  std::uint16_t* out;
+};
+
 /// Raises `*out` to the largest magnitude of the one source, as bits, if that is above `limit`.
 struct Peak {
   std::uint32_t* out;
@@ -75,21 +80,31 @@ struct Batch {
   Source sources[kSources];
 };
 
-// ---- The built-in models' kernels, with a thread for each element. Matrices are row-major ----
+// ---- The built-in models' kernels. Matrices are row-major ----
 
-/// Adds the bias to each row, and for a hidden layer applies ReLU and dropout.
+/// An array in float32 or bfloat16, at an address that allows the widest store.
+struct Destination {
+  void* data = nullptr;
+  Format format = Format::float32;
+};
+
+/// units = sums + bias, and for a hidden layer then ReLU and dropout. `units` may be `sums`.
 struct Activate {
-  float* units;
+  static constexpr std::uint64_t kPerThread = kVectorElements;
+  const float* sums;
   const float* bias;
+  Destination units;
   std::uint64_t rows, columns;
   bool is_hidden;
   DropoutMask mask;
 };
 
-/// Passes the gradient only through units that were on.
+/// delta = scale * sums where the unit was on, and 0 elsewhere.
 struct Gate {
-  float* delta;
-  const float* units;
+  static constexpr std::uint64_t kPerThread = kVectorElements;
+  const float* sums;
+  Source units;
+  Destination delta;
   std::uint64_t count;
   float scale;
 };
@@ -139,6 +154,7 @@ struct Extrapolate {
   KERNEL(shardwell_rmsprop_centered, Batch<Update<RmsPropRule<3>>>) \
   KERNEL(shardwell_ftrl, Batch<Update<FtrlRule>>)                   \
   KERNEL(shardwell_sum, Batch<Sum>)                                 \
+  KERNEL(shardwell_to_bfloat16, Batch<ToBFloat16>)                  \
   KERNEL(shardwell_peak, Batch<Peak>)                               \
   KERNEL(shardwell_norms, Batch<Norms>)                             \
   KERNEL(shardwell_activate, Activate)                              \

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/cuda/arguments.h"
+#include "kernels/cuda/tiles.cuh"
 
 // All that the built-in models compute but their matrix products.
 
@@ -10,20 +10,43 @@ __device__ __forceinline__ std::uint64_t thread_number() {
   return std::uint64_t{blockIdx.x} * kThreads + threadIdx.x;
 }
 
+/// Calls `body(width, i)` for this thread's vector of `count` elements or, if that is the last and
+/// is not whole, for each of its elements.
+template <class Body>
+__device__ __forceinline__ void for_own_vector(std::uint64_t count, Body body) {
+  const std::uint64_t first = thread_number() * kVectorElements;
+  if (first + kVectorElements <= count)
+    return body(std::integral_constant<int, kVectorElements>(), first);
+  for (std::uint64_t i = first; i < count; ++i) body(std::integral_constant<int, 1>(), i);
+}
+
 __device__ __forceinline__ void run(const Activate& work) {
-  const std::uint64_t i = thread_number();
-  if (i >= work.rows * work.columns) return;
-  const std::uint64_t unit = i % work.columns;
-  float value = work.units[i] + work.bias[unit];
-  if (work.is_hidden && value < 0) value = 0;
-  if (work.mask.drops_any())
-    value *= work.mask.factor(work.mask.word(i / work.columns, unit), unit);
-  work.units[i] = value;
+  for_own_vector(work.rows * work.columns, [&](auto width, std::uint64_t i) {
+    auto values = load<decltype(width)::value>(work.sums, i);
+    std::uint64_t row = i / work.columns;
+    std::uint64_t unit = i - row * work.columns;
+#pragma unroll
+    for (float& value : values.at) {
+      value += work.bias[unit];
+      if (work.is_hidden && value < 0) value = 0;
+      if (work.mask.drops_any()) value *= work.mask.factor(work.mask.word(row, unit), unit);
+      if (++unit < work.columns) continue;
+      unit = 0;
+      ++row;
+    }
+    store(work.units, i, values);
+  });
 }
 
 __device__ __forceinline__ void run(const Gate& work) {
-  const std::uint64_t i = thread_number();
-  if (i < work.count) work.delta[i] *= work.units[i] > 0 ? work.scale : 0.0F;
+  for_own_vector(work.count, [&](auto width, std::uint64_t i) {
+    constexpr int kWidth = decltype(width)::value;
+    Pack<kWidth> values = load<kWidth>(work.sums, i);
+    const Pack<kWidth> units = load<kWidth>(work.units, i);
+    for (int lane = 0; lane < kWidth; ++lane)
+      values.at[lane] *= units.at[lane] > 0 ? work.scale : 0.0F;
+    store(work.delta, i, values);
+  });
 }
 
 __device__ __forceinline__ void run(const Scoring& work) {

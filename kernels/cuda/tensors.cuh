@@ -53,6 +53,13 @@ __device__ __forceinline__ void run(const Batch<Sum>& batch) {
   });
 }
 
+__device__ __forceinline__ void run(const Batch<ToBFloat16>& batch) {
+  const auto tile = Tile<ToBFloat16>::of_this_block(batch);
+  tile.for_each_pack([&](auto width, std::uint64_t i) {
+    store(tile.task.work.out, i, load<decltype(width)::value>(tile.sources[0], i));
+  });
+}
+
 // Without their sign, floats order as their bit patterns do, with NaN above infinity. A sound
 // gradient never reaches the atomic, so no reduction is needed to spare it.
 __device__ __forceinline__ void run(const Batch<Peak>& batch) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
 #include <cstdint>
@@ -31,6 +32,27 @@ __device__ __forceinline__ void store(float* values, std::uint64_t i, Pack<1> pa
 __device__ __forceinline__ void store(float* values, std::uint64_t i, Pack<4> pack) {
   __stwb(reinterpret_cast<float4*>(values + i),
          float4{pack.at[0], pack.at[1], pack.at[2], pack.at[3]});
+}
+
+__device__ __forceinline__ std::uint16_t bfloat16_bits(float value) {
+  return __nv_bfloat16_raw(__float2bfloat16_rn(value)).x;
+}
+
+__device__ __forceinline__ void store(std::uint16_t* bfloat16s, std::uint64_t i, Pack<1> pack) {
+  bfloat16s[i] = bfloat16_bits(pack.at[0]);
+}
+
+__device__ __forceinline__ void store(std::uint16_t* bfloat16s, std::uint64_t i, Pack<4> pack) {
+  const auto pair = [&](int lane) {
+    return bfloat16_bits(pack.at[lane]) | (unsigned{bfloat16_bits(pack.at[lane + 1])} << 16U);
+  };
+  __stwb(reinterpret_cast<uint2*>(bfloat16s + i), uint2{pair(0), pair(2)});
+}
+
+template <int Width>
+__device__ __forceinline__ void store(const Destination& to, std::uint64_t i, Pack<Width> pack) {
+  if (to.format == Format::float32) return store(static_cast<float*>(to.data), i, pack);
+  store(static_cast<std::uint16_t*>(to.data), i, pack);
 }
 
 template <int Width>

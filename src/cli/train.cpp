@@ -29,6 +29,8 @@ void read_training(const Flags& flags, train::Config& config) {
   config.hidden = flags.wholes("hidden", 1, kMaxWidth);
   config.embedding_dim = flags.whole("embedding-dim", 1, kMaxEmbeddingDim);
   config.dropout = flags.fraction("dropout");
+  config.precision =
+      static_cast<device::Precision>(flags.choice("precision", device::kPrecisionNames));
   read_optimizers(flags, config);
 
   config.admit_after = static_cast<std::uint32_t>(flags.whole("admit-after", 1, kMaxSteps));
@@ -101,7 +103,10 @@ Command train_command() {
             {{"model", "NAME", "linear, mlp or wide-deep", "mlp"},
              {"hidden", "N,N", "The widths of the hidden layers", "256,128"},
              {"embedding-dim", "N", "The width of a category's embedding", "16"},
-             {"dropout", "F", "The share of hidden units dropped in training", "0"}}},
+             {"dropout", "F", "The share of hidden units dropped in training", "0"},
+             {"precision", "NAME",
+              "Of matrix products on a GPU: float32, tf32 or bfloat16. Weights stay float32",
+              "float32"}}},
            optimizer_flags(),
            {"Tables",
             {{"admit-after", "N", "Give an id a row once it has been seen this often", "1"},

@@ -6,34 +6,12 @@
 #include <span>
 #include <vector>
 
+#include "data/batch.h"
+
 namespace shardwell::data {
 
 /// Starts on a cache line, as a matrix does.
 using Floats = std::vector<float, Eigen::aligned_allocator<float>>;
-
-/// Samples, ready for a model.
-struct Batch {
-  std::size_t size = 0;
-  Floats features;  ///< The dense inputs: a row per sample.
-
-  /// Each sample has one id per field or, if there are `ends`, one bag of ids with a value each.
-  std::vector<std::uint64_t> ids;
-  std::vector<float> values;
-  std::vector<std::size_t> ends;
-
-  std::vector<float> labels;   ///< The index of each sample's class, or its standardised value.
-  std::vector<float> weights;  ///< Empty if all are 1.
-
-  void clear() {
-    size = 0;
-    features.clear();
-    ids.clear();
-    values.clear();
-    ends.clear();
-    labels.clear();
-    weights.clear();
-  }
-};
 
 /// Samples that can be read in any order.
 class Dataset {

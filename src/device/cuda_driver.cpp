@@ -201,10 +201,16 @@ class CudaDriver final : public Driver {
     space == Space::gpu ? api()->cuMemFree(pointer(memory)) : api()->cuMemFreeHost(memory);
   }
 
+  // Where the GPU can read all of the host's memory, as under HMM, any address has a device
+  // pointer. Only memory that CUDA allocated or registered has a type.
   [[nodiscard]] bool can_reach(const void* address) const override {
+    unsigned type = 0;
     CUdeviceptr here = 0;
-    return api()->cuPointerGetAttribute(&here, CU_POINTER_ATTRIBUTE_DEVICE_POINTER,
-                                        pointer(address)) == CUDA_SUCCESS;
+    const auto get = [&](void* value, CUpointer_attribute which) {
+      return api()->cuPointerGetAttribute(value, which, pointer(address)) == CUDA_SUCCESS;
+    };
+    return get(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE) && type != 0 &&
+           get(&here, CU_POINTER_ATTRIBUTE_DEVICE_POINTER);
   }
 
   [[nodiscard]] CudaStream make_stream(Priority priority) const override {

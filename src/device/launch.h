@@ -30,10 +30,12 @@ namespace shardwell::device {
 
 using kernels::cuda::Source;
 
-/// Launches a kernel that has a thread for each of `count` elements.
+/// Launches a kernel over `count` elements. A thread takes one, or `Arguments::kPerThread`.
 template <class Arguments>
 void launch(const Stream& stream, std::uint64_t count, const Arguments& arguments) {
-  const auto blocks = (count + kernels::cuda::kThreads - 1) / kernels::cuda::kThreads;
+  std::uint64_t per_block = kernels::cuda::kThreads;
+  if constexpr (requires { Arguments::kPerThread; }) per_block *= Arguments::kPerThread;
+  const std::uint64_t blocks = (count + per_block - 1) / per_block;
   if (blocks == 0) return;
   stream.gpu().driver().launch(stream.get(), kernels::cuda::kernel_for<Arguments>(),
                                static_cast<std::uint32_t>(blocks), &arguments);
@@ -81,6 +83,8 @@ class Batcher {
     bool aligned = std::ranges::all_of(
         sources, [](const Source& source) { return takes_vectors(source.data, source.format); });
     if constexpr (std::is_same_v<Work, kernels::cuda::Sum>) aligned &= takes_vectors(work.out);
+    if constexpr (std::is_same_v<Work, kernels::cuda::ToBFloat16>)
+      aligned &= takes_vectors(work.out, kernels::Format::bfloat16);
     if constexpr (requires { work.weights; }) {
       aligned &= takes_vectors(work.weights);
       for (const float* slot : work.slots) aligned &= takes_vectors(slot);

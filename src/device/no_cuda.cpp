@@ -16,6 +16,6 @@ namespace {
 
 std::vector<GpuInfo> find_gpus() { not_built(); }
 std::unique_ptr<Driver> open_driver(int /*ordinal*/) { not_built(); }
-std::unique_ptr<Blas> open_blas(const Stream& /*stream*/) { not_built(); }
+std::unique_ptr<Blas> open_blas(const Stream& /*stream*/, Precision /*precision*/) { not_built(); }
 
 }  // namespace shardwell::device

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "data/corpus.h"
+#include "device/blas.h"
 #include "shardwell/optimizer.h"
 #include "train/architecture.h"
 
@@ -32,6 +33,7 @@ struct Config {
   std::vector<std::size_t> hidden;
   std::size_t embedding_dim = 0;
   double dropout = 0;
+  device::Precision precision = device::Precision::float32;  ///< Of the products on a GPU.
 
   OptimizerChoice optimizer;
   Decay decay = Decay::constant;

@@ -18,12 +18,19 @@ class CpuPasses final : public Passes {
     }
   }
 
-  void train(const data::Batch& batch, const Objective& objective, const Dropout& dropout,
-             Step& step, std::vector<Outcome>& outcomes) override {
+  [[nodiscard]] bool is_asynchronous() const override { return false; }
+
+  void load(data::Dataset& dataset, std::span<const std::uint64_t> rows,
+            const Objective& objective) override {
+    dataset.gather(rows, batch_);
+    objective_ = &objective;
+  }
+
+  void train(const Dropout& dropout, Step& step) override {
     const auto& [layers, wide_table, embeddings, are_forecast] = variables_;
     Handle wide;
-    if (wide_table) wide = wide_table->pull_async(batch.ids, network_.wide_rows(batch));
-    if (embeddings) embeddings->pull(batch.ids, network_.embeddings(batch));
+    if (wide_table) wide = wide_table->pull_async(batch_.ids, network_.wide_rows(batch_));
+    if (embeddings) embeddings->pull(batch_.ids, network_.embeddings(batch_));
     pull();
     wide.wait();
     for (std::size_t i = 0; i < forecasts_.size(); ++i)
@@ -34,10 +41,10 @@ class CpuPasses final : public Passes {
       gradients_.push_back(
           {weight ? step.gradient(*weight) : std::span<float>(), step.gradient(bias)});
     }
-    objective.apply(network_.forward(layers_, batch, dropout), batch, outcomes);
-    network_.backward(layers_, batch, gradients_);
-    if (wide_table) step.push(*wide_table, batch.ids, network_.wide_rows(batch));
-    if (embeddings) step.push(*embeddings, batch.ids, network_.embeddings(batch));
+    objective_->apply(network_.forward(layers_, batch_, dropout), batch_, outcomes_);
+    network_.backward(layers_, batch_, gradients_);
+    if (wide_table) step.push(*wide_table, batch_.ids, network_.wide_rows(batch_));
+    if (embeddings) step.push(*embeddings, batch_.ids, network_.embeddings(batch_));
   }
 
   void pull() override {
@@ -49,15 +56,16 @@ class CpuPasses final : public Passes {
     }
   }
 
-  void evaluate(const data::Batch& batch, const Objective& objective,
-                std::vector<Outcome>& outcomes) override {
+  void evaluate() override {
     const auto& [layers, wide_table, embeddings, are_forecast] = variables_;
     Handle wide;
-    if (wide_table) wide = wide_table->lookup_async(batch.ids, network_.wide_rows(batch));
-    if (embeddings) embeddings->lookup(batch.ids, network_.embeddings(batch));
+    if (wide_table) wide = wide_table->lookup_async(batch_.ids, network_.wide_rows(batch_));
+    if (embeddings) embeddings->lookup(batch_.ids, network_.embeddings(batch_));
     wide.wait();
-    objective.apply(network_.forward(layers_, batch), batch, outcomes);
+    objective_->apply(network_.forward(layers_, batch_), batch_, outcomes_);
   }
+
+  [[nodiscard]] std::span<const Outcome> outcomes() override { return outcomes_; }
 
  private:
   const Variables& variables_;
@@ -67,6 +75,9 @@ class CpuPasses final : public Passes {
   std::vector<Forecast> forecasts_;  // By layer, of its weights; or none.
   std::vector<Layer<const float>> layers_;
   std::vector<Layer<float>> gradients_;
+  data::Batch batch_;
+  const Objective* objective_ = nullptr;
+  std::vector<Outcome> outcomes_;
 };
 
 }  // namespace

@@ -127,9 +127,8 @@ class ElasticTrainer {
 
       const Timing before = worker_.timing();
       Step step = worker_.step(work->size());
-      const std::span<const Outcome> outcomes =
-          learner_.train({position, position + work->size()}, step);
-      trained_.add(step, offset, own.add_and_total(outcomes));
+      learner_.train({position, position + work->size()}, step);
+      trained_.add(step, offset, own.add_and_total(learner_.outcomes()));
       sharers_ = commit(step, *work).workers;
       learner_.time_spent().add(before, worker_.timing(), work->size());
       progress_.bar(title, work->end - first, plan_.epoch_samples, own.loss());

@@ -1,152 +1,185 @@
 #include "train/gpu_network.h"
 
+#include <array>
+#include <bit>
 #include <utility>
-
-#include "device/launch.h"
 
 namespace shardwell::train {
 namespace {
 
-using device::transposed;
 constexpr auto kReplace = device::Blas::Into::replace;
 constexpr auto kAdd = device::Blas::Into::add;
 
-template <class Float>
-device::MatrixOf<Float> weight_on_gpu(const Layer<Float>& layer) {
+device::Matrix weight_gradient(const Layer<float>& layer) {
   return {layer.weight.data(), layer.weight.size() / layer.bias.size(), layer.bias.size()};
 }
 
 }  // namespace
 
-GpuNetwork::GpuNetwork(Architecture architecture, const device::Stream& stream)
-    : architecture_(std::move(architecture)), stream_(stream), blas_(device::open_blas(stream)) {
-  if (architecture_.is_deep()) widths_ = architecture_.hidden;
-  deltas_.resize(widths_.size());
-  widths_.push_back(architecture_.outputs);
-  units_.resize(widths_.size());
+GpuNetwork::GpuNetwork(Architecture architecture, device::Precision precision,
+                       const device::Stream& stream)
+    : architecture_(std::move(architecture)),
+      format_(format_of_factors(precision)),
+      stream_(stream),
+      blas_(device::open_blas(stream, precision)),
+      rounder_(stream),
+      layers_(architecture_.layers().size()),
+      units_(architecture_.is_deep() ? architecture_.hidden.size() : 0) {}
+
+GpuNetwork::Factor GpuNetwork::as_factor(const float* data, std::size_t rows, std::size_t columns,
+                                         FactorArray& room) {
+  if (format_ == kernels::Format::float32) return {data, rows, columns};
+  room.resize(stream_, rows * columns * bytes_of(format_));
+  rounder_.add({reinterpret_cast<std::uint16_t*>(room.data())}, std::array{device::Source{data}},
+               rows * columns);
+  return {room.data(), rows, columns, format_};
 }
 
-void GpuNetwork::load(const data::Batch& batch) {
+void GpuNetwork::set_weights(Mlp::Layers layers) {
+  for (std::size_t i = 0; i < layers.size(); ++i) {
+    const auto& [weight, bias] = layers[i];
+    layers_[i].bias = bias.data();
+    layers_[i].weight = as_factor(weight.data(), weight.size() / bias.size(), bias.size(),
+                                  layers_[i].rounded_weight);
+  }
+  rounder_.flush();
+}
+
+void GpuNetwork::begin(const GpuBatch& batch) {
   batch_ = &batch;
-  features_.assign(stream_, batch.features);
-  ends_.assign(stream_, batch.ends);
-  id_weights_.assign(stream_, batch.values);
-  stream_.fill(ones_.resize(stream_, batch.size).data(), 1, batch.size);
+  stream_.wait(batch.uploaded());
   if (architecture_.has_wide_table()) wide_rows_.resize(stream_, wide_rows().size());
   if (architecture_.has_embeddings()) embeddings_.resize(stream_, embeddings().size());
-  if (has_bags()) bag_sums_.resize(stream_, batch.size * architecture_.embedding_dim);
-  for (std::size_t i = 0; i < units_.size(); ++i)
-    units_[i].resize(stream_, batch.size * widths_[i]);
-  for (std::size_t i = 0; i < deltas_.size(); ++i)
-    deltas_[i].resize(stream_, batch.size * widths_[i]);
+  if (batch.has_bags()) bag_sums_.resize(stream_, batch.size() * architecture_.embedding_dim);
+  if (batch.size() <= largest_batch_) return;
+
+  largest_batch_ = batch.size();
+  outputs_.resize(stream_, outputs().size());
+  std::size_t widest = 0;
+  for (std::size_t i = 0; i < units_.size(); ++i) {
+    units_[i].resize(stream_, batch.size() * architecture_.hidden[i] * bytes_of(format_));
+    widest = std::max(widest, architecture_.hidden[i]);
+  }
+  sums_.resize(stream_, batch.size() * widest);
+  delta_.resize(stream_, batch.size() * widest * bytes_of(format_));
+
+  constexpr auto kTwoBFloat16Ones = std::bit_cast<float>(0x3F803F80U);
+  ones_.resize(stream_, batch.size() * sizeof(float));
+  stream_.fill(reinterpret_cast<float*>(ones_.data()),
+               format_ == kernels::Format::float32 ? 1 : kTwoBFloat16Ones, batch.size());
 }
 
 kernels::cuda::Bags GpuNetwork::bags(const GpuArray<float>& rows, Matrix sums) const {
-  return {rows.data(),
-          sums.data,
-          has_bags() ? ends_.data() : nullptr,
-          id_weights_.data(),
-          architecture_.fields,
-          sums.rows,
-          sums.columns};
+  return {rows.data(),          sums.data, batch_->ends(), batch_->id_weights(),
+          architecture_.fields, sums.rows, sums.columns};
 }
 
 // With one id per field, a sample's embeddings already lie side by side.
 GpuNetwork::Matrix GpuNetwork::sparse_inputs() const {
-  return per_sample(has_bags() ? bag_sums_ : embeddings_,
+  return per_sample(batch_->has_bags() ? bag_sums_ : embeddings_,
                     architecture_.fields * architecture_.embedding_dim);
 }
 
-GpuNetwork::Matrix GpuNetwork::delta(std::size_t layer) const {
-  return layer == deltas_.size() ? outputs() : per_sample(deltas_[layer], widths_[layer]);
+void GpuNetwork::add_output_bias(const float* bias) {
+  const auto [data, rows, columns] = outputs();
+  device::launch(stream_, rows * columns,
+                 kernels::cuda::Activate{data, bias, {data}, rows, columns, false, {}});
 }
 
-void GpuNetwork::add_bias(Matrix units, std::span<const float> bias, bool is_hidden,
-                          const kernels::DropoutMask& mask) {
-  device::launch(
-      stream_, units.size(),
-      kernels::cuda::Activate{units.data, bias.data(), units.rows, units.columns, is_hidden, mask});
+void GpuNetwork::sum_rows(Factor rows, std::span<float> out) {
+  blas_->multiply(per_sample(ones_, 1).transposed(), rows, {out.data(), 1, out.size()}, kReplace);
 }
 
-void GpuNetwork::sum_rows(Matrix rows, std::span<float> out) {
-  blas_->multiply(transposed(per_sample(ones_, 1)), rows, {out.data(), 1, out.size()}, kReplace);
-}
-
-void GpuNetwork::forward(Layers layers, const Dropout& dropout) {
-  if (architecture_.is_deep()) forward_deep(layers, dropout);
-  if (!architecture_.is_wide()) return;
-  blas_->multiply(dense_inputs(), weight_on_gpu(layers.back()), outputs(),
-                  architecture_.is_deep() ? kAdd : kReplace);
-  add_bias(outputs(), layers.back().bias, false);
-  if (architecture_.has_wide_table()) {
-    device::launch(stream_, outputs().size(), kernels::cuda::AddRows{bags(wide_rows_, outputs())});
+void GpuNetwork::forward(const Dropout& dropout) {
+  dense_ = as_factor(batch_->features(), batch_->size(), architecture_.inputs, rounded_dense_);
+  rounder_.flush();
+  if (architecture_.is_deep()) forward_deep(dropout);
+  if (architecture_.is_wide()) {
+    blas_->multiply(dense_, layers_.back().weight, outputs(),
+                    architecture_.is_deep() ? kAdd : kReplace);
+    add_output_bias(layers_.back().bias);
   }
+  if (architecture_.has_wide_table())
+    device::launch(stream_, outputs().size(), kernels::cuda::AddRows{bags(wide_rows_, outputs())});
+
+  kernels::Scoring scoring = batch_->scoring();
+  scoring.outputs = outputs().data;
+  scoring.width = outputs().columns;
+  device::launch(stream_, scoring.samples, scoring);
 }
 
 // The first layer takes the dense inputs and the embeddings in two products, which saves joining
 // them.
-void GpuNetwork::forward_deep(Layers layers, const Dropout& dropout) {
+void GpuNetwork::forward_deep(const Dropout& dropout) {
   const Matrix sparse = sparse_inputs();
-  if (has_bags()) {
+  if (batch_->has_bags()) {
     stream_.fill(sparse.data, 0, sparse.size());
     device::launch(stream_, sparse.size(), kernels::cuda::AddRows{bags(embeddings_, sparse)});
   }
+  sparse_ = as_factor(sparse.data, sparse.rows, sparse.columns, rounded_sparse_);
+  rounder_.flush();
+
   kept_scale_ = dropout.kept_scale();
-  for (std::size_t i = 0; i < units_.size(); ++i) {
-    const auto weight = weight_on_gpu(layers[i]);
-    const Matrix inputs = i == 0 ? dense_inputs() : units(i - 1);
-    blas_->multiply(inputs, weight.top_rows(inputs.columns), units(i), kReplace);
-    if (i == 0) blas_->multiply(sparse, weight.bottom_rows(sparse.columns), units(i), kAdd);
-    const bool is_hidden = i < deltas_.size();
-    add_bias(units(i), layers[i].bias, is_hidden,
-             is_hidden ? dropout.mask(i) : kernels::DropoutMask());
+  for (std::size_t i = 0; i <= units_.size(); ++i) {
+    const bool is_hidden = i < units_.size();
+    const Factor inputs = inputs_of(i);
+    const Factor weight = layers_[i].weight;
+    const Matrix sums = is_hidden ? per_sample(sums_, weight.columns) : outputs();
+    blas_->multiply(inputs, weight.top_rows(inputs.columns), sums, kReplace);
+    if (i == 0) blas_->multiply(sparse_, weight.bottom_rows(sparse_.columns), sums, kAdd);
+    if (!is_hidden) break;
+    device::launch(stream_, sums.size(),
+                   kernels::cuda::Activate{sums.data,
+                                           layers_[i].bias,
+                                           {units_[i].data(), format_},
+                                           sums.rows,
+                                           sums.columns,
+                                           true,
+                                           dropout.mask(i)});
   }
+  add_output_bias(layers_[units_.size()].bias);
 }
 
-void GpuNetwork::score(const Objective& objective, std::vector<Outcome>& outcomes) {
-  kernels::Scoring scoring =
-      objective.prepare(outputs().data, outputs().columns, *batch_, outcomes);
-  scoring.outcomes = outcomes_.assign(stream_, outcomes);
-  device::launch(stream_, scoring.samples, scoring);
-}
-
-void GpuNetwork::backward(Layers layers, std::span<const Layer<float>> gradients) {
+void GpuNetwork::backward(std::span<const Layer<float>> gradients) {
+  const Factor delta =
+      as_factor(outputs().data, outputs().rows, outputs().columns, rounded_outputs_);
+  rounder_.flush();
   if (architecture_.is_wide()) {
-    blas_->multiply(transposed(dense_inputs()), outputs(), weight_on_gpu(gradients.back()),
-                    kReplace);
-    sum_rows(outputs(), gradients.back().bias);
+    blas_->multiply(dense_.transposed(), delta, weight_gradient(gradients.back()), kReplace);
+    sum_rows(delta, gradients.back().bias);
   }
   if (architecture_.has_wide_table()) {
     device::launch(stream_, outputs().size(),
                    kernels::cuda::SpreadRows{bags(wide_rows_, outputs())});
   }
-  if (architecture_.is_deep()) backward_deep(layers, gradients);
+  if (architecture_.is_deep()) backward_deep(delta, gradients);
 }
 
-void GpuNetwork::backward_deep(Layers layers, std::span<const Layer<float>> gradients) {
-  for (std::size_t i = units_.size(); i-- > 0;) {
-    const Matrix inputs = i == 0 ? dense_inputs() : units(i - 1);
-    blas_->multiply(transposed(inputs), delta(i),
-                    weight_on_gpu(gradients[i]).top_rows(inputs.columns), kReplace);
-    sum_rows(delta(i), gradients[i].bias);
+void GpuNetwork::backward_deep(Factor delta, std::span<const Layer<float>> gradients) {
+  for (std::size_t i = units_.size();; --i) {
+    const Factor inputs = inputs_of(i);
+    blas_->multiply(inputs.transposed(), delta,
+                    weight_gradient(gradients[i]).top_rows(inputs.columns), kReplace);
+    sum_rows(delta, gradients[i].bias);
     if (i == 0) break;
-    blas_->multiply(delta(i), transposed(weight_on_gpu(layers[i])), delta(i - 1), kReplace);
-    device::launch(stream_, inputs.size(),
-                   kernels::cuda::Gate{delta(i - 1).data, inputs.data, inputs.size(), kept_scale_});
+    const Matrix sums = per_sample(sums_, inputs.columns);
+    blas_->multiply(delta, layers_[i].weight.transposed(), sums, kReplace);
+    device::launch(stream_, sums.size(),
+                   kernels::cuda::Gate{sums.data,
+                                       {inputs.data, 1, format_},
+                                       {delta_.data(), format_},
+                                       sums.size(),
+                                       kept_scale_});
+    delta = per_sample(delta_, inputs.columns);
   }
 
   const Matrix sparse = sparse_inputs();
-  blas_->multiply(transposed(sparse), delta(0),
-                  weight_on_gpu(gradients[0]).bottom_rows(sparse.columns), kReplace);
-  blas_->multiply(delta(0), transposed(weight_on_gpu(layers[0]).bottom_rows(sparse.columns)),
-                  sparse, kReplace);
-  if (has_bags())
+  blas_->multiply(sparse_.transposed(), delta,
+                  weight_gradient(gradients[0]).bottom_rows(sparse.columns), kReplace);
+  blas_->multiply(delta, layers_[0].weight.bottom_rows(sparse.columns).transposed(), sparse,
+                  kReplace);
+  if (batch_->has_bags())
     device::launch(stream_, sparse.size(), kernels::cuda::SpreadRows{bags(embeddings_, sparse)});
-}
-
-void GpuNetwork::finish(std::vector<Outcome>& outcomes) {
-  stream_.copy(outcomes.data(), outcomes_.data(), outcomes.size() * sizeof(Outcome));
-  stream_.synchronize();
 }
 
 }  // namespace shardwell::train

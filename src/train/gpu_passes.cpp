@@ -1,4 +1,7 @@
+#include <array>
+
 #include "device/launch.h"
+#include "train/gpu_batch.h"
 #include "train/gpu_network.h"
 #include "train/passes.h"
 #include "train/staleness.h"
@@ -7,29 +10,37 @@ namespace shardwell::train {
 namespace {
 
 /// Weights, activations and gradients stay on the GPU. Only the batch, the tables' rows and each
-/// sample's outcome cross to and from the host.
+/// sample's outcome cross to and from the host. One batch is uploaded while the other is computed.
 class GpuPasses final : public Passes {
  public:
-  GpuPasses(const Architecture& architecture, const Variables& variables, const Worker& worker)
+  GpuPasses(const Architecture& architecture, const Variables& variables, const Worker& worker,
+            device::Precision precision)
       : variables_(variables),
         is_sync_(worker.mode() == Mode::sync),
         gpu_(worker.gpu().value()),
-        stream_(gpu_.make_stream(device::Priority::low)),
-        network_(architecture, stream_),
+        network_(architecture, precision, stream_),
         copies_(variables.layers.size()) {}
 
-  void train(const data::Batch& batch, const Objective& objective, const Dropout& dropout,
-             Step& step, std::vector<Outcome>& outcomes) override {
+  [[nodiscard]] bool is_asynchronous() const override { return true; }
+
+  void load(data::Dataset& dataset, std::span<const std::uint64_t> rows,
+            const Objective& objective) override {
+    upload_stream_
+        .synchronize();  // A batch that was loaded and never used may still be on its way.
+    batches_.at(next_).load(dataset, rows, objective, upload_stream_);
+  }
+
+  void train(const Dropout& dropout, Step& step) override {
     const auto& [layers, wide_table, embeddings, are_forecast] = variables_;
-    network_.load(batch);
-    Handle wide;
-    Handle deep;
-    if (wide_table) wide = wide_table->pull_async(batch.ids, network_.wide_rows());
-    if (embeddings) deep = embeddings->pull_async(batch.ids, network_.embeddings());
-    pull();
-    wide.wait();
-    deep.wait();
+    GpuBatch& batch = begin_pass();
+    if (wide_table) wide_ = wide_table->pull_async(batch.ids(), network_.wide_rows());
+    if (embeddings) deep_ = embeddings->pull_async(batch.ids(), network_.embeddings());
+    fetch_weights();
     if (are_forecast) look_ahead();
+    network_.set_weights(layers_);
+    await_rows();
+    network_.forward(dropout);
+    outcomes_ = batch.download_outcomes(stream_);
 
     gradients_.clear();
     const auto lent = [&](const Tensor& tensor) {
@@ -37,16 +48,53 @@ class GpuPasses final : public Passes {
     };
     for (const auto& [weight, bias] : layers)
       gradients_.push_back({weight ? lent(*weight) : std::span<float>(), lent(bias)});
-    network_.forward(layers_, dropout);
-    network_.score(objective, outcomes);
-    network_.backward(layers_, gradients_);
-    if (wide_table) wide = step.push_async(*wide_table, batch.ids, network_.wide_rows());
-    if (embeddings) deep = step.push_async(*embeddings, batch.ids, network_.embeddings());
-    network_.finish(outcomes);
+    network_.backward(gradients_);
+    if (wide_table) wide_ = step.push_async(*wide_table, batch.ids(), network_.wide_rows());
+    if (embeddings) deep_ = step.push_async(*embeddings, batch.ids(), network_.embeddings());
+  }
+
+  void pull() override {
+    fetch_weights();
+    network_.set_weights(layers_);
+  }
+
+  void evaluate() override {
+    const auto& [layers, wide_table, embeddings, are_forecast] = variables_;
+    GpuBatch& batch = begin_pass();
+    if (wide_table) wide_ = wide_table->lookup_async(batch.ids(), network_.wide_rows());
+    if (embeddings) deep_ = embeddings->lookup_async(batch.ids(), network_.embeddings());
+    await_rows();
+    network_.forward();
+    outcomes_ = batch.download_outcomes(stream_);
+  }
+
+  [[nodiscard]] std::span<const Outcome> outcomes() override {
+    await_rows();
+    stream_.synchronize();
+    return outcomes_;
+  }
+
+ private:
+  struct Copies {
+    GpuArray<float> weight;
+    GpuArray<float> bias;
+    GpuArray<float> last;  // These two are as in a `Forecast`.
+    GpuArray<float> ahead;
+  };
+
+  GpuBatch& begin_pass() {
+    GpuBatch& batch = batches_.at(std::exchange(next_, 1 - next_));
+    network_.begin(batch);
+    return batch;
+  }
+
+  void await_rows() {
+    wide_.wait();
+    deep_.wait();
   }
 
   // A sync step has left the weights on this GPU. In async mode all pulls share one round.
-  void pull() override {
+  void fetch_weights() {
     std::vector<Handle> pulls;
     const auto fetch = [&](const Tensor& tensor, GpuArray<float>& copy) -> std::span<const float> {
       if (is_sync_) return tensor.cuda_view(stream_.get()).span();
@@ -63,27 +111,6 @@ class GpuPasses final : public Passes {
     for (Handle& handle : pulls) handle.wait();
   }
 
-  void evaluate(const data::Batch& batch, const Objective& objective,
-                std::vector<Outcome>& outcomes) override {
-    const auto& [layers, wide_table, embeddings, are_forecast] = variables_;
-    network_.load(batch);
-    Handle wide;
-    if (wide_table) wide = wide_table->lookup_async(batch.ids, network_.wide_rows());
-    if (embeddings) embeddings->lookup(batch.ids, network_.embeddings());
-    wide.wait();
-    network_.forward(layers_);
-    network_.score(objective, outcomes);
-    network_.finish(outcomes);
-  }
-
- private:
-  struct Copies {
-    GpuArray<float> weight;
-    GpuArray<float> bias;
-    GpuArray<float> last;  // These two are as in a `Forecast`.
-    GpuArray<float> ahead;
-  };
-
   void look_ahead() {
     for (std::size_t i = 0; i < layers_.size(); ++i) {
       const std::span<const float> now = layers_[i].weight;
@@ -99,18 +126,24 @@ class GpuPasses final : public Passes {
   const Variables& variables_;
   bool is_sync_;
   device::Gpu gpu_;
-  device::Stream stream_;
+  device::Stream stream_ = gpu_.make_stream(device::Priority::low);
+  device::Stream upload_stream_ = gpu_.make_stream();
+  std::array<GpuBatch, 2> batches_{GpuBatch(gpu_), GpuBatch(gpu_)};
+  std::size_t next_ = 0;  // The batch that `load` fills.
   GpuNetwork network_;
   std::vector<Copies> copies_;  // By layer.
   std::vector<Layer<const float>> layers_;
   std::vector<Layer<float>> gradients_;
+  std::span<const Outcome> outcomes_;
+  Handle wide_;  // These two move the tables' rows, and borrow from the members above.
+  Handle deep_;
 };
 
 }  // namespace
 
 std::unique_ptr<Passes> gpu_passes(const Architecture& architecture, const Variables& variables,
-                                   const Worker& worker) {
-  return std::make_unique<GpuPasses>(architecture, variables, worker);
+                                   const Worker& worker, device::Precision precision) {
+  return std::make_unique<GpuPasses>(architecture, variables, worker, precision);
 }
 
 }  // namespace shardwell::train

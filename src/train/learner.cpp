@@ -35,31 +35,44 @@ Learner::Learner(Worker& worker, const Config& config, const data::Corpus& corpu
              config.threshold},
       objective_{corpus.encoding.target.task, plan.class_weights},
       order_(corpus.train->rows(), config.seed),
-      model_(worker, facts_.architecture, plan, first) {
+      model_(worker, facts_.architecture, plan, config.precision, first) {
   if (config.resample) {
     resampler_.emplace(*corpus.train, *config.resample, config.seed, config.data.cache);
     facts_.logit_offset = resampler_->logit_offset();
   }
   static_cast<void>(stopping_after({}));  // Refuses an unknown --monitor before any training.
-  progress.line(fmt::format("shardwell: {}", describe(worker)));
+  progress.line(fmt::format("shardwell: {}", describe(worker, precision())));
+  if (precision() != config.precision)
+    progress.line("--precision is for GPUs, so this job multiplies in float32");
   progress.line(fmt::format("{} training and {} validation rows; {}", corpus.train->rows(),
                             validation_rows(), describe(facts_.architecture, model_.parameters())));
 }
 
 template <class RowAt>
-void Learner::gather(data::Dataset& dataset, Work positions, RowAt row_at) {
+void Learner::load(data::Dataset& dataset, Work positions, const Objective& objective,
+                   RowAt row_at) {
+  prefetched_.reset();
+  if (positions.size() == 0) return;
   rows_.resize(positions.size());
   for (std::size_t i = 0; i < rows_.size(); ++i) rows_[i] = row_at(positions.begin + i);
-  dataset.gather(rows_, batch_);
+  model_.passes().load(dataset, rows_, objective);
 }
 
-std::span<const Outcome> Learner::train(Work samples, Step& step) {
-  gather(*corpus_.train, samples,
-         [this](std::uint64_t at) { return resampler_ ? resampler_->at(at) : order_.at(at); });
-  outcomes_.clear();
-  const Dropout dropout{config_.dropout, config_.seed, samples.begin};
-  if (batch_.size > 0) model_.passes().train(batch_, objective_, dropout, step, outcomes_);
-  return outcomes_;
+void Learner::prefetch(Work samples) {
+  load(*corpus_.train, samples, objective_,
+       [this](std::uint64_t at) { return resampler_ ? resampler_->at(at) : order_.at(at); });
+  prefetched_ = samples;
+}
+
+void Learner::train(Work samples, Step& step) {
+  if (prefetched_ != samples) prefetch(samples);
+  prefetched_.reset();
+  has_outcomes_ = samples.size() > 0;
+  if (has_outcomes_) model_.passes().train({config_.dropout, config_.seed, samples.begin}, step);
+}
+
+std::span<const Outcome> Learner::outcomes() {
+  return has_outcomes_ ? model_.passes().outcomes() : std::span<const Outcome>();
 }
 
 // The same rows in each epoch, with corrected probabilities.
@@ -69,12 +82,17 @@ void Learner::validate(Work rows, Tally& tally) {
       corpus_.encoding.target.task, {}, static_cast<float>(facts_.logit_offset)};
   const data::SampleOrder order(validation_rows(), config_.seed);
   const bool takes_all = plan_.validation_rows == validation_rows();
-  model_.passes().pull();
+  const auto load_from = [&](std::uint64_t begin) {
+    load(*corpus_.validation, {std::min(rows.end, begin), std::min(rows.end, begin + kBatch)},
+         objective, [&](std::uint64_t at) { return takes_all ? at : order.at(at); });
+  };
+  Passes& passes = model_.passes();
+  passes.pull();
+  load_from(rows.begin);
   for (std::uint64_t begin = rows.begin; begin < rows.end; begin += kBatch) {
-    gather(*corpus_.validation, {begin, std::min(rows.end, begin + kBatch)},
-           [&](std::uint64_t at) { return takes_all ? at : order.at(at); });
-    model_.passes().evaluate(batch_, objective, outcomes_);
-    tally.add(outcomes_);
+    passes.evaluate();
+    load_from(begin + kBatch);
+    tally.add(passes.outcomes());
   }
 }
 
@@ -109,8 +127,9 @@ void Learner::clear_drafts() const {
 
 void Learner::write_results(const RunState& state) const {
   write_history(state);
-  write_summary(config_.out.value() / kSummaryFile, worker_, state,
-                {corpus_.train->rows(), validation_rows(), worker_.shards(), time_spent_});
+  write_summary(
+      config_.out.value() / kSummaryFile, worker_, state,
+      {corpus_.train->rows(), validation_rows(), worker_.shards(), time_spent_, precision()});
 }
 
 void Learner::tell_end(const RunState& state) {

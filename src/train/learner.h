@@ -21,9 +21,17 @@ class Learner {
   Learner(Worker& worker, const Config& config, const data::Corpus& corpus, const Plan& plan,
           const StoredModel* first, Progress& progress);
 
-  /// Pushes the gradients of these positions in the endless order of samples. The outcomes last
-  /// until the next call.
-  std::span<const Outcome> train(Work samples, Step& step);
+  /// Pushes the gradients of these positions in the endless order of samples. Call `outcomes`
+  /// before the next pass.
+  void train(Work samples, Step& step);
+  /// Waits for the last `train`. The result lasts until the next call of this class.
+  [[nodiscard]] std::span<const Outcome> outcomes();
+
+  /// Whether `train` returns before its work is done, so that `prefetch` saves time.
+  [[nodiscard]] bool gains_from_prefetch() const { return model_.passes().is_asynchronous(); }
+  /// Loads what the next `train` is likely to ask for.
+  void prefetch(Work samples);
+
   /// Scores these of the plan's validation rows as `predict` would.
   void validate(Work rows, Tally& tally);
 
@@ -49,7 +57,10 @@ class Learner {
 
  private:
   template <class RowAt>
-  void gather(data::Dataset& dataset, Work positions, RowAt row_at);
+  void load(data::Dataset& dataset, Work positions, const Objective& objective, RowAt row_at);
+  [[nodiscard]] device::Precision precision() const {
+    return worker_.gpu() ? config_.precision : device::Precision::float32;
+  }
   [[nodiscard]] std::uint64_t validation_rows() const {
     return corpus_.validation ? corpus_.validation->rows() : 0;
   }
@@ -66,8 +77,8 @@ class Learner {
   Model model_;
   TimeSpent time_spent_;
   std::vector<std::uint64_t> rows_;
-  data::Batch batch_;
-  std::vector<Outcome> outcomes_;
+  std::optional<Work> prefetched_;
+  bool has_outcomes_ = false;
 };
 
 }  // namespace shardwell::train

@@ -23,7 +23,7 @@ void assign_rows(Worker& worker, const Table& table, const StoredTable& stored) 
 }  // namespace
 
 Model::Model(Worker& worker, const Architecture& architecture, const Plan& plan,
-             const StoredModel* first) {
+             device::Precision precision, const StoredModel* first) {
   const auto layers = architecture.layers();
   for (const auto& [name, inputs, outputs] : layers) {
     const bool is_last = variables_.layers.size() + 1 == layers.size();
@@ -52,7 +52,7 @@ Model::Model(Worker& worker, const Architecture& architecture, const Plan& plan,
     if (!worker.is_elastic()) worker.barrier();
   }
   variables_.are_forecast = plan.commits > 1 && is_predictable(plan.tensors.optimizer);
-  passes_ = worker.gpu() ? gpu_passes(architecture, variables_, worker)
+  passes_ = worker.gpu() ? gpu_passes(architecture, variables_, worker, precision)
                          : cpu_passes(architecture, variables_, worker);
 }
 

@@ -17,7 +17,7 @@ class Model {
   /// Collective: declares the variables. They start from `first`, unless that is null. In an
   /// elastic job only the worker that opens it gives that.
   Model(Worker& worker, const Architecture& architecture, const Plan& plan,
-        const StoredModel* first);
+        device::Precision precision, const StoredModel* first);
 
   /// Outside of tables.
   [[nodiscard]] std::size_t parameters() const;

@@ -2,9 +2,7 @@
 
 namespace shardwell::train {
 
-kernels::Scoring Objective::prepare(float* outputs, std::size_t width, const data::Batch& batch,
-                                    std::vector<Outcome>& outcomes) const {
-  outcomes.resize(batch.size);
+kernels::Scoring Objective::prepare(const data::Batch& batch, std::span<Outcome> outcomes) const {
   for (std::size_t i = 0; i < batch.size; ++i) {
     Outcome& outcome = outcomes[i];
     outcome.label = batch.labels[i];
@@ -15,13 +13,18 @@ kernels::Scoring Objective::prepare(float* outputs, std::size_t width, const dat
   const kernels::Loss loss = task == data::Task::multiclass ? kernels::Loss::softmax
                              : task == data::Task::binary   ? kernels::Loss::logistic
                                                             : kernels::Loss::squared;
-  return {loss, logit_offset, outputs, outcomes.data(), batch.size, width};
+  return {.loss = loss,
+          .logit_offset = logit_offset,
+          .outcomes = outcomes.data(),
+          .samples = batch.size};
 }
 
 void Objective::apply(Matrix& outputs, const data::Batch& batch,
                       std::vector<Outcome>& outcomes) const {
-  const kernels::Scoring scoring =
-      prepare(outputs.data(), static_cast<std::size_t>(outputs.cols()), batch, outcomes);
+  outcomes.resize(batch.size);
+  kernels::Scoring scoring = prepare(batch, outcomes);
+  scoring.outputs = outputs.data();
+  scoring.width = static_cast<std::size_t>(outputs.cols());
   for (std::size_t sample = 0; sample < batch.size; ++sample) scoring.score(sample);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "data/dataset.h"
@@ -20,10 +21,10 @@ struct Objective {
   /// Replaces the outputs with the gradient of the batch's mean weighted loss.
   void apply(Matrix& outputs, const data::Batch& batch, std::vector<Outcome>& outcomes) const;
 
-  /// Gives each outcome its label and weight, and returns the work that is left of `apply`.
-  [[nodiscard]] kernels::Scoring prepare(float* outputs, std::size_t width,
-                                         const data::Batch& batch,
-                                         std::vector<Outcome>& outcomes) const;
+  /// Gives each sample's outcome its label and weight, and returns the work that is left of
+  /// `apply`. The caller fills in that work's `outputs` and `width`.
+  [[nodiscard]] kernels::Scoring prepare(const data::Batch& batch,
+                                         std::span<Outcome> outcomes) const;
 };
 
 }  // namespace shardwell::train

@@ -1,10 +1,13 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "data/dataset.h"
+#include "device/blas.h"
 #include "shardwell/worker.h"
 #include "train/architecture.h"
 #include "train/mlp.h"
@@ -25,7 +28,8 @@ struct Variables {
   bool are_forecast = false;  ///< Whether training looks ahead along the weights' path.
 };
 
-/// Takes batches through a model, on the worker's CPU or on its GPU.
+/// Takes batches through a model, on the worker's CPU or on its GPU. Each batch goes through
+/// `load`, `train` or `evaluate`, and `outcomes`. The next may be loaded before that last call.
 class Passes {
  public:
   Passes() = default;
@@ -35,20 +39,30 @@ class Passes {
   Passes& operator=(Passes&&) = delete;
   virtual ~Passes() = default;
 
-  /// Pushes the gradients of a batch, which is not empty, into the step.
-  virtual void train(const data::Batch& batch, const Objective& objective, const Dropout& dropout,
-                     Step& step, std::vector<Outcome>& outcomes) = 0;
+  /// Whether `train` and `evaluate` only queue their work, so that a `load` can overlap with it.
+  [[nodiscard]] virtual bool is_asynchronous() const = 0;
+
+  /// Makes these rows, of which there are some, the next batch. `objective` lasts until its pass.
+  virtual void load(data::Dataset& dataset, std::span<const std::uint64_t> rows,
+                    const Objective& objective) = 0;
+
+  /// Pushes the gradients of the loaded batch into the step.
+  virtual void train(const Dropout& dropout, Step& step) = 0;
 
   /// Fetches the current dense weights, which `evaluate` then uses.
   virtual void pull() = 0;
-  virtual void evaluate(const data::Batch& batch, const Objective& objective,
-                        std::vector<Outcome>& outcomes) = 0;
+  /// Scores the loaded batch.
+  virtual void evaluate() = 0;
+
+  /// Waits for the last pass. The result lasts until the next `load` or pass.
+  [[nodiscard]] virtual std::span<const Outcome> outcomes() = 0;
 };
 
 // The variables and the worker outlive these.
 [[nodiscard]] std::unique_ptr<Passes> cpu_passes(const Architecture& architecture,
                                                  const Variables& variables, Worker& worker);
 [[nodiscard]] std::unique_ptr<Passes> gpu_passes(const Architecture& architecture,
-                                                 const Variables& variables, const Worker& worker);
+                                                 const Variables& variables, const Worker& worker,
+                                                 device::Precision precision);
 
 }  // namespace shardwell::train

@@ -43,7 +43,7 @@ std::string describe(const Metrics& metrics) {
   return fmt::to_string(fmt::join(parts, "  "));
 }
 
-std::string describe(const Worker& worker) {
+std::string describe(const Worker& worker, device::Precision precision) {
   const std::string layout =
       worker.is_elastic() ? fmt::format("one worker of {} standing ps", worker.ps_count())
       : worker.count() == 1 && worker.ps_count() == 1 && worker.is_colocated()
@@ -51,7 +51,8 @@ std::string describe(const Worker& worker) {
           : fmt::format("{} worker{}, {} {}ps", worker.count(), worker.count() == 1 ? "" : "s",
                         worker.ps_count(), worker.is_colocated() ? "colocated " : "");
   return fmt::format("{}, {}, {}, {}", layout, to_string(worker.mode()), worker.transport(),
-                     worker.gpu() ? "cuda" : fmt::format("cpu ({})", simd()));
+                     worker.gpu() ? fmt::format("cuda ({})", to_string(precision))
+                                  : fmt::format("cpu ({})", simd()));
 }
 
 std::string describe(const Architecture& architecture, std::size_t parameters) {
@@ -103,6 +104,7 @@ void write_summary(const std::filesystem::path& path, const Worker& worker, cons
                     {"mode", to_string(worker.mode())},
                     {"transport", worker.transport()},
                     {"device", to_string(worker.gpu() ? Device::cuda : Device::cpu)},
+                    {"precision", to_string(summary.precision)},
                     {"simd", simd()},
                     {"steps", state.steps},
                     {"samples", state.position},

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "device/blas.h"
 #include "shardwell/worker.h"
 #include "train/architecture.h"
 #include "train/run_state.h"
@@ -24,13 +25,14 @@ struct Summary {
   std::uint64_t validation_rows = 0;
   std::vector<ShardStats> shards{};
   TimeSpent time{};
+  device::Precision precision = device::Precision::float32;
 };
 
 /// "loss 0.4312  accuracy 0.8467", without the counts.
 [[nodiscard]] std::string describe(const Metrics& metrics);
 
 /// "2 workers, 1 ps, sync, one-sided, cpu (avx512)"
-[[nodiscard]] std::string describe(const Worker& worker);
+[[nodiscard]] std::string describe(const Worker& worker, device::Precision precision);
 
 /// "mlp 784-256-10 with 203530 parameters"
 [[nodiscard]] std::string describe(const Architecture& architecture, std::size_t parameters);

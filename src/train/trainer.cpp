@@ -140,17 +140,28 @@ class Trainer {
     const std::int64_t first_ticket = sync ? 0 : taken_.value();
     worker_.barrier();
 
+    const auto index_after = [&](std::int64_t last) {
+      return sync ? last + 1 : taken_.fetch_add() - first_ticket;
+    };
+    const auto own_samples = [&](std::int64_t index) {
+      const Work batch{after(index), after(index + 1)};
+      return sync ? share_of(batch, worker_) : batch;
+    };
+
     const Clock::time_point start = Clock::now();
     std::int64_t done = 0;
     Pause pause = kEndOfEpoch;
-    while (pause == kEndOfEpoch) {
-      const std::int64_t index = sync ? done : taken_.fetch_add() - first_ticket;
-      const Work batch{after(index), after(index + 1)};
-      if (batch.size() == 0) break;
-      pause = train_step(sync ? share_of(batch, worker_) : batch, tally);
+    for (std::int64_t index = index_after(-1); after(index) < rest.end;) {
+      std::optional<std::int64_t> next;
+      if (learner_.gains_from_prefetch() && pause == kEndOfEpoch) next = index_after(index);
+      pause = std::max(pause,
+                       train_step(own_samples(index), next ? own_samples(*next) : Work{}, tally));
       done = index + 1;
-      progress_.bar(title, batch.end - state_.epoch_start, rest.end - state_.epoch_start,
+      progress_.bar(title, after(done) - state_.epoch_start, rest.end - state_.epoch_start,
                     tally.loss());
+      const bool holds_ticket = next && !sync;
+      if (pause != kEndOfEpoch && !holds_ticket) break;
+      index = next ? *next : index_after(index);
     }
     std::array<std::int64_t, 2> furthest{done, pause};
     worker_.all_reduce(furthest, Reduction::max);
@@ -161,11 +172,18 @@ class Trainer {
     return static_cast<Pause>(furthest[1]);
   }
 
-  Pause train_step(Work samples, Tally& tally) {
+  /// `next` is loaded while the step is under way, and may be empty.
+  Pause train_step(Work samples, Work next, Tally& tally) {
     const Timing before = worker_.timing();
     Step step = worker_.step(samples.size());
-    const std::span<const Outcome> outcomes = learner_.train(samples, step);
-    const StepResult result = step.commit();
+    learner_.train(samples, step);
+    std::optional<StepHandle> commit;
+    if (next.size() > 0) {
+      commit = step.commit_async();
+      learner_.prefetch(next);
+    }
+    const StepResult result = commit ? commit->wait() : step.commit();
+    const std::span<const Outcome> outcomes = learner_.outcomes();
     if (result.accepted) tally.add(outcomes);
     learner_.time_spent().add(before, worker_.timing(), samples.size());
     return result.should_stop ? kStop : result.wants_checkpoint ? kCheckpoint : kEndOfEpoch;

@@ -4,7 +4,7 @@ import idx
 import people
 import pytest
 
-pytest.register_assert_rewrite("launch")
+pytest.register_assert_rewrite("gpus", "launch")
 from launch import SHARDWELL, Trained, succeed  # noqa: E402
 
 

@@ -53,12 +53,18 @@ needs_torch = pytest.mark.skipif(
     reason="scripts/test has not got PyTorch, or a sanitizer cannot run it",
 )
 PYTHON_PROGRAMS = ROOT / "tests/python"
-PYTHON_ENV = os.environ | {
-    "PYTHONPATH": str(ROOT / "python"),
-    "LD_LIBRARY_PATH": str(BUILD / "lib"),
-}
-if SANITIZERS:  # Its runtime must come first, and must find C++'s to catch its exceptions.
-    PYTHON_ENV["LD_PRELOAD"] = f"{SANITIZERS[0]} libstdc++.so.6"
+
+
+def with_our_python(env):
+    """`env`, in which Python then imports this build's shardwell."""
+    first = {"PYTHONPATH": ROOT / "python", "LD_LIBRARY_PATH": BUILD / "lib"}
+    env = env | {name: f"{path}:{env.get(name, '')}".rstrip(":") for name, path in first.items()}
+    if SANITIZERS:  # Its runtime must come first, and must find C++'s to catch its exceptions.
+        env["LD_PRELOAD"] = f"{SANITIZERS[0]} libstdc++.so.6"
+    return env
+
+
+PYTHON_ENV = with_our_python(os.environ)
 # For PyTorch. Tests with the plain PYTHON_ENV cover what the collector does to our objects.
 QUICK_ENV = PYTHON_ENV | {"PYTHONPATH": f"{PYTHON_ENV['PYTHONPATH']}:{PYTHON_PROGRAMS}/lazy_gc"}
 
@@ -80,22 +86,9 @@ def run(*command, ranks=None, timeout=120, stdin="", **options):
     return subprocess.CompletedProcess(words, process.returncode, out, err)
 
 
+_UNSHARE = "unshare --user --map-root-user --pid --fork --mount-proc --net"
 needs_namespaces = pytest.mark.skipif(
-    run(
-        "unshare",
-        "--user",
-        "--map-root-user",
-        "--pid",
-        "--fork",
-        "--mount-proc",
-        "--net",
-        "ip",
-        "link",
-        "add",
-        "type",
-        "veth",
-    ).returncode
-    != 0,
+    run("sh", "-c", f"{_UNSHARE} ip link add type veth").returncode != 0,
     reason="this machine cannot make user and network namespaces",
 )
 

@@ -174,11 +174,18 @@ CUresult cuMemHostAlloc(void** memory, std::size_t bytes, unsigned /*flags*/) {
 CUresult cuMemFree(CUdeviceptr pointer) { return free_memory(address(pointer)); }
 CUresult cuMemFreeHost(void* memory) { return free_memory(memory); }
 
+// As under HMM, even pageable memory has a device pointer.
 CUresult cuPointerGetAttribute(void* value, CUpointer_attribute which, CUdeviceptr pointer) {
-  *static_cast<CUdeviceptr*>(value) = pointer;
   return in_context([&](auto&) {
-    return which == CU_POINTER_ATTRIBUTE_DEVICE_POINTER &&
-           space_of(address(pointer)) != Space::pageable;
+    if (which == CU_POINTER_ATTRIBUTE_DEVICE_POINTER) {
+      *static_cast<CUdeviceptr*>(value) = pointer;
+      return true;
+    }
+    const Space space = space_of(address(pointer));
+    if (which != CU_POINTER_ATTRIBUTE_MEMORY_TYPE || space == Space::pageable) return false;
+    *static_cast<unsigned*>(value) =
+        space == Space::device ? CU_MEMORYTYPE_DEVICE : CU_MEMORYTYPE_HOST;
+    return true;
   });
 }
 
@@ -247,6 +254,7 @@ CUresult cuMemsetD32Async(CUdeviceptr pointer, unsigned word, std::size_t count,
   });
 }
 
+// SHARDWELL_EMULATOR_BROKEN names a kernel that does nothing.
 CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned blocks_y, unsigned blocks_z,
                         unsigned threads, unsigned threads_y, unsigned threads_z,
                         unsigned shared_bytes, CUstream stream, void** arguments,
@@ -257,6 +265,8 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned blocks_y,
         blocks_y * blocks_z * threads_y * threads_z != 1 || kernel.argument_bytes > 32764) {
       return false;
     }
+    const char* const broken = std::getenv("SHARDWELL_EMULATOR_BROKEN");  // NOLINT(*-mt-unsafe)
+    if (broken != nullptr && kernel.name == broken) return true;
     const auto* const first = static_cast<const std::byte*>(*arguments);
     Stream::of(stream)->queue_on_device(
         [&kernel, blocks, threads, copy = std::vector(first, first + kernel.argument_bytes)] {

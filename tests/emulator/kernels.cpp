@@ -1,5 +1,6 @@
 // Compiles the real kernels as C++.
 
+#include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
 #include <algorithm>
@@ -28,6 +29,7 @@ namespace shardwell::kernels::cuda {
 inline float __uint_as_float(unsigned bits) { return std::bit_cast<float>(bits); }
 inline unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }
 inline void __stwb(float4* to, float4 value) { *to = value; }
+inline void __stwb(uint2* to, uint2 value) { *to = value; }
 inline void atomicMax(unsigned* to, unsigned value) { *to = std::max(*to, value); }
 
 }  // namespace shardwell::kernels::cuda

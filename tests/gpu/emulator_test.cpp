@@ -22,7 +22,8 @@ class Emulator : public WithGpu {
 
   /// Runs a real kernel on `count` of the elements, and waits for it.
   void gate(const OnGpu<>& values, std::size_t count) {
-    device::launch(stream_, count, kernels::cuda::Gate{values.data(), ones_.data(), count, 2});
+    device::launch(stream_, count,
+                   kernels::cuda::Gate{values.data(), {ones_.data()}, {values.data()}, count, 2});
     stream_.synchronize();
   }
 

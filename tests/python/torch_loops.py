@@ -76,6 +76,9 @@ def fit(lib, model, *optimizers, before=lambda: None, after=lambda: None):
     return model.state_dict()
 
 
+compared = []
+
+
 def same(loop, *arguments, tolerance=2e-5):
     results = []
     for lib in Plain, sw:
@@ -91,6 +94,7 @@ def same(loop, *arguments, tolerance=2e-5):
         check_stride=False,
         msg=lambda text: f"{name}: {text}",
     )
+    compared.append(name)
 
 
 def each_optimizer(lib, model, name, options):
@@ -304,4 +308,4 @@ any_id_has_a_row()
 padding_outlasts_eviction()
 only_the_chief_has_pretrained_rows()
 a_sampler_draws_alike_on_all_workers()
-print("passed", worker.transport)
+print(f"passed {len(compared)} loops on {DEVICE}, {worker.transport}")

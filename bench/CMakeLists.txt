@@ -22,6 +22,11 @@ shardwell_benchmark(csv ROOMS data LIBRARIES shardwell_eigen)
 shardwell_benchmark(table_memory ROOMS runtime)
 shardwell_benchmark(gpu_optimizer ROOMS store)
 if(SHARDWELL_HAS_NCCL)
-  shardwell_benchmark(gpu_transfer ROOMS runtime
-    LIBRARIES shardwell_mpi shardwell_cuda_headers ${SHARDWELL_NCCL_LIBRARY})
+  shardwell_benchmark(gpu_transfer ROOMS runtime LIBRARIES shardwell_mpi shardwell_cuda_headers)
+  add_custom_target(gpu_check_programs DEPENDS shardwell shardwell_command gpu_tests job_tests
+    emulator bench_gpu_optimizer bench_gpu_transfer)
+else()
+  add_custom_target(gpu_check_programs
+    COMMAND ${CMAKE_COMMAND} -E echo "The GPU checks need nvcc and nccl.h. Set NCCL_HOME"
+    COMMAND ${CMAKE_COMMAND} -E false)
 endif()

@@ -1,5 +1,5 @@
-// Fused Adam on 256M parameters, as one tensor and as 1,024, beside a copy within the GPU. Prints
-// JSON. Rates count the bytes that are read and written.
+// Fused Adam on 256M parameters, as one tensor and as 1,024, beside a copy within the GPU.
+// Rates count the bytes that are read and written.
 
 #include <fmt/format.h>
 
@@ -50,10 +50,10 @@ void measure() {
   const double split = adam(rehearses(gpu) ? 4 : 1024);
   const double copy = seconds([&] { stream.copy(at(0, 0), at(1, 0), size * sizeof(float)); });
 
-  if (rehearses(gpu)) return fmt::print("{{}}\n");
+  if (rehearses(gpu)) return fmt::print("figures: {{}}\n");
   const double gigabytes = static_cast<double>(size * sizeof(float)) / 1e9;
   fmt::print(
-      R"({{"copy GB/s": {:.0f}, "Adam GB/s": {:.0f}, "Adam ms": {:.3f}, "Adam ms, 1,024 tensors": {:.3f}}})"
+      R"(figures: {{"copy GB/s": {:.0f}, "Adam GB/s": {:.0f}, "Adam ms": {:.3f}, "Adam ms, 1,024 tensors": {:.3f}}})"
       "\n",
       2 * gigabytes / copy, 7 * gigabytes / whole, 1e3 * whole, 1e3 * split);
 }

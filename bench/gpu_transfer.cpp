@@ -1,6 +1,5 @@
 // A push and a pull of 1 GiB between a worker's GPU and a ps's, beside the same bytes there and
 // back over raw NCCL. Run it on two ranks. Ours includes the check for NaN and an SGD update.
-// Prints JSON.
 
 #include <fmt/format.h>
 #include <nccl.h>
@@ -9,6 +8,7 @@
 
 #include "bench/gpu.h"
 #include "bench/timing.h"
+#include "device/library.h"
 #include "shardwell/mpi.h"
 #include "shardwell/shardwell.h"
 
@@ -18,9 +18,21 @@ namespace {
 constexpr int kWorkerRank = 1;
 constexpr std::size_t kRoundTrips = 2;
 
-void check(ncclResult_t result) {
-  if (result != ncclSuccess) throw std::runtime_error(ncclGetErrorString(result));
-}
+struct RawNccl {
+  device::Library library{"NCCL", "libnccl.so.2", SHARDWELL_NCCL_FOLDER};
+  SHARDWELL_IMPORT(ncclGetErrorString);
+  SHARDWELL_IMPORT(ncclGetUniqueId);
+  SHARDWELL_IMPORT(ncclCommInitRank);
+  SHARDWELL_IMPORT(ncclCommAbort);
+  SHARDWELL_IMPORT(ncclGroupStart);
+  SHARDWELL_IMPORT(ncclGroupEnd);
+  SHARDWELL_IMPORT(ncclSend);
+  SHARDWELL_IMPORT(ncclRecv);
+
+  void check(ncclResult_t result) const {
+    if (result != ncclSuccess) throw std::runtime_error(ncclGetErrorString(result));
+  }
+};
 
 double seconds_of_ours(const device::Stream& stream, std::size_t size) {
   Job job({.ps = Ps::dedicated(1), .transport = Transport::nccl, .device = Device::cuda},
@@ -43,25 +55,27 @@ double seconds_of_ours(const device::Stream& stream, std::size_t size) {
 }
 
 double seconds_of_nccl(const device::Stream& stream, std::size_t size, int rank) {
+  const RawNccl nccl;
   ncclUniqueId id{};
-  if (rank == 0) check(ncclGetUniqueId(&id));
+  if (rank == 0) nccl.check(nccl.ncclGetUniqueId(&id));
   MPI_Bcast(&id, sizeof id, MPI_BYTE, 0, MPI_COMM_WORLD);
   ncclComm_t comm = nullptr;
-  check(ncclCommInitRank(&comm, 2, id, rank));
+  nccl.check(nccl.ncclCommInitRank(&comm, 2, id, rank));
   const device::Memory values = stream.gpu().allocate(size * sizeof(float));
   stream.fill(device::as<float>(values), 1, size);
   const double seconds = seconds_per_call(kRoundTrips, [&] {
     for (const int sender : {kWorkerRank, 1 - kWorkerRank}) {
-      check(ncclGroupStart());
-      check(rank == sender
-                ? ncclSend(values.get(), size, ncclFloat32, 1 - rank, comm, stream.get())
-                : ncclRecv(values.get(), size, ncclFloat32, 1 - rank, comm, stream.get()));
-      check(ncclGroupEnd());
+      nccl.check(nccl.ncclGroupStart());
+      nccl.check(
+          rank == sender
+              ? nccl.ncclSend(values.get(), size, ncclFloat32, 1 - rank, comm, stream.get())
+              : nccl.ncclRecv(values.get(), size, ncclFloat32, 1 - rank, comm, stream.get()));
+      nccl.check(nccl.ncclGroupEnd());
     }
     stream.synchronize();
   });
   MPI_Barrier(MPI_COMM_WORLD);
-  check(ncclCommAbort(comm));
+  nccl.check(nccl.ncclCommAbort(comm));
   return seconds;
 }
 
@@ -74,9 +88,9 @@ void compare(int rank) {
   const double ours = seconds_of_ours(stream, size);
   const double raw = seconds_of_nccl(stream, size, rank);
   if (rank != kWorkerRank) return;
-  if (rehearses(gpu)) return fmt::print("{{}}\n");
+  if (rehearses(gpu)) return fmt::print("figures: {{}}\n");
   const double gigabytes = 2 * static_cast<double>(size * sizeof(float)) / 1e9;
-  fmt::print(R"({{"push and pull GB/s": {:.1f}, "raw NCCL GB/s": {:.1f}}})"
+  fmt::print(R"(figures: {{"push and pull GB/s": {:.1f}, "raw NCCL GB/s": {:.1f}}})"
              "\n",
              gigabytes / ours, gigabytes / raw);
 }

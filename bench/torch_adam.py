@@ -19,4 +19,4 @@ for _ in range(5):
         optimizer.step()
     torch.cuda.synchronize()
     rounds.append((time.perf_counter() - start) / CALLS)
-print(json.dumps({"PyTorch fused Adam ms": round(1e3 * statistics.median(rounds), 3)}))
+print("figures:", json.dumps({"PyTorch fused Adam ms": round(1e3 * statistics.median(rounds), 3)}))

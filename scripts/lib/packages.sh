@@ -8,7 +8,7 @@
     libfast-float-dev libutf8proc-dev libasio-dev libssl-dev dpkg-dev file)
   demo_packages=(dataset-fashion-mnist)
   test_packages=(libgtest-dev libgmock-dev libbenchmark-dev qemu-user python3-venv iproute2
-    pkg-config clang)
+    pkg-config clang patchelf)
   lint_packages=(git clang-format clang-tidy-22 shellcheck)
 }
 
@@ -68,7 +68,7 @@ need_torch() {
 }
 
 # Unless the machine has nvcc, puts NVIDIA's wheels of the toolkit and NCCL into build/cuda, and
-# their nvcc on the PATH. Call need_python_tools first.
+# their nvcc on the PATH. It takes pip, which need_python_tools brings.
 need_cuda_toolkit() {
   local wheels=$PWD/build/cuda
   if command -v nvcc >/dev/null || [[ -x ${CUDA_HOME:-/usr/local/cuda}/bin/nvcc ]]; then

@@ -19,6 +19,9 @@ Status = Literal["passed", "failed", "skipped"]
 Judge = Callable[[str], tuple[str, Figures]]
 """From the output of a command that exited with 0, to a few words and the measured figures."""
 
+# mpirun gives its ranks a terminal, and colours would hide the words that a judge looks for.
+NO_COLOURS = {"GTEST_COLOR": "no", "PY_COLORS": "0"}
+
 
 class CheckError(Exception):
     """Says why a check has failed."""
@@ -73,7 +76,7 @@ class Check:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=subprocess.STDOUT,
-                env={**os.environ, **self.environment},
+                env={**os.environ, **NO_COLOURS, **self.environment},
                 start_new_session=True,
             )
             try:

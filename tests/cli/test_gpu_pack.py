@@ -68,10 +68,11 @@ def test_it_trains_in_a_bare_root_as_the_checkout_does(pack, tmp_path):
 
 
 def test_a_rehearsal_runs_what_it_can_and_reports_no_speed(gpu_check):
-    status, report = gpu_check("--emulator", "kernels", "torch", "sanitizer", "speed")
+    status, report = gpu_check("--emulator", "kernels", "api", "torch", "sanitizer", "speed")
     assert status == 0, report
     assert report.startswith("# 2 x emulator: passed")
     assert "| kernels | against the CPU's | passed (" in report
+    assert "| api | three ranks, NCCL | passed (" in report
     assert report.count("passed (rehearsed)") == 6
     assert "| torch | one rank | skipped (PyTorch needs a real GPU)" in report
     assert report.count("not measured") == 5

@@ -29,7 +29,7 @@ class Gradients : public ::testing::TestWithParam<std::tuple<ModelKind, Task, Fo
     batch_.ids.resize(4 * architecture_.fields);
     if (std::get<2>(GetParam()) == Format::libsvm) {
       batch_.ids.resize(6);
-      batch_.values = random_.floats(6);
+      std::ranges::copy(random_.floats(6), std::back_inserter(batch_.values));
       batch_.ends = {2, 2, 3, 6};
     }
     batch_.labels = {0, 1, 1, 0};

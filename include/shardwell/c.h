@@ -125,8 +125,15 @@ SHARDWELL_API sw_status sw_job_worker(sw_job* job, sw_worker** worker);
 SHARDWELL_API sw_status sw_job_next_checkpoint(sw_job* job, sw_worker** worker);
 SHARDWELL_API sw_status sw_job_finish(sw_job* job);
 SHARDWELL_API void sw_job_abort(sw_job* job, sw_status status, const char* message);
+/// With what `sw_worker_checkpoint` would be given, for a job with manual checkpoints.
+SHARDWELL_API void sw_job_abort_and_remember(sw_job* job, sw_status status, const char* message,
+                                             sw_buffer bytes);
 /// Finishes the job unless it has ended, so after a failure call `sw_job_abort` first.
 SHARDWELL_API void sw_job_free(sw_job* job);
+
+/// `check` is called now and then while the main thread waits, and aborts the job by returning
+/// true.
+SHARDWELL_API void sw_set_interrupt_check(bool (*check)(void));
 
 // ---- Workers ----
 

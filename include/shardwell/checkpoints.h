@@ -9,17 +9,23 @@ namespace shardwell {
 /// When a job that has `Options::out` is saved. Name the fields that you set: later releases append
 /// more.
 struct Checkpoints {
+  /// For `every_seconds`: fifty times as long as the last save took, from 30 seconds to ten
+  /// minutes.
+  static constexpr double kAdaptive = -1;
+
   /// One falls due after each step whose number is a multiple of this. 0 is never.
   std::uint64_t every_steps = 0;
   /// One falls due when this long has passed since the last. 0 is never.
-  double every_seconds = 600;
+  double every_seconds = kAdaptive;
   /// How many are kept.
   int keep = 3;
-  /// By default the ps ranks save by themselves: when one falls due, and when the job ends. If this
-  /// is set they save only in `Worker::checkpoint`, and `StepResult::wants_checkpoint` says when.
+  /// By default the ps ranks save by themselves: when one falls due, and when the job ends, be it
+  /// through a worker's failure. If this is set they save in `Worker::checkpoint`, and
+  /// `StepResult::wants_checkpoint` says when. They then save a failing job only if a step has been
+  /// given `Step::remember` since that call, or `Job::abort` is given bytes.
   bool manual = false;
-  /// Whether SIGUSR1 and SIGTERM call `Worker::interrupt`. The program's own handlers are left
-  /// alone.
+  /// Whether SIGUSR1, SIGTERM and the first SIGINT call `Worker::interrupt`. The program's own
+  /// handlers are left alone.
   bool on_signals = true;
 
   friend bool operator==(const Checkpoints&, const Checkpoints&) = default;

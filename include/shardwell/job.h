@@ -1,8 +1,10 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <span>
 
 #include "shardwell/error.h"
 #include "shardwell/export.h"
@@ -65,8 +67,13 @@ class SHARDWELL_API Job {
   /// is saved. Throws an `interrupted` error if it stopped early.
   void finish();
 
-  /// Ends the job on every rank with `error`, unless it has already failed.
+  /// Ends the job on every rank with `error`, unless it has already failed. The ps ranks first save
+  /// its last whole step, if it has a folder.
   void abort(const Error& error) noexcept;
+
+  /// The same for a worker of a job with `Checkpoints::manual`. `bytes` are on the host, and are
+  /// what it would give `Worker::checkpoint` after its last commit.
+  void abort(const Error& error, std::span<const std::byte> bytes) noexcept;
 
  private:
   struct State;
@@ -86,5 +93,10 @@ class SHARDWELL_API Job {
 [[nodiscard]] SHARDWELL_API int run(const Options& options,
                                     const std::function<void(Worker&)>& body,
                                     const std::function<void(Worker&)>& evaluate = {});
+
+/// For a language that handles signals only between its own instructions, as Python does. While a
+/// call keeps the process's main thread waiting, it calls `check` ten times a second, which may use
+/// the job. If that returns true, the job is aborted with an `interrupted` error. Null is for none.
+SHARDWELL_API void set_interrupt_check(bool (*check)()) noexcept;
 
 }  // namespace shardwell

@@ -119,8 +119,9 @@ struct Options {
   /// else what `TF_CONFIG` says. Such workers must agree only in `mode`, `staleness`, `seed` and
   /// `clip_norm`, and cannot set `transport`, `memory_limit`, `init_from` or `evaluators`.
   std::optional<std::string> connect{};
-  /// Standing servers keep jobs of different names apart.
-  std::string job = "default";
+  /// Standing servers keep jobs of different names apart. Without a name a worker joins the job
+  /// "default", and is refused if it first declares a variable otherwise than that job's first did.
+  std::string job{};
   /// Holds the secret that servers and workers share. Unset: `SHARDWELL_SECRET`, else
   /// `SHARDWELL_SECRET_FILE`, else on loopback one that is made for the user.
   std::optional<std::string> secret_file{};

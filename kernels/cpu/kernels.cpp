@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <cstring>
 
 #include "shardwell/cpu.h"
 
@@ -144,8 +145,10 @@ std::int32_t peak_bits(std::span<const float> values, [[maybe_unused]] float* to
   }
   std::int32_t peak = hn::GetLane(hn::MaxOfLanes(bits, peaks));
   for (; i < values.size(); ++i) {
-    if constexpr (How != Copy::none) to[i] = values[i];
-    peak = std::max(peak, std::bit_cast<std::int32_t>(values[i]) & kUnsigned);
+    std::int32_t value = 0;
+    std::memcpy(&value, values.data() + i, sizeof value);
+    if constexpr (How != Copy::none) std::memcpy(to + i, &value, sizeof value);
+    peak = std::max(peak, value & kUnsigned);
   }
   return peak;
 }
@@ -155,7 +158,9 @@ float largest_magnitude(std::span<const float> values) {
 }
 
 float copy(std::span<const float> from, float* to, bool past_cache) {
-  if (!past_cache) return std::bit_cast<float>(peak_bits<Copy::cached>(from, to));
+  // No float of a buffer that lies between floats ever starts a cache line, as a stream must.
+  if (!past_cache || reinterpret_cast<std::uintptr_t>(to) % sizeof(float) != 0)
+    return std::bit_cast<float>(peak_bits<Copy::cached>(from, to));
   const std::size_t unaligned =
       std::min(from.size(), (0 - reinterpret_cast<std::uintptr_t>(to)) % 64 / sizeof(float));
   const std::int32_t peak =

@@ -105,14 +105,12 @@ def lend(source: Buffer | CBuffer | bytes, *, is_written: bool = False) -> CBuff
     return buffer
 
 
-def view(address: int | None, shape: Sequence[int], dtype: str, owner: object) -> Array:
-    """An array over the library's memory, which keeps `owner` alive."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    if size == 0 or address is None:
-        return np.empty(shape, dtype)
-    memory: Any = (c.c_byte * size).from_address(address)
-    memory.owner = owner
-    return np.frombuffer(memory, dtype).reshape(shape)
+def copy_of(address: int | None, shape: Sequence[int], dtype: str) -> Array:
+    """An array of its own with what lies in the library's memory."""
+    array = np.empty(shape, dtype)
+    if array.size > 0 and address is not None:
+        c.memmove(array.ctypes.data, address, array.nbytes)
+    return array
 
 
 def describe(code: int, shape: Sequence[int], data: int | None = None) -> CArray:
@@ -125,9 +123,7 @@ def arrays(function: Any, *arguments: Any) -> list[Array]:
     try:
         each = (api.sw_arrays_at(made, index) for index in range(api.sw_arrays_count(made)))
         return [
-            view(
-                one.data, one.shape[: one.rank], TYPES[one.type].replace("bfloat", "uint"), None
-            ).copy()
+            copy_of(one.data, one.shape[: one.rank], TYPES[one.type].replace("bfloat", "uint"))
             for one in each
         ]
     finally:

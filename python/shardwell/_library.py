@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import ctypes as c
 import os
 import sys
@@ -9,6 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from . import _signals
 from .errors import CATEGORIES, Error
 
 HOST_MEMORY, CUDA_MEMORY = range(2)
@@ -89,6 +91,8 @@ SIGNATURES = {
     "job_next_checkpoint": "status pointer pointer",
     "job_finish": "status pointer",
     "job_abort": "void pointer int text",
+    "job_abort_and_remember": "void pointer int text buffer",
+    "set_interrupt_check": "void pointer",
     "job_free": "void pointer",
     "worker_index": "int pointer",
     "worker_count": "int pointer",
@@ -116,7 +120,6 @@ SIGNATURES = {
     "worker_tensor": "status pointer text size pointer pointer pointer pointer",
     "tensor_pull": "status pointer buffer pointer",
     "tensor_pull_exact": "status pointer buffer",
-    "tensor_view": "status pointer pointer",
     "tensor_optimizer_state": "status pointer pointer",
     "tensor_set_optimizer_state": "status pointer uint64 size pointer",
     "tensor_free": "void pointer",
@@ -128,7 +131,6 @@ SIGNATURES = {
     "table_free": "void pointer",
     "worker_step": "status pointer size pointer",
     "step_push": "status pointer pointer buffer pointer",
-    "step_gradient": "status pointer pointer pointer",
     "step_assign": "status pointer pointer buffer",
     "step_add": "status pointer pointer buffer",
     "step_push_rows": "status pointer pointer buffer buffer pointer",
@@ -164,6 +166,7 @@ SIGNATURES = {
 
 
 def _raise_on_error(status: Any, _function: Any, _arguments: Any) -> None:
+    _signals.raise_pending()
     if status != 0:
         category = CATEGORIES[status - 1] if status <= len(CATEGORIES) else "internal"
         raise Error(category, api.sw_error_message().decode(errors="replace"))
@@ -188,6 +191,8 @@ def _load() -> Any:
         function.restype, *function.argtypes = (_TYPES[word] for word in signature.split())
         if signature.startswith("status"):
             function.errcheck = _raise_on_error
+    library.sw_set_interrupt_check(_signals.check)
+    atexit.register(library.sw_set_interrupt_check, None)
     return library
 
 

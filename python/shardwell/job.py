@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes as c
 import os
 import sys
@@ -9,7 +10,8 @@ import traceback
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypedDict
 
-from . import _library
+from . import _library, _signals
+from ._buffers import lend
 from ._library import Body, Owner, api, fail, get, status_of
 from .errors import Error
 from .worker import Worker
@@ -49,8 +51,13 @@ class Options(TypedDict, total=False):
     trace: str | os.PathLike[str] | None
 
 
-def _summary(error: BaseException) -> str:
-    return "".join(traceback.format_exception_only(type(error), error)).strip()
+def _as_error(error: BaseException, who: str) -> Error:
+    if isinstance(error, Error):
+        return error
+    if isinstance(error, KeyboardInterrupt):
+        return Error("interrupted", f"{who} was interrupted")
+    summary = "".join(traceback.format_exception_only(type(error), error)).strip()
+    return Error("program", f"{who} failed: {summary}")
 
 
 class Job(Owner):
@@ -90,10 +97,17 @@ class Job(Owner):
         """A worker leaves. Every rank then serves or sleeps until the last worker has left."""
         api.sw_job_finish(self._pointer)
 
-    def abort(self, error: BaseException) -> None:
-        """Ends the job on every rank."""
-        message = str(error) if isinstance(error, Error) else f"a rank failed: {_summary(error)}"
-        api.sw_job_abort(self._pointer, status_of(error), message.encode(errors="replace"))
+    def abort(self, error: BaseException, remember: bytes | None = None) -> None:
+        """Ends the job on every rank, once the ps ranks have saved its last whole step.
+
+        Under `manual_checkpoints` that takes `remember`: what `Worker.checkpoint` would be given.
+        """
+        error = _as_error(error, "a rank")
+        arguments = self._pointer, status_of(error), str(error).encode(errors="replace")
+        if remember is None:
+            api.sw_job_abort(*arguments)
+        else:
+            api.sw_job_abort_and_remember(*arguments, lend(remember))
 
 
 def _entering(body: Callable[[Worker], object] | None) -> Any:
@@ -104,13 +118,13 @@ def _entering(body: Callable[[Worker], object] | None) -> Any:
         worker = Worker(pointer, None)
         try:
             body(worker)
-        except Error as error:
-            return fail(error, str(error))
         except BaseException as error:
             if isinstance(error, SystemExit) and not error.code:
                 return 0
-            traceback.print_exc()
-            return fail(error, f"worker {worker.index} failed: {_summary(error)}")
+            if not isinstance(error, Error | KeyboardInterrupt):
+                traceback.print_exc()
+            failure = _as_error(error, f"worker {worker.index}")
+            return fail(failure, str(failure))
         finally:
             worker._pointer = None
             sys.stdout.flush()  # A launcher may end this process for another's exit status.
@@ -129,4 +143,7 @@ def run(
     Workers enter `body`, and ps ranks serve until the last has returned. An evaluator enters
     `evaluate` with each new checkpoint. An exception on any rank ends the job, and is told once.
     """
-    sys.exit(api.sw_run(_library.options(options), _entering(body), _entering(evaluate), None))
+    status = api.sw_run(_library.options(options), _entering(body), _entering(evaluate), None)
+    with contextlib.suppress(KeyboardInterrupt):  # The status tells of it.
+        _signals.raise_pending()
+    sys.exit(status)

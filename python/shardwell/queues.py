@@ -42,7 +42,7 @@ def _as_array(value: ArrayLike, field: Field) -> Array:
 
 
 class Queue(Owner):
-    """Records that workers pass to each other, first in, first out. They are in no checkpoint.
+    """Records that workers pass to each other, first in, first out.
 
     A wait raises an `Error` after `timeout` seconds or, without one, once nobody is left to end
     it. Iterating pops until the queue is closed and empty.

@@ -6,7 +6,9 @@ import ctypes as c
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, overload
 
-from ._buffers import Array, Buffer, lend, view
+import numpy as np
+
+from ._buffers import Array, Buffer, lend
 from ._library import CStepResult, CWork, Owner, api, get, text
 from .errors import Error
 from .variables import Handle, Table, Tensor
@@ -35,6 +37,7 @@ class Step(Owner):
     def __init__(self, worker: Worker, samples: int) -> None:
         super().__init__(api.sw_step_free, api.sw_worker_step, worker._own(), samples)
         self._worker = worker
+        self._gradients: dict[Tensor, Array] = {}
 
     def __enter__(self) -> Step:
         return self
@@ -91,9 +94,15 @@ class Step(Owner):
         function(*self._arguments(variable, buffers))
 
     def gradient(self, tensor: Tensor) -> Array:
-        """Lends the memory that the ps reads. Write all of it before the commit, and none after."""
-        address = get(c.c_void_p, api.sw_step_gradient, self._own(), tensor._pointer)
-        return view(address, tensor.shape, "float32", tensor)
+        """An array of zeros to write the gradient into, which the commit pushes."""
+        self._own()
+        if tensor not in self._gradients:
+            self._gradients[tensor] = np.zeros(tensor.shape, np.float32)
+        return self._gradients[tensor]
+
+    def _push_gradients(self) -> None:
+        while self._gradients:
+            self.push(*self._gradients.popitem())
 
     def set_learning_rate(self, lr: float, *, variable: Tensor | Table | None = None) -> None:
         """From this step on, for one variable or for all that this worker has declared."""
@@ -117,6 +126,7 @@ class Step(Owner):
 
     def commit(self) -> StepResult:
         """Ends the step unless `commit_async` has, and waits until every ps has applied it."""
+        self._push_gradients()
         own = CStepResult.from_address(get(c.c_void_p, api.sw_step_commit, self._own()))
         return StepResult(
             number=own.number,
@@ -130,6 +140,7 @@ class Step(Owner):
         )
 
     def commit_async(self) -> None:
+        self._push_gradients()
         api.sw_step_commit_async(self._own())
 
     def done(self) -> bool:
@@ -138,4 +149,5 @@ class Step(Owner):
 
     def drop(self) -> None:
         """Ends a step that has not been committed, without any effect."""
+        self._gradients.clear()
         self._release()

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, overload
 
 import numpy as np
 
-from ._buffers import Array, Buffer, arrays, lend, view
+from ._buffers import Array, Buffer, arrays, copy_of, lend
 from ._library import CBuffer, Owner, Visitor, api, fail, get, options, text
 
 B = TypeVar("B", bound=Buffer)
@@ -73,10 +73,8 @@ class Tensor(Owner):
         return Handle(api.sw_tensor_pull, self._pointer, lend(out, is_written=True))
 
     def view(self) -> Array:
-        """Lends the values until this worker next commits, waits or leaves, and no longer."""
-        values = view(
-            get(c.c_void_p, api.sw_tensor_view, self._pointer), self.shape, "float32", self
-        )
+        """The current values, read-only. They are a copy, so they outlast the step and the job."""
+        values = self.pull()
         values.flags.writeable = False
         return values
 
@@ -141,8 +139,8 @@ class Table(Owner):
         def forward(count: int, ids: int, rows: int, _context: None) -> int:
             try:
                 visit(
-                    view(ids, [count], "int64", None).copy(),
-                    view(rows, [count, self.width], "float32", None).copy(),
+                    copy_of(ids, [count], "int64"),
+                    copy_of(rows, [count, self.width], "float32"),
                 )
             except BaseException as error:
                 raised.append(error)

@@ -73,6 +73,14 @@ void sw_job_abort(sw_job* job, sw_status status, const char* message) {
   attempt([&] { at(job).abort(error_of(status, message)); });
 }
 
+void sw_job_abort_and_remember(sw_job* job, sw_status status, const char* message,
+                               sw_buffer bytes) {
+  if (attempt([&] { at(job).abort(error_of(status, message), on_host(bytes)); }) != SW_OK)
+    sw_job_abort(job, status, message);
+}
+
+void sw_set_interrupt_check(bool (*check)()) { set_interrupt_check(check); }
+
 void sw_job_free(sw_job* job) { delete job; }
 
 int sw_worker_index(const sw_worker* worker) { return fact_of(worker, -1, &Worker::index); }

@@ -7,6 +7,8 @@
 #include <map>
 #include <optional>
 
+#include "checkpoint/record_file.h"
+
 namespace shardwell::checkpoint {
 namespace {
 
@@ -44,6 +46,13 @@ std::uint64_t serial_of(const Path& checkpoint) {
   return serial_in(checkpoint.filename().string()).value();
 }
 
+std::uint64_t step_of(const Path& checkpoint) {
+  const std::string name = checkpoint.filename();
+  std::uint64_t step = 0;
+  std::from_chars(name.data() + name.rfind('-') + 1, name.data() + name.size(), step);
+  return step;
+}
+
 std::vector<Path> checkpoints_at(Files& files, const Path& path) {
   if (files.open(manifest_path(path)) || files.open(part_path(path, 0))) return {path};
   std::vector<Path> paths = checkpoints_in(files, folder_in(path));
@@ -51,6 +60,8 @@ std::vector<Path> checkpoints_at(Files& files, const Path& path) {
 }
 
 void commit(Files& files, const Path& draft, const Manifest& manifest) {
+  write_records(files, draft, manifest);
+  verify_records(files, draft, manifest);
   write_manifest(files, draft, manifest);
   static_cast<void>(read_manifest(files, draft));
   files.sync_folder(draft);

@@ -22,6 +22,7 @@ namespace shardwell::checkpoint {
 
 /// Of one that `checkpoints_in` has listed. Each save has the next.
 [[nodiscard]] std::uint64_t serial_of(const Path& checkpoint);
+[[nodiscard]] std::uint64_t step_of(const Path& checkpoint);
 
 /// What a user's path stands for, newest first: a checkpoint, or those in a job's folder.
 [[nodiscard]] std::vector<Path> checkpoints_at(Files& files, const Path& path);

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <stdexcept>
 #include <string>
@@ -28,7 +29,8 @@ struct Damage : std::runtime_error {
 struct StoredVariable {
   store::VariableSpec spec;  ///< As it was declared.
   wire::Progress progress;
-  static auto fields(auto& m) { return std::tie(m.spec, m.progress); }
+  std::vector<store::Tuning> first_tuning{};  ///< That of its first declaration, if that is known.
+  static auto fields(auto& m) { return std::tie(m.spec, m.progress, m.first_tuning); }
 };
 
 struct StoredCounter {
@@ -44,6 +46,21 @@ struct StoredQueue {
   static auto fields(auto& m) { return std::tie(m.name, m.next, m.undone); }
 };
 
+struct StoredRecord {
+  std::shared_ptr<const std::string> bytes;
+  std::uint32_t source = 0;   ///< The same for the records that one worker has pushed.
+  std::uint32_t holders = 0;  ///< How many workers were lost while they held it.
+};
+
+struct StoredRecordQueue {
+  std::string name;
+  wire::OpenQueue spec;
+  bool is_closed = false;
+  std::uint64_t count = 0;
+  std::vector<StoredRecord> records{};  ///< Oldest first. They are in a file of their own.
+  static auto fields(auto& m) { return std::tie(m.name, m.spec, m.is_closed, m.count); }
+};
+
 struct Manifest {
   std::uint64_t step = 0;
   std::uint64_t seed = 0;
@@ -52,8 +69,10 @@ struct Manifest {
   std::string remembered{};
   std::vector<wire::PartSeal> parts{};  ///< By the ps that wrote it.
   std::vector<StoredQueue> queues{};
+  std::vector<StoredRecordQueue> record_queues{};  ///< Only standing servers store these.
   static auto fields(auto& m) {
-    return std::tie(m.step, m.seed, m.variables, m.counters, m.remembered, m.parts, m.queues);
+    return std::tie(m.step, m.seed, m.variables, m.counters, m.remembered, m.parts, m.queues,
+                    m.record_queues);
   }
 };
 

@@ -5,6 +5,7 @@
 #include "checkpoint/folder.h"
 #include "cli/optimizer_flags.h"
 #include "train/model_file.h"
+#include "train/report.h"
 
 namespace shardwell::cli {
 namespace {
@@ -16,14 +17,16 @@ void read_period(const Flags& flags, Checkpoints& checkpoints) {
   checkpoints.every_seconds = counts_steps ? 0 : flags.seconds("checkpoint-every");
 }
 
-/// Of a folder that has both, the checkpoints are better: they have the optimizer's state.
+/// Of a folder that has both, the checkpoints are better: they have the optimizer's state. But not
+/// if their weights had begun to overfit.
 std::optional<std::filesystem::path> model_at(const std::filesystem::path& path) {
   std::error_code ignored;
   if (!is_directory(path, ignored)) return path;
   checkpoint::PosixFiles files;
-  const bool has_only_model =
-      checkpoint::checkpoints_at(files, path).empty() && exists(path / train::kModelFile, ignored);
-  return has_only_model ? std::optional(path / train::kModelFile) : std::nullopt;
+  const bool takes_model =
+      exists(path / train::kModelFile, ignored) &&
+      (checkpoint::checkpoints_at(files, path).empty() || train::has_trained_past_its_model(path));
+  return takes_model ? std::optional(path / train::kModelFile) : std::nullopt;
 }
 
 }  // namespace
@@ -32,7 +35,8 @@ FlagGroup checkpoint_flags() {
   return {"Results and checkpoints",
           {{"out", "DIR", "Where they go. The same command again resumes (default SHARDWELL_OUT)"},
            {"checkpoint-every", "N",
-            "Steps, or a time such as 30s, 10m or 2h; 0 for only at the end", "10m"},
+            "Steps, or a time such as 30s, 10m or 2h; 0 for only at the end (default 30s to 10m, "
+            "so that saves cost 2% of the time)"},
            {"keep-checkpoints", "N", "How many are kept", "3"},
            {"init-from", "PATH", "Start a new job from another's folder, checkpoint or model"},
            {"trace", "[FILE]",
@@ -48,7 +52,7 @@ void read_checkpoints(const Flags& flags, bool is_elastic, Options& options,
   }
   options.checkpoints.manual = !is_elastic;
   options.checkpoints.keep = static_cast<int>(flags.whole("keep-checkpoints", 1, 1'000'000));
-  read_period(flags, options.checkpoints);
+  if (flags.has("checkpoint-every")) read_period(flags, options.checkpoints);
 
   if (flags.has("trace")) {
     options.trace = flags.text("trace");

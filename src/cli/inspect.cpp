@@ -4,6 +4,7 @@
 
 #include "checkpoint/folder.h"
 #include "checkpoint/part_reader.h"
+#include "checkpoint/record_file.h"
 #include "cli/commands.h"
 #include "data/cells.h"
 #include "store/optimizers.h"
@@ -34,16 +35,20 @@ void inspect_checkpoint(checkpoint::Files& files, const checkpoint::Path& path) 
       if (block.array == checkpoint::Block::kRows) rows[block.variable] += block.count;
     }
   }
+  checkpoint::verify_records(files, path, manifest);
 
   fmt::print("{}: a sound checkpoint of step {}, {} bytes from {} ps\n", path.string(),
              manifest.step, bytes, manifest.parts.size());
-  if (const auto state = train::run_state_in(bytes_of(manifest.remembered).span())) {
+  if (auto state = train::run_state_in(bytes_of(manifest.remembered).span())) {
+    state->catch_up(manifest.step);
     fmt::print("  shardwell train {}, after {} whole epochs and {} samples\n", state->model,
                state->epochs.size(), state->position);
   } else if (!manifest.remembered.empty()) {
     fmt::print("  {} bytes of the program's own\n", manifest.remembered.size());
   }
   for (std::size_t i = 0; i < rows.size(); ++i) print_variable(manifest.variables[i], rows[i]);
+  for (const checkpoint::StoredRecordQueue& queue : manifest.record_queues)
+    fmt::print("  {}  a queue of {} records\n", data::in_quotes(queue.name), queue.count);
 }
 
 void inspect_model(const std::filesystem::path& path) {

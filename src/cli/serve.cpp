@@ -26,20 +26,21 @@ int serve(const Flags& flags) {
 }  // namespace
 
 Command serve_command() {
-  return {"serve",
-          "Run one ps that outlives its workers",
-          {{"Server",
-            {{"listen", "HOST:PORT", "Where to listen; 0.0.0.0 is every interface"},
-             {"cluster", "HOST:PORT,...",
-              "Every ps, in the same order on each (default only this one)"},
-             {"index", "N", "This one's place in --cluster, from 0 (default worked out)"},
-             {"out", "DIR",
-              "A folder that all share, for each job's checkpoints (default SHARDWELL_OUT)"},
-             {"memory-limit", "SIZE",
-              "What each job may hold here, such as 20G (default from the cgroup and host)"},
-             kSecretFlag}}},
-          serve,
-          false};
+  return {
+      "serve",
+      "Run one ps that outlives its workers",
+      {{"Server",
+        {{"listen", "HOST:PORT", "Where to listen; 0.0.0.0 is every interface"},
+         {"cluster", "HOST:PORT,...",
+          "Every ps, in the same order on each (default only this one)"},
+         {"index", "N", "This one's place in --cluster, from 0 (default worked out)"},
+         {"out", "DIR",
+          "A folder that all share, for each job's checkpoints (default SHARDWELL_OUT)"},
+         {"memory-limit", "SIZE",
+          "What all jobs together may hold here, such as 20G (default from the cgroup and host)"},
+         kSecretFlag}}},
+      serve,
+      false};
 }
 
 }  // namespace shardwell::cli

@@ -64,6 +64,7 @@ void print_jobs(const std::vector<std::string>& servers, const std::vector<wire:
              jobs.size() == 1 ? "" : "s");
   for (const wire::JobStatus& job : jobs) {
     fmt::print("job {}: {}", job.name, job.state);
+    if (job.state == "stored") fmt::print(" at step {}", job.step);
     if (!job.variables.empty())
       fmt::print(", {}, step {}, {:.1f} steps/s, {:.0f} samples/s", to_string(job.mode), job.step,
                  job.steps_per_second, job.samples_per_second);

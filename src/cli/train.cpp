@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include <limits>
 
 #include "cli/checkpoint_flags.h"
@@ -6,6 +8,7 @@
 #include "cli/optimizer_flags.h"
 #include "cli/server_flags.h"
 #include "cluster/membership.h"
+#include "data/cells.h"
 #include "shardwell/job.h"
 #include "train/evaluator.h"
 #include "train/trainer.h"
@@ -22,13 +25,34 @@ std::optional<std::uint64_t> count_if_given(const Flags& flags, std::string_view
   return flags.has(name) ? std::optional(flags.whole(name, 1, most)) : std::nullopt;
 }
 
+// More epochs go on with the same run, unless its schedule depends on their number.
+train::Recipe recipe_of(const Flags& flags, const train::Config& config) {
+  train::Recipe recipe;
+  for (const char* name :
+       {"optimizer",   "lr",          "table-optimizer", "table-lr",     "weight-decay",
+        "momentum",    "schedule",    "warmup-steps",    "decay-epochs", "decay-factor",
+        "dropout",     "batch",       "resample",        "class-weight", "threshold",
+        "admit-after", "evict-after", "patience",        "monitor",      "init-from"}) {
+    if (!flags.has(name)) continue;
+    const std::string text = data::as_utf8(flags.text(name));
+    const auto number = data::parse_number(text, '.');
+    recipe[name] = number ? fmt::to_string(*number) : text;
+  }
+  for (const char* name : {"nesterov", "evict-when-full"}) {
+    if (flags.has(name)) recipe.emplace(name, "");
+  }
+  if (config.epochs)
+    recipe["epochs"] = config.decay == train::Decay::cosine ? std::to_string(*config.epochs) : "";
+  return recipe;
+}
+
 void read_training(const Flags& flags, train::Config& config) {
   config.data = data_choices(flags);
 
   config.model = static_cast<train::ModelKind>(flags.choice("model", train::kModelNames));
   config.hidden = flags.wholes("hidden", 1, kMaxWidth);
   config.embedding_dim = flags.whole("embedding-dim", 1, kMaxEmbeddingDim);
-  config.dropout = flags.fraction("dropout");
+  if (flags.has("dropout")) config.dropout = flags.fraction("dropout");
   config.precision =
       static_cast<device::Precision>(flags.choice("precision", device::kPrecisionNames));
   read_optimizers(flags, config);
@@ -40,15 +64,19 @@ void read_training(const Flags& flags, train::Config& config) {
 
   if (flags.has("resample")) config.resample = flags.share("resample");
   if (flags.has("class-weight")) config.class_weight = flags.text("class-weight");
-  config.threshold = flags.share("threshold");
+  if (flags.has("threshold")) config.threshold = flags.share("threshold");
 
   config.batch = count_if_given(flags, "batch", kMaxBatch);
   config.epochs = count_if_given(flags, "epochs", kMaxEpochs);
   config.steps_per_epoch = count_if_given(flags, "steps-per-epoch", kMaxSteps);
   config.validation_steps = count_if_given(flags, "validation-steps", kMaxSteps);
   config.patience = count_if_given(flags, "patience", kMaxEpochs);
-  config.monitor = flags.text("monitor");
-  if (flags.has("monitor") && !config.patience) Flags::refuse("monitor", "it needs --patience");
+  if (flags.has("monitor")) config.monitor = flags.text("monitor");
+  if (!config.epochs && !flags.has("validation-split") &&
+      config.monitor.value_or("val_").starts_with("val_")) {
+    config.data.default_split.reset();
+  }
+  config.recipe = recipe_of(flags, config);
 }
 
 Options options_of(const Flags& flags) {
@@ -72,6 +100,9 @@ int train(const Flags& flags) {
   const Options filled = cluster::with_environment(options, environment);
   const auto membership = cluster::membership_of(filled, environment);
   if (flags.has("job") && !membership) Flags::refuse("job", "it needs --connect");
+  // The trainer's rates follow the number of workers, so it compares its flags in their place.
+  config.is_unnamed = filled.connect && !flags.has("job");
+  options.job = flags.text("job");
   config.out = flags.has("out") ? flags.text("out") : filled.out;
   read_checkpoints(flags, membership.has_value(), options, config);
   // A rank that is told to serve needs no data. Any other learns only later whether it will.
@@ -103,7 +134,9 @@ Command train_command() {
             {{"model", "NAME", "linear, mlp or wide-deep", "mlp"},
              {"hidden", "N,N", "The widths of the hidden layers", "256,128"},
              {"embedding-dim", "N", "The width of a category's embedding", "16"},
-             {"dropout", "F", "The share of hidden units dropped in training", "0"},
+             {"dropout", "F",
+              "The share of hidden units dropped in training (default 0.3; 0 for images, and under "
+              "--epochs)"},
              {"precision", "NAME",
               "Of matrix products on a GPU: float32, tf32 or bfloat16. Weights stay float32",
               "float32"}}},
@@ -117,17 +150,23 @@ Command train_command() {
            {"Imbalance",
             {{"resample", "F", "Draw this share of each training batch from the positive class"},
              {"class-weight", "WEIGHTS", "balanced, or LABEL=WEIGHT,... for the training loss"},
-             {"threshold", "F", "The probability above which a sample counts as positive", "0.5"}}},
+             {"threshold", "F",
+              "The probability above which a sample counts as positive (default 0.5, moved by "
+              "--resample)"}}},
            {"Run",
             {{"batch", "N",
               "Samples per update: split over the workers in sync mode, each one's own in async "
               "mode (default 256, or less for small data)"},
              {"epochs", "N",
-              "How many epochs to train (default 10; more for small data, fewer for rare ids)"},
+              "How many epochs to train (default until validation stops improving, on a tenth of "
+              "--data if there is no other)"},
              {"steps-per-epoch", "N", "Updates in an epoch (default one pass over the data)"},
              {"validation-steps", "N", "Batches to validate on (default all)"},
-             {"patience", "N", "Stop early after N epochs without a gain, and keep the best model"},
-             {"monitor", "METRIC", "What must gain", "val_loss"},
+             {"patience", "N",
+              "Stop after N epochs without a gain (default 2 to 10, and never under --epochs)"},
+             {"monitor", "METRIC",
+              "The model of the best epoch by this is kept (default val_loss; val_auc under "
+              "--class-weight)"},
              {"seed", "N", "Decides initial values, the split, the order of samples and dropout",
               "0"}}},
            checkpoint_flags(),

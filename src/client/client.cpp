@@ -20,7 +20,9 @@ std::shared_ptr<Operation> Client::keeping(std::shared_ptr<Operation> operation,
 
 std::shared_ptr<DeclareOperation> Client::declare(store::VariableSpec spec,
                                                   std::span<const float> values) {
-  return submit<DeclareOperation>(variables_, std::move(spec), values);
+  const bool identifies_run =
+      link_.context.settings.is_unnamed && declared_names_.insert(spec.name).second;
+  return submit<DeclareOperation>(variables_, std::move(spec), values, identifies_run);
 }
 
 std::shared_ptr<Operation> Client::pull(Variable& variable, Buffer<float> values, bool is_exact) {
@@ -52,7 +54,7 @@ std::shared_ptr<Operation> Client::pull(const Variable& table, std::span<const s
                                         bool as_new, Buffer<float> rows) {
   check_rows(table, ids.size(), rows.size());
   const auto pull_into = [&](float* room) {
-    return submit<PullRowsOperation>(table, grouper_.group(ids), as_new,
+    return submit<PullRowsOperation>(table, group(table, ids), as_new,
                                      std::span(room, rows.size()));
   };
   if (!rows.cuda_stream()) return pull_into(rows.data());
@@ -105,7 +107,7 @@ std::shared_ptr<Operation> Client::push(const Variable& table, wire::PushKind ki
     pinned = download(values, link_.context.gpu->allocate_roughly(values.bytes(), kPinned));
     rows = {device::as<const float>(pinned), rows.size()};
   }
-  auto groups = grouper_.group(ids);
+  auto groups = group(table, ids);
   auto staged = stage(draft_->row_pushes, table, kind,
                       [&] { return std::make_shared<StagedRows>(table, kind); });
   return keeping(submit<StageRowsOperation>(std::move(staged), std::move(groups), rows.span()),
@@ -208,7 +210,8 @@ std::shared_ptr<QueueOperation> Client::call_queue(wire::QueueCall call) {
   return submit<QueueOperation>(std::move(call));
 }
 
-std::shared_ptr<Operation> Client::checkpoint(std::span<const std::byte> bytes, Saving saving) {
+std::shared_ptr<CheckpointOperation> Client::checkpoint(std::span<const std::byte> bytes,
+                                                        Saving saving) {
   if (!link_.context.settings.checkpoints)
     refuse("asked for a checkpoint, but the job has no folder. Set Options::out");
   if (link_.gpu) link_.gpu->end_views();
@@ -282,6 +285,29 @@ void Client::receive(wire::Rank from, const wire::Reply& reply) {
   const auto entry = queue_.find(reply.ticket);
   if (entry == queue_.end() || entry->second->done()) wire::malformed();
   entry->second->receive(link_, link_.context.roster.ps_at(from), reply.body);
+}
+
+void Client::tick(wire::Duration elapsed) {
+  row_buffers_.tick(elapsed);
+  trim_row_buffers();
+}
+
+std::shared_ptr<const store::KeyGroups> Client::group(const Variable& table,
+                                                      std::span<const std::uint64_t> ids) {
+  constexpr std::uint64_t kBytesToGroupAnId = 32;
+  trim_row_buffers();
+  row_buffers_.note_call(ids.size() * (kBytesToGroupAnId + table.size * sizeof(float)));
+  return grouper_.group(ids);
+}
+
+// An open step or an operation may still have the large buffers on loan.
+void Client::trim_row_buffers() {
+  if (!is_idle() || (draft_ && !draft_->row_pushes.empty()) || !row_buffers_.take_if_stale())
+    return;
+  grouper_ = {};
+  link_.pulled.clear();
+  link_.merger = {};
+  link_.regions.trim();
 }
 
 void Client::check_rows(const Variable& table, std::size_t ids, std::size_t size) const {

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <utility>
@@ -12,6 +13,7 @@
 #include "client/coordination.h"
 #include "client/declare.h"
 #include "client/grouper.h"
+#include "client/high_water_mark.h"
 #include "client/link.h"
 #include "client/operation.h"
 #include "client/optimizer_state.h"
@@ -68,7 +70,7 @@ class Client {
   std::shared_ptr<GatherOperation> all_gather(std::span<const std::byte> data);
   std::shared_ptr<QueueOperation> call_queue(wire::QueueCall call);
   std::shared_ptr<WatchOperation> watch() { return submit<WatchOperation>(); }
-  std::shared_ptr<Operation> checkpoint(std::span<const std::byte> bytes, Saving saving);
+  std::shared_ptr<CheckpointOperation> checkpoint(std::span<const std::byte> bytes, Saving saving);
   std::shared_ptr<CountOperation> count(std::string name, std::int64_t amount);
   std::shared_ptr<TakeOperation> take(wire::Take take);
   std::shared_ptr<ReportOperation> report(std::optional<wire::VariableId> only = {});
@@ -81,6 +83,7 @@ class Client {
   /// Does a bounded amount of work. False if there is none until the next event.
   bool advance();
   void receive(wire::Rank from, const wire::Reply& reply);
+  void tick(wire::Duration elapsed);
 
   /// This worker's part in rounds; null unless it has a GPU.
   [[nodiscard]] GpuLink* gpu_link() { return link_.gpu ? &*link_.gpu : nullptr; }
@@ -118,6 +121,9 @@ class Client {
   [[nodiscard]] std::string checked_copy(std::span<const std::byte> remembered) const;
   void check_not_pushed(const Variable& variable) const;
   void check_rows(const Variable& table, std::size_t ids, std::size_t size) const;
+  [[nodiscard]] std::shared_ptr<const store::KeyGroups> group(const Variable& table,
+                                                              std::span<const std::uint64_t> ids);
+  void trim_row_buffers();
   void check_size(const Variable& variable, std::size_t size) const;
   [[noreturn]] void refuse(const std::string& what) const;
 
@@ -140,7 +146,9 @@ class Client {
   Variables variables_;
   Link link_;
   std::shared_ptr<Operation> finished_ = std::make_shared<FinishedOperation>();
+  std::set<std::string> declared_names_;  // In a job without a name.
   Grouper grouper_;
+  HighWaterMark row_buffers_;
   std::optional<Draft> draft_;
   std::map<wire::Ticket, std::shared_ptr<Operation>> queue_;
   std::shared_ptr<CommitOperation> last_commit_;

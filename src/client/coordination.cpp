@@ -71,7 +71,7 @@ void CheckpointOperation::start(Link& link) {
 
 void CheckpointOperation::receive(Link& /*link*/, wire::PsIndex /*from*/,
                                   const wire::Reply::Body& reply) {
-  expect<wire::Checkpointed>(reply);
+  fault_ = expect<wire::Checkpointed>(reply).fault;
   finish();
 }
 

@@ -92,11 +92,15 @@ class CheckpointOperation final : public Operation {
   explicit CheckpointOperation(wire::Checkpoint checkpoint)
       : Operation(Ordering::exclusive), checkpoint_(std::move(checkpoint)) {}
 
+  /// Why standing servers have not stored it, if they have not.
+  [[nodiscard]] const std::string& fault() const { return fault_; }
+
  private:
   void start(Link& link) override;
   void receive(Link& link, wire::PsIndex from, const wire::Reply::Body& reply) override;
 
   wire::Checkpoint checkpoint_;
+  std::string fault_;
 };
 
 class CountOperation final : public Operation {

@@ -24,7 +24,10 @@ void GpuStaged::write(const device::Stream& stream, const Elements& values) {
     format_ = values.format;
   } else {
     std::array sources{source(), device::Source{values.data, 1, values.format}};
-    if (!values.stream) {
+    // A kernel faults on an element that is not aligned, and a copy does not.
+    const bool is_aligned =
+        reinterpret_cast<std::uintptr_t>(values.data) % bytes_of(values.format) == 0;
+    if (!values.stream || !is_aligned) {
       if (!uploaded_) uploaded_ = allocate();
       stream.copy(uploaded_.get(), values.data, values.bytes());
       sources[1].data = uploaded_.get();

@@ -41,7 +41,7 @@ class GpuStaged {
   device::Memory memory_;
   kernels::Format format_ = kernels::Format::float32;
   device::Fence written_;
-  device::Memory uploaded_;             // For host values that are added.
+  device::Memory uploaded_;             // For values to add that a kernel cannot read.
   std::vector<device::Memory> in_use_;  // By queued work.
 };
 

@@ -12,7 +12,7 @@
 namespace shardwell::client {
 
 /// Lends memory that the ps ranks can reach, for transfers whose size changes from step to step.
-/// A port never takes memory back, so sizes are rounded to powers of two and used again.
+/// A port never takes addresses back, so sizes are rounded to powers of two and used again.
 class RegionPool {
  public:
   struct GiveBack {
@@ -28,15 +28,38 @@ class RegionPool {
   [[nodiscard]] Loan borrow(std::size_t bytes) {
     bytes = std::bit_ceil(std::max<std::size_t>(bytes, 4096));
     auto& spare = spare_[bytes];
-    if (spare.empty()) spare.push_back(std::make_unique<wire::Region>(port_.allocate(bytes)));
+    if (spare.empty()) spare.push_back(make(bytes));
     Loan loan(spare.back().release(), {&spare});
     spare.pop_back();
     return loan;
   }
 
+  /// Gives the pages of all large regions that are not on loan back to the system.
+  void trim() {
+    constexpr std::size_t kLarge = std::size_t{1} << 20U;
+    for (auto& [bytes, spare] : spare_) {
+      for (; bytes >= kLarge && !spare.empty(); spare.pop_back()) {
+        port_.discard(*spare.back(), bytes);
+        discarded_[bytes].push_back(std::move(spare.back()));
+      }
+    }
+  }
+
  private:
+  using BySize = std::map<std::size_t, std::vector<std::unique_ptr<wire::Region>>>;
+
+  [[nodiscard]] std::unique_ptr<wire::Region> make(std::size_t bytes) {
+    auto& discarded = discarded_[bytes];
+    if (discarded.empty() || !port_.reclaim(*discarded.back(), bytes))
+      return std::make_unique<wire::Region>(port_.allocate(bytes));
+    std::unique_ptr<wire::Region> region = std::move(discarded.back());
+    discarded.pop_back();
+    return region;
+  }
+
   wire::Port& port_;
-  std::map<std::size_t, std::vector<std::unique_ptr<wire::Region>>> spare_;  // By size.
+  BySize spare_;
+  BySize discarded_;
 };
 
 }  // namespace shardwell::client

@@ -98,6 +98,19 @@ std::optional<Launch> launch_of(const Environment& environment) {
   return is_launched && !is_lone_task ? std::optional(launch) : std::nullopt;
 }
 
+void check_is_alone(const Environment& environment) {
+  for (const char* name : {"WORLD_SIZE", "HOROVOD_SIZE", "DMLC_NUM_WORKER", "PADDLE_TRAINERS_NUM",
+                           "FLUX_JOB_SIZE", "JSM_NAMESPACE_SIZE"}) {
+    if (count_in(environment(name)) <= 1) continue;
+    throw Error(
+        ErrorCategory::usage,
+        fmt::format("{0}={1} says that this process is one of several, but their launcher is "
+                    "not one that shardwell can join. Use mpirun, srun --mpi=pmix or "
+                    "standing servers; or unset {0} to have each train alone",
+                    name, count_in(environment(name))));
+  }
+}
+
 std::optional<std::string> check_srun(const Launch& launch) {
   constexpr std::string_view kCure =
       "Use srun --mpi=pmix, or mpirun if srun --mpi=list does not have that";

@@ -33,6 +33,10 @@ struct Launch {
 /// Nothing if no launcher started this process.
 [[nodiscard]] std::optional<Launch> launch_of(const Environment& environment);
 
+/// For a process without a `Launch`: throws a usage error if another kind of launcher, such as
+/// torchrun, has started it as one of several.
+void check_is_alone(const Environment& environment);
+
 /// The processes that the launcher has started on this host.
 struct Neighbourhood {
   std::string job;        ///< Differs between jobs that run at once.

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <array>
 #include <charconv>
 #include <nlohmann/json.hpp>
 
@@ -38,18 +40,58 @@ std::vector<Address> servers_in(const Json& tasks) {
   return parse_addresses(list);
 }
 
+const Json& member(const Json& object, const char* key) {
+  static const Json nothing;
+  return object.contains(key) ? object[key] : nothing;
+}
+
+/// How many tasks of a type there are. A map that leaves some out says only how many at least.
+std::size_t count_of(const Json& tasks) {
+  std::size_t count = tasks.size();
+  for (const auto& task : tasks.items()) {
+    if (tasks.is_object()) count = std::max<std::size_t>(count, task_index(task.key()) + 1);
+  }
+  return count;
+}
+
+/// Throws unless a configuration without a ps says that this process is all there is.
+void check_lone_task(const Json& config, const Json& tasks, bool is_sparse) {
+  if (is_sparse) {
+    refuse_config(
+        "its sparseCluster lists no \"ps\" for this task. Kubeflow lists them only for workers, so "
+        "give the job a PS and make this task a Worker");
+  }
+  std::size_t count = 0;
+  for (const auto& type : tasks.items()) count += count_of(type.value());
+  if (count > 1) refuse_config("its cluster lists several workers and no \"ps\". Add one");
+
+  const Json& task = member(config, "task");
+  const Json& type = member(task, "type");
+  if ((task.contains("index") && task_index(task["index"]) > 0) || type == "ps" ||
+      type == "evaluator")
+    refuse_config("its task is one of several, but it has no cluster that lists a \"ps\"");
+  for (const auto& entry : config.items()) {
+    if (entry.key() != "cluster" && entry.value().is_object() &&
+        std::ranges::any_of(std::array{"ps", "worker", "chief"},
+                            [&](const char* key) { return entry.value().contains(key); })) {
+      refuse_config(fmt::format(
+          "it lists tasks under \"{}\", which is neither cluster nor sparseCluster", entry.key()));
+    }
+  }
+}
+
+// With dynamic workers Kubeflow writes a sparseCluster, which tells a ps only its own address, and
+// a worker those of every ps and its own.
 std::optional<Membership> from_tf_config(const Json& config, std::optional<Role> given) {
-  const auto member = [](const Json& object, const char* key) -> const Json& {
-    static const Json nothing;
-    return object.contains(key) ? object[key] : nothing;
-  };
   if (!config.is_object()) refuse_config("it is not a JSON object");
-  const Json& tasks = member(config, "cluster");
-  const std::size_t chiefs = member(tasks, "chief").size() + member(tasks, "master").size();
-  const std::size_t workers = chiefs + member(tasks, "worker").size();
+  const bool is_sparse = member(config, "cluster").empty() && config.contains("sparseCluster");
+  const Json& tasks = member(config, is_sparse ? "sparseCluster" : "cluster");
+  if (!tasks.is_object() && !tasks.is_null()) refuse_config("its cluster is not a JSON object");
+  const std::size_t chiefs = count_of(member(tasks, "chief")) + count_of(member(tasks, "master"));
+  const std::size_t workers = chiefs + count_of(member(tasks, "worker"));
   if (member(tasks, "ps").empty()) {
-    if (workers <= 1) return std::nullopt;
-    refuse_config("its cluster lists several workers and no \"ps\". Add one");
+    check_lone_task(config, tasks, is_sparse);
+    return std::nullopt;
   }
 
   const Json& task = member(config, "task");
@@ -67,7 +109,8 @@ std::optional<Membership> from_tf_config(const Json& config, std::optional<Role>
                  static_cast<std::uint32_t>(workers)};
   if (type == "worker" && own.role == Role::worker)
     *own.index += static_cast<std::uint32_t>(chiefs);
-  if (own.role == Role::ps && own.index >= own.servers.size()) {
+  own.knows_all_servers = !is_sparse || own.role != Role::ps || own.servers.size() > 1;
+  if (own.role == Role::ps && own.knows_all_servers && own.index >= own.servers.size()) {
     refuse_config(
         fmt::format("the task is ps {}, but the cluster lists {}", *own.index, own.servers.size()));
   }

@@ -15,6 +15,7 @@ struct Membership {
   Role role = Role::worker;
   std::optional<std::uint32_t> index{};  ///< Of a ps; or the one that a worker would like.
   std::uint32_t listed_workers = 0;
+  bool knows_all_servers = true;  ///< If not, this is a ps, and `servers` has only itself.
 };
 
 /// Whether there is anything for `membership_of` to look at.

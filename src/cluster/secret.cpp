@@ -46,6 +46,13 @@ std::string read_secret(const fs::path& path) {
   std::string text(2 * kLongestSecret, '\0');
   if (!file.is_open() || file.read(text.data(), std::ssize(text)).bad()) fail_on(path, "read");
   text.resize(static_cast<std::size_t>(file.gcount()));
+  if ((fs::status(path).permissions() & fs::perms::others_read) != fs::perms::none) {
+    throw Error(
+        ErrorCategory::usage,
+        fmt::format("every user can read the secret in {}. Give that file the mode 600 with "
+                    "chmod, or on Kubernetes a defaultMode of 0440 and an fsGroup",
+                    path.string()));
+  }
   return cleaned(text, path.string());
 }
 

@@ -1,5 +1,5 @@
 shardwell_room(data
-  SOURCES batch.cpp cells.cpp classes.cpp column_kinds.cpp corpus.cpp csv_header.cpp csv_reader.cpp
+  SOURCES batch.cpp cells.cpp classes.cpp column_kinds.cpp content_hash.cpp corpus.cpp csv_header.cpp csv_reader.cpp
     csv_sample.cpp csv_splitter.cpp encoder.cpp encoding.cpp fingerprint.cpp idx_file.cpp
     idx_folder.cpp input.cpp label_log.cpp libsvm_reader.cpp line_parser.cpp mapped_file.cpp
     output_file.cpp parsed_text.cpp part.cpp part_parser.cpp

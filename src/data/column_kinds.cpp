@@ -14,6 +14,7 @@
 #include "data/cells.h"
 #include "data/input.h"
 #include "data/row.h"
+#include "data/scaling.h"
 #include "shardwell/error.h"
 
 namespace shardwell::data {
@@ -144,18 +145,13 @@ Kind kind_of(const CsvSample& sample, std::size_t column, const std::string& nam
   return words == 0 || (are_few && words < values.size()) ? Kind::number : Kind::category;
 }
 
-/// The least value, if all are far from 0 and near each other, as timestamps are. Else 0.
 double origin_of(const CsvSample& sample, std::size_t column) {
-  double least = kLargestNumber;
-  double most = -kLargestNumber;
+  std::vector<double> values;
   for (const auto& row : sample.rows) {
     const auto value = parse_number(row[column], sample.dialect.decimals[column]);
-    if (!value || std::isnan(*value)) continue;
-    least = std::min(least, *value);
-    most = std::max(most, *value);
+    if (value && std::abs(*value) <= kLargestNumber) values.push_back(*value);
   }
-  return least <= most && std::abs(least) > 1000 * (most - least) && std::abs(least) >= 1e4 ? least
-                                                                                            : 0;
+  return origin_for(std::move(values));
 }
 
 bool hardly_repeats(const CsvSample& sample, std::size_t column) {

@@ -20,6 +20,8 @@ struct DataChoices {
   std::vector<std::filesystem::path> train;
   std::vector<std::filesystem::path> validation;
   double validation_split = 0;
+  /// The share to hold out if there is no other validation data. Unset: one that suits the size.
+  std::optional<double> default_split = 0;
   CsvChoices csv;
   ColumnChoices columns;
   TaskChoice task = TaskChoice::automatic;
@@ -41,6 +43,7 @@ struct Corpus {
   std::shared_ptr<Dataset> train{};
   std::shared_ptr<Dataset> validation{};           ///< May be null.
   std::vector<std::shared_ptr<Dataset>> wholes{};  ///< The same, before any split.
+  double default_split = 0;                        ///< The share that was held out unasked.
 };
 
 /// Collective. Every worker gets the same, or throws the same input error. Given a `known`

@@ -139,10 +139,11 @@ bool CsvReader::next(Row& row) {
   }
   if (layout_.label) row.label = trimmed(fields[*layout_.label]);
   if (layout_.weight) {
-    row.weight = parse_number(trimmed(fields[*layout_.weight]), '.') ? number(*layout_.weight) : -1;
-    if (!(row.weight >= 0)) {
+    const char decimal = layout_.dialect.decimals[*layout_.weight];
+    row.weight = parse_number(trimmed(fields[*layout_.weight]), decimal).value_or(-1);
+    if (!(row.weight >= 0 && row.weight <= kLargestNumber)) {
       refuse(*layout_.weight,
-             fmt::format("{} is not a weight of 0 or more", in_quotes(fields[*layout_.weight])));
+             fmt::format("{} is not a weight from 0 to 1e38", in_quotes(fields[*layout_.weight])));
     }
   }
   return true;

@@ -27,6 +27,8 @@ class Dataset {
   /// A row's number in the data set that this is a part of.
   [[nodiscard]] virtual std::uint64_t source_row(std::uint64_t row) const { return row; }
   [[nodiscard]] virtual float label(std::uint64_t row) const = 0;
+  /// A hash of every row of the data set that this is, or is a part of.
+  [[nodiscard]] virtual std::uint64_t digest() const = 0;
 
   /// Replaces the batch with these rows.
   virtual void gather(std::span<const std::uint64_t> rows, Batch& batch) = 0;

@@ -6,7 +6,7 @@ Encoder::Encoder(const Encoding& encoding)
     : format_(encoding.schema.format), scales_(encoding.scales), width_(encoding.width()) {
   for (std::size_t i = 0; i < scales_.size(); ++i) {
     if (scales_[i].flags_missing) flagged_.push_back(i);
-    zeros_.push_back(scales_[i](0));
+    zeros_.push_back(scales_[i](0.0F));
   }
   for (const std::uint64_t index : encoding.indices) dense_.emplace(index, dense_.size());
 }
@@ -30,11 +30,11 @@ void Encoder::append(const Row& row, Batch& batch) const {
 void Encoder::append_entries(const Row& row, std::span<float> inputs, Batch& batch) const {
   std::ranges::copy(zeros_, inputs.begin());
   for (std::size_t i = 0; i < row.ids.size(); ++i) {
-    const float value = row.values[i];
     if (const auto dense = dense_.find(row.ids[i]); dense != dense_.end()) {
-      inputs[dense->second] = scales_[dense->second](value);
+      inputs[dense->second] = scales_[dense->second](row.values[i]);
       continue;
     }
+    const auto value = static_cast<float>(row.values[i]);
     batch.ids.push_back(row.ids[i]);
     batch.values.push_back(
         std::abs(value) <= 1 ? value : std::copysign(1 + std::log(std::abs(value)), value));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -25,12 +26,15 @@ struct Scale {
   float deviation = 1;
   bool flags_missing = false;  ///< Whether a further input says that the number was missing.
 
-  [[nodiscard]] float tamed(float number) const {
-    const float offset = number - center;
+  /// The difference is taken before a double is rounded.
+  template <std::floating_point Number>
+  [[nodiscard]] float tamed(Number number) const {
+    const auto offset = static_cast<float>(number - static_cast<Number>(center));
     return unit > 0 ? std::copysign(std::log1p(std::min(std::abs(offset) / unit, 1e30F)), offset)
                     : offset;
   }
-  [[nodiscard]] float operator()(float number) const {
+  template <std::floating_point Number>
+  [[nodiscard]] float operator()(Number number) const {
     return std::isnan(number) ? 0 : std::clamp((tamed(number) - mean) / deviation, -kLimit, kLimit);
   }
 };

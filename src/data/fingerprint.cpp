@@ -12,8 +12,25 @@
 namespace shardwell::data {
 namespace {
 
+/// As version 1 had it, which rounded a regression's label before it was centred.
+float rounded_label(const TextDataset& text, std::uint64_t row) {
+  const Target& target = text.target();
+  if (target.task != Task::regression) return text.label(row);
+  const double rounded = static_cast<float>(text.raw_label(row));
+  return static_cast<float>((rounded - target.mean) / target.deviation);
+}
+
 class Digest {
  public:
+  /// Starts with the flags that decide what the rows mean.
+  explicit Digest(const DataChoices& choices) {
+    const auto& [label, weight, categorical, numeric, ignored] = choices.columns;
+    add(fmt::format("{}|{}|{}|{}|{}|{}|{}|{}", label.value_or(""), weight.value_or(""),
+                    fmt::join(categorical, ","), fmt::join(numeric, ","), fmt::join(ignored, ","),
+                    choices.positive.value_or(""), static_cast<int>(choices.task),
+                    choices.validation_split));
+  }
+
   template <class Container>
   void add(const Container& values) {
     const auto bytes = std::as_bytes(std::span(values));
@@ -43,8 +60,8 @@ class Digest {
       const Row& raw = text->raw(row);
       add(raw.numbers);
       add(raw.ids);
-      add(raw.values);
-      add(std::array{raw.weight, whole.label(row)});
+      add(std::vector<float>(raw.values.begin(), raw.values.end()));
+      add(std::array{static_cast<float>(raw.weight), rounded_label(*text, row)});
     } else {
       whole.gather(std::array{row}, batch_);
       add(batch_.features);
@@ -60,12 +77,13 @@ class Digest {
 }  // namespace
 
 std::uint64_t fingerprint_of(const Corpus& corpus, const DataChoices& choices) {
-  const auto& [label, weight, categorical, numeric, ignored] = choices.columns;
-  Digest digest;
-  digest.add(fmt::format("{}|{}|{}|{}|{}|{}|{}|{}", label.value_or(""), weight.value_or(""),
-                         fmt::join(categorical, ","), fmt::join(numeric, ","),
-                         fmt::join(ignored, ","), choices.positive.value_or(""),
-                         static_cast<int>(choices.task), choices.validation_split));
+  Digest digest(choices);
+  for (const auto& whole : corpus.wholes) digest.add(std::array{whole->rows(), whole->digest()});
+  return digest.value();
+}
+
+std::uint64_t sampled_fingerprint_of(const Corpus& corpus, const DataChoices& choices) {
+  Digest digest(choices);
   for (const auto& whole : corpus.wholes) digest.add_sample(*whole);
   return digest.value();
 }

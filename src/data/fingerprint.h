@@ -4,11 +4,16 @@
 
 #include "data/corpus.h"
 
+// Checkpoints store a fingerprint of their data, so neither function may change its result.
+
 namespace shardwell::data {
 
-/// Tells this data, read in this way, from other data: by the number of rows and by up to 64 MB of
-/// them, as they were parsed. Where the files lie, and how they are packed or cut, does not matter.
-/// Checkpoints store it, so it must stay the same from release to release.
+/// Tells this data, read in this way, from any other, by all of its rows as they were parsed. Where
+/// the files lie, and how they are packed or cut, does not matter.
 [[nodiscard]] std::uint64_t fingerprint_of(const Corpus& corpus, const DataChoices& choices);
+
+/// What version 1 of the trainer's state has in its place: a hash of up to 64 MB of the rows.
+[[nodiscard]] std::uint64_t sampled_fingerprint_of(const Corpus& corpus,
+                                                   const DataChoices& choices);
 
 }  // namespace shardwell::data

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <sys/mman.h>
+#include <xxhash.h>
 
 #include <algorithm>
 #include <array>
@@ -129,6 +130,10 @@ IdxFile::IdxFile(const std::filesystem::path& path) {
 }
 
 bool IdxFile::holds_bytes() const { return type_ == kUint8; }
+
+std::uint64_t IdxFile::digest() const {
+  return XXH3_64bits_withSeed(data_.data(), data_.size(), type_);
+}
 
 void IdxFile::read(std::uint64_t item, float divisor, std::span<float> values) const {
   const std::byte* from = &data_[item * item_bytes_];

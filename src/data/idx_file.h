@@ -18,6 +18,8 @@ class IdxFile {
   /// The number of values in each item.
   [[nodiscard]] std::size_t width() const { return width_; }
   [[nodiscard]] bool holds_bytes() const;
+  /// A hash of all values.
+  [[nodiscard]] std::uint64_t digest() const;
 
   /// Writes an item's values, each divided by `divisor`.
   void read(std::uint64_t item, float divisor, std::span<float> values) const;

@@ -1,6 +1,7 @@
 #include "data/idx_folder.h"
 
 #include <fmt/format.h>
+#include <xxhash.h>
 
 #include <algorithm>
 #include <array>
@@ -42,6 +43,9 @@ class IdxDataset final : public Dataset {
 
   [[nodiscard]] std::uint64_t rows() const override { return labels_.size(); }
   [[nodiscard]] float label(std::uint64_t row) const override { return labels_[row]; }
+  [[nodiscard]] std::uint64_t digest() const override {
+    return XXH3_64bits_withSeed(labels_.data(), labels_.size() * sizeof(float), images_.digest());
+  }
   [[nodiscard]] std::size_t features() const { return images_.width(); }
   [[nodiscard]] float divisor() const { return images_.holds_bytes() ? 255 : 1; }
   [[nodiscard]] std::size_t classes() const {

@@ -1,6 +1,7 @@
 #include "data/label_log.h"
 
 #include <fmt/format.h>
+#include <xxhash.h>
 
 #include <cmath>
 
@@ -24,7 +25,7 @@ LabelLog::Entry LabelLog::add(std::string_view label, std::uint64_t line) {
   constexpr std::size_t kMostBytes = 1024;
   if (const std::uint32_t known = is_complete_ ? find(label) : kUnlisted; known != kUnlisted) {
     ++spellings_[known].count;
-    return {known, static_cast<float>(spellings_[known].value.value_or(0))};
+    return {known, values_[known]};
   }
 
   const auto refuse = [&](std::string what) { throw BadRow{line, column_, std::move(what)}; };
@@ -36,7 +37,7 @@ LabelLog::Entry LabelLog::add(std::string_view label, std::uint64_t line) {
   if (value && spellings_.size() >= most_numbers_) is_complete_ = false;
   if (!is_complete_) {
     if (!value) refuse(in_quotes(label) + " is not a number, as a regression's labels are");
-    return {kUnlisted, static_cast<float>(*value)};
+    return {kUnlisted, *value};
   }
   if (spellings_.size() == kMaxClasses || label.size() > kMostBytes) {
     throw BadRow{line, column_,
@@ -48,7 +49,9 @@ LabelLog::Entry LabelLog::add(std::string_view label, std::uint64_t line) {
   const auto number = static_cast<std::uint32_t>(spellings_.size());
   spellings_.push_back({std::string(label), value, line, 1});
   numbers_.emplace(label, number);
-  return {number, static_cast<float>(value.value_or(0))};
+  const std::string word = folded(label);
+  values_.push_back(value.value_or(static_cast<double>(XXH3_64bits(word.data(), word.size()))));
+  return {number, values_.back()};
 }
 
 std::vector<Spelling> LabelLog::spellings() const {

@@ -29,7 +29,7 @@ class LabelLog {
   /// What a row stores of its label.
   struct Entry {
     std::uint32_t spelling = kUnlisted;
-    float value = 0;
+    double value = 0;  ///< For a label that is no number, a hash that stands for it in digests.
   };
 
   /// Numbers are listed only up to `most_numbers` spellings.
@@ -54,6 +54,7 @@ class LabelLog {
   char decimal_;
   std::size_t most_numbers_;
   std::vector<Spelling> spellings_;
+  std::vector<double> values_;  // Of their entries.
   std::unordered_map<std::string, std::uint32_t, Hash, std::equal_to<>> numbers_;
   bool is_complete_ = most_numbers_ > 0;
 };

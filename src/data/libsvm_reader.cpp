@@ -17,13 +17,13 @@ const char* take_entry(const char* at, const char* end, Row& row) {
   std::uint64_t index = 0;
   const auto [colon, bad_index] = std::from_chars(at, end, index);
   if (bad_index != std::errc() || end - colon < 2 || *colon != ':') return nullptr;
-  float value = 1;
+  double value = 1;
   at = colon + 2;
   if (colon[1] != '1' || (at != end && !is_blank(*at))) {
     const auto [stop, error] =
         fast_float::from_chars(colon + (colon[1] == '+' ? 2 : 1), end, value);
     at = stop;
-    if (error == std::errc::invalid_argument || !std::isfinite(value) ||
+    if (error == std::errc::invalid_argument || !(std::abs(value) <= kLargestNumber) ||
         (at != end && !is_blank(*at)))
       return nullptr;
   }
@@ -78,9 +78,10 @@ bool LibsvmReader::next(Row& row) {
     if (column == 1 && word.find(':') == std::string_view::npos) {
       row.label = trimmed(word);
     } else if (!word.starts_with("qid:")) {
-      throw BadRow{line_, fmt::format("column {}", column),
-                   fmt::format("{} is not index:value, with a whole index and a finite value",
-                               in_quotes(word))};
+      throw BadRow{
+          line_, fmt::format("column {}", column),
+          fmt::format("{} is not index:value, with a whole index and a finite value up to 1e38",
+                      in_quotes(word))};
     }
   }
   if (!row.ids.empty() && row.label.find(',') != std::string_view::npos) {

@@ -2,14 +2,8 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <sched.h>
-#include <xxhash.h>
 
 #include <algorithm>
-#include <array>
-#include <atomic>
-#include <fstream>
-#include <future>
 
 #include "shardwell/error.h"
 
@@ -18,22 +12,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// A file counts as unchanged if its path, size and time are, and its first and last bytes.
-std::string describe(const TextFile& file) {
-  std::array<char, 8192> ends{};
-  constexpr std::streamsize kEach = ends.size() / 2;
-  std::ifstream stream(file.path, std::ios::binary);
-  stream.read(ends.data(), kEach).seekg(-kEach, std::ios::end).read(ends.data() + kEach, kEach);
-  return fmt::format("{} {} {} {}", fs::canonical(file.path).string(), file.size,
-                     fs::last_write_time(file.path).time_since_epoch().count(),
-                     XXH3_64bits(ends.data(), ends.size()));
-}
-
-std::string fingerprint_of(std::span<const TextSource> sources, const ParseRules& rules) {
+/// All that decides the parts, but for the text itself.
+std::string describe_parsing(std::span<const TextSource> sources, const ParseRules& rules) {
   std::string facts =
       fmt::format("{} {} {}", kPartFormat, rules.skips_bad_rows, rules.most_numeric_labels);
   for (const auto& [file, csv] : sources) {
-    facts += "\n" + describe(file);
+    facts += fmt::format("\n{}", file.size);
     if (!csv) continue;
     facts += fmt::format("/{}/{}", csv->dialect.takes_quotes, fmt::join(csv->origins, ","));
     const Dialect& dialect = csv->dialect;
@@ -42,15 +26,7 @@ std::string fingerprint_of(std::span<const TextSource> sources, const ParseRules
                          fmt::join(csv->numbers, ","), fmt::join(csv->categories, ","),
                          csv->label.value_or(kMaxColumns), csv->weight.value_or(kMaxColumns));
   }
-  const XXH128_hash_t hash = XXH3_128bits(facts.data(), facts.size());
-  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
-}
-
-std::size_t usable_cores() {
-  constexpr int kMost = 16;  // Workers of one host may all be allowed the same cores.
-  cpu_set_t cores{};
-  const int count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : kMost;
-  return static_cast<std::size_t>(std::min(count, kMost));
+  return facts;
 }
 
 }  // namespace
@@ -60,36 +36,24 @@ ParsedText::ParsedText(std::vector<TextSource> sources, ParseRules rules, const 
       rules_(std::move(rules)),
       workshop_(workshop),
       stretches_(cut_into_stretches(sources_)),
-      fingerprint_(fingerprint_of(sources_, rules_)),
-      is_cached_(workshop.cache() && fs::exists(*workshop.cache() / fingerprint_)),
-      folder_((is_cached_ ? *workshop.cache() : workshop.folder()) / fingerprint_) {
-  if (!is_cached_) prepare_folder(folder_, "parsed data");
+      content_(sources_, workshop) {}
+
+void ParsedText::hash_share() const {
+  if (workshop_.cache()) content_.read_share();
 }
 
-void ParsedText::parse_share() const {
-  const std::string stop = fingerprint_ + ".stop";  // After a bad row the rest is not needed.
-  std::atomic<std::size_t> next = 0;
-  const auto work = [&] {
-    try {
-      for (std::size_t i = next++; i < stretches_.size() && !workshop_.is_claimed(stop);
-           i = next++) {
-        if (!workshop_.claim(fmt::format("{}.{}", fingerprint_, i))) continue;
-        const Stretch& stretch = stretches_[i];
-        if (!parse_stretch(stretch, guess_first_row(stretch), rules_, stem(i),
-                           workshop_.durability())) {
-          static_cast<void>(workshop_.claim(stop));
-        }
-      }
-    } catch (...) {
-      static_cast<void>(workshop_.claim(stop));
-      throw;
-    }
-  };
+void ParsedText::parse_share() {
+  const std::optional<fs::path>& cache = workshop_.cache();
+  name_ = hash_of_text((cache ? content_.value() : content_.stamp()) +
+                       describe_parsing(sources_, rules_));
+  is_cached_ = cache && fs::exists(*cache / name_);
+  folder_ = (is_cached_ ? *cache : workshop_.folder()) / name_;
   if (is_cached_) return;
-  std::vector<std::future<void>> helpers(std::min(usable_cores(), stretches_.size()) - 1);
-  for (auto& helper : helpers) helper = std::async(std::launch::async, work);
-  work();
-  for (auto& helper : helpers) helper.get();
+  prepare_folder(folder_, "parsed data");
+  workshop_.share_out(name_, stretches_.size(), [this](std::size_t i) {
+    return parse_stretch(stretches_[i], guess_first_row(stretches_[i]), rules_, stem(i),
+                         workshop_.durability());
+  });
 }
 
 Part ParsedText::open_part(std::size_t stretch, std::uint64_t begin) const {
@@ -103,7 +67,7 @@ Part ParsedText::open_part(std::size_t stretch, std::uint64_t begin) const {
 }
 
 void ParsedText::mend() const {
-  if (!workshop_.claim(fingerprint_ + ".mend")) return;
+  if (!workshop_.claim(name_ + ".mend")) return;
   for (std::uint64_t i = 0, end = 0; i < stretches_.size(); ++i) {
     const PartInfo info = open_part(i, stretches_[i].is_first ? stretches_[i].begin : end).info();
     if (info.first_bad_row && info.skipped == 0) return;
@@ -142,6 +106,17 @@ void ParsedText::open(const Narrator& say) {
                     first_skipped));
   }
   if (rows_ == 0) bad_input(first_path(), "the file holds no rows");
+}
+
+// A file that was written meanwhile may not be what was hashed.
+void ParsedText::keep() const {
+  if (workshop_.cache() && content_.is_current()) workshop_.keep(name_);
+}
+
+RowDigest ParsedText::digest() const {
+  RowDigest all;
+  for (const Piece& piece : pieces_) all.add_rows(piece.part.info().digest, piece.part.info().rows);
+  return all;
 }
 
 ParsedText::Place ParsedText::locate(std::uint64_t row) const {

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "data/content_hash.h"
 #include "data/part_parser.h"
 #include "data/workshop.h"
 
@@ -14,7 +15,8 @@ namespace shardwell::data {
 
 /// The rows of some sources in order, parsed into files and mapped.
 ///
-/// Each worker calls `parse_share`, `mend` and `open`, and waits for the others after each.
+/// Each worker calls `hash_share`, `parse_share`, `mend`, `open` and `keep`, and waits for the
+/// others after each.
 class ParsedText {
  public:
   struct Piece {
@@ -32,8 +34,11 @@ class ParsedText {
   /// The workshop outlives the calls below.
   ParsedText(std::vector<TextSource> sources, ParseRules rules, const Workshop& workshop);
 
-  /// Parses stretches that nobody has claimed, on the cores that this process may use.
-  void parse_share() const;
+  /// With a cache: hashes the stretches of the files that nobody has claimed.
+  void hash_share() const;
+
+  /// Parses stretches that nobody has claimed, unless the cache has them.
+  void parse_share();
 
   /// One worker parses again any part that is missing or began at the wrong place. On NFS a file
   /// must not be replaced once another host has mapped it.
@@ -42,8 +47,11 @@ class ParsedText {
   /// Maps the parts. Throws an input error for the first bad row.
   void open(const Narrator& say);
 
-  /// Names the text and the rules, and the subfolder that has their parts.
-  [[nodiscard]] const std::string& fingerprint() const { return fingerprint_; }
+  /// Moves the parts into the cache, if there is one.
+  void keep() const;
+
+  /// Of all rows, as they were parsed.
+  [[nodiscard]] RowDigest digest() const;
   [[nodiscard]] const std::filesystem::path& first_path() const {
     return sources_.front().file.path;
   }
@@ -61,7 +69,8 @@ class ParsedText {
   ParseRules rules_;
   const Workshop& workshop_;
   std::vector<Stretch> stretches_;
-  std::string fingerprint_;
+  ContentHash content_;
+  std::string name_;  // Of the text and the rules, and of the subfolder that has their parts.
   bool is_cached_ = false;
   std::filesystem::path folder_;
   std::vector<Piece> pieces_;

@@ -1,5 +1,7 @@
 #include "data/part.h"
 
+#include <xxhash.h>
+
 #include <cstring>
 #include <nlohmann/json.hpp>
 #include <span>
@@ -14,14 +16,16 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Spelling, text, value, line, count)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Oddities::Count, count, first_line)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Oddities, empty_rows, repeated_headers, long_rows)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BadRow, line, where, what, can_be_skipped)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PartInfo, begin, end, lines, rows, entries, labels,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RowDigest, value)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PartInfo, begin, end, lines, rows, entries, digest, labels,
                                    lists_all_labels, oddities, skipped, first_bad_row)
 
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::size_t kEntryBytes = sizeof(std::uint64_t) + sizeof(float);
+constexpr std::size_t kLabelBytes = sizeof(std::uint32_t) + sizeof(double);
+constexpr std::size_t kEntryBytes = sizeof(std::uint64_t) + sizeof(double);
 
 struct Entries {
   std::uint64_t first = 0;
@@ -36,8 +40,13 @@ void put(OutputFile& file, const T& value) {
 }
 
 template <class T>
-void put(OutputFile& file, const std::vector<T>& values) {
-  file.write(std::as_bytes(std::span(values)));
+void put(std::byte*& at, const T& value) {
+  std::memcpy(std::exchange(at, at + sizeof value), &value, sizeof value);
+}
+
+template <class T>
+void put(std::byte*& at, const std::vector<T>& values) {
+  at = std::ranges::copy(std::as_bytes(std::span(values)), at).out;
 }
 
 template <class T>
@@ -61,7 +70,7 @@ RecordLayout::RecordLayout(const Schema& schema)
       has_entries(schema.format == Format::libsvm),
       numbers(schema.count(Kind::number)),
       ids(schema.count(Kind::category)),
-      bytes(sizeof(LabelLog::Entry) + (numbers + (has_weight ? 1 : 0)) * sizeof(float) +
+      bytes(kLabelBytes + (has_weight ? sizeof(double) : 0) + numbers * sizeof(float) +
             ids * sizeof(std::uint64_t) + (has_entries ? sizeof(Entries) : 0)) {}
 
 PartWriter::PartWriter(fs::path stem, const Schema& schema)
@@ -70,23 +79,29 @@ PartWriter::PartWriter(fs::path stem, const Schema& schema)
 }
 
 void PartWriter::add(LabelLog::Entry label, const Row& row) {
+  content_.resize(entries_ ? sizeof label.value + row.ids.size() * kEntryBytes
+                           : layout_.bytes - sizeof label.spelling);
+  std::byte* at = content_.data();
+  put(at, label.value);
+  if (layout_.has_weight) put(at, row.weight);
+  put(at, row.numbers);
+  put(at, row.ids);
+  put(at, row.values);
+  digest_.add_row(XXH3_64bits(content_.data(), content_.size()));
+
   ++row_count_;
-  put(rows_, label);
-  if (entries_) {
-    put(rows_, Entries{entry_count_, row.ids.size()});
-    put(*entries_, row.ids);
-    put(*entries_, row.values);
-    entry_count_ += row.ids.size();
-    return;
-  }
-  if (layout_.has_weight) put(rows_, row.weight);
-  put(rows_, row.numbers);
-  put(rows_, row.ids);
+  put(rows_, label.spelling);
+  if (!entries_) return rows_.write(content_);
+  put(rows_, label.value);
+  put(rows_, Entries{entry_count_, row.ids.size()});
+  entries_->write(std::span(content_).subspan(sizeof label.value));
+  entry_count_ += row.ids.size();
 }
 
 void PartWriter::commit(PartInfo info, Durability durability) {
   info.rows = row_count_;
   info.entries = entry_count_;
+  info.digest = digest_;
   rows_.commit(durability);
   if (entries_) entries_->commit(durability);
   OutputFile file(with(stem_, ".json"));
@@ -117,11 +132,11 @@ void Part::prefetch(std::uint64_t index) const {
 
 LabelLog::Entry Part::label(std::uint64_t index) const {
   const std::byte* at = rows_.data() + index * layout_.bytes;
-  return take<LabelLog::Entry>(at);
+  return {take<std::uint32_t>(at), take<double>(at)};
 }
 
 void Part::read(std::uint64_t index, Row& row) const {
-  const std::byte* at = rows_.data() + index * layout_.bytes + sizeof(LabelLog::Entry);
+  const std::byte* at = rows_.data() + index * layout_.bytes + kLabelBytes;
   if (layout_.has_entries) {
     const auto [first, count] = take<Entries>(at);
     if (first > info_.entries || count > info_.entries - first) damaged_cache();
@@ -130,7 +145,7 @@ void Part::read(std::uint64_t index, Row& row) const {
     take(at, count, row.values);
     return;
   }
-  if (layout_.has_weight) row.weight = take<float>(at);
+  if (layout_.has_weight) row.weight = take<double>(at);
   take(at, layout_.numbers, row.numbers);
   take(at, layout_.ids, row.ids);
 }

@@ -10,6 +10,7 @@
 #include "data/mapped_file.h"
 #include "data/output_file.h"
 #include "data/row.h"
+#include "data/row_digest.h"
 #include "data/schema.h"
 
 // A part is the parsed form of a stretch of one file, in three files with one stem:
@@ -23,7 +24,7 @@
 namespace shardwell::data {
 
 /// Raise it with every change to these files, or to what parsing makes of a text.
-inline constexpr int kPartFormat = 1;
+inline constexpr int kPartFormat = 2;
 
 /// Its lines count from 0, since a part cannot know how many come before it.
 struct PartInfo {
@@ -32,6 +33,7 @@ struct PartInfo {
   std::uint64_t lines = 0;
   std::uint64_t rows = 0;
   std::uint64_t entries = 0;
+  RowDigest digest{};
   std::vector<Spelling> labels{};
   bool lists_all_labels = true;
   Oddities oddities{};
@@ -55,7 +57,7 @@ class PartWriter {
   PartWriter(std::filesystem::path stem, const Schema& schema);
 
   void add(LabelLog::Entry label, const Row& row);
-  /// Makes the part appear. The counts of rows and entries are filled in.
+  /// Makes the part appear. The counts of rows and entries, and the digest, are filled in.
   void commit(PartInfo info, Durability durability);
 
  private:
@@ -65,6 +67,8 @@ class PartWriter {
   std::optional<OutputFile> entries_;
   std::uint64_t row_count_ = 0;
   std::uint64_t entry_count_ = 0;
+  RowDigest digest_;
+  std::vector<std::byte> content_;  // Of the row at hand, from its label's value on.
 };
 
 class Part {

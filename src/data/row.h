@@ -15,10 +15,10 @@ inline constexpr double kLargestNumber = 1e38;
 /// One sample, parsed and not yet scaled.
 struct Row {
   std::string_view label;  ///< Lasts until the next row is read.
-  float weight = 1;
-  std::vector<float> numbers;
+  double weight = 1;
+  std::vector<float> numbers;  ///< Each less its column's origin.
   std::vector<std::uint64_t> ids;
-  std::vector<float> values;  ///< Of the ids, in LIBSVM.
+  std::vector<double> values;  ///< Of the ids, in LIBSVM, which has no origins.
 };
 
 /// Thrown for a row that cannot be read.

@@ -16,14 +16,14 @@ struct Moments {
   double kurtosis = 0;
 };
 
-Moments moments_of(std::span<const float> values, const Scale& scale) {
+Moments moments_of(std::span<const double> values, const Scale& scale) {
   const auto count = static_cast<double>(values.size());
   double mean = 0;
-  for (const float value : values) mean += static_cast<double>(scale.tamed(value));
+  for (const double value : values) mean += static_cast<double>(scale.tamed(value));
   mean /= count;
   double second = 0;
   double fourth = 0;
-  for (const float value : values) {
+  for (const double value : values) {
     const double square = std::pow(static_cast<double>(scale.tamed(value)) - mean, 2);
     second += square;
     fourth += square * square;
@@ -31,7 +31,7 @@ Moments moments_of(std::span<const float> values, const Scale& scale) {
   return {mean, std::sqrt(second / count), second > 0 ? count * fourth / (second * second) : 0};
 }
 
-float median_of(std::vector<float> values) {
+double median_of(std::vector<double> values) {
   const auto middle = values.begin() + std::ssize(values) / 2;
   std::ranges::nth_element(values, middle);
   return *middle;
@@ -65,23 +65,24 @@ std::vector<std::uint64_t> dense_indices(std::uint64_t rows, const SampleRow& sa
 
 }  // namespace
 
-Scale fit_scale(std::vector<float> values) {
+Scale fit_scale(std::vector<double> values) {
   constexpr double kHeavyKurtosis = 10;  // A Gaussian has 3, and an exponential 9.
   Scale scale;
-  scale.flags_missing = std::erase_if(values, [](float value) { return std::isnan(value); }) > 0;
+  scale.flags_missing = std::erase_if(values, [](double value) { return std::isnan(value); }) > 0;
   if (values.empty()) return scale;
-  scale.center = median_of(values);
+  const double median = median_of(values);
+  scale.center = static_cast<float>(median);
 
   Moments moments = moments_of(values, scale);
   if (moments.kurtosis > kHeavyKurtosis) {
-    std::vector<float> offsets;
-    for (const float value : values) {
-      if (value != scale.center) offsets.push_back(std::abs(value - scale.center));
+    std::vector<double> offsets;
+    for (const double value : values) {
+      if (value != median) offsets.push_back(std::abs(value - median));
     }
     // A column of rare ones has a high kurtosis, and no tail.
-    const float typical = median_of(offsets);
+    const double typical = median_of(offsets);
     if (std::ranges::max(offsets) > 2 * typical) {
-      scale.unit = typical;
+      scale.unit = static_cast<float>(typical);
       moments = moments_of(values, scale);
     }
   }
@@ -89,6 +90,36 @@ Scale fit_scale(std::vector<float> values) {
   if (std::isnormal(static_cast<float>(moments.deviation)))
     scale.deviation = static_cast<float>(moments.deviation);
   return scale;
+}
+
+double origin_for(std::vector<double> values) {
+  constexpr double kMostSpreads = 1000;  // A float then still has 14 bits for the spread.
+  constexpr double kLargeConstant = 1e4;
+  if (values.empty()) return 0;
+  const double median = median_of(values);
+  std::erase(values, median);
+  for (double& value : values) value = std::abs(value - median);
+  const double least_far = values.empty() ? kLargeConstant : kMostSpreads * median_of(values);
+  return std::abs(median) >= least_far ? median : 0;
+}
+
+bool move_origins(Schema& schema, std::uint64_t rows, const SampleRow& sample) {
+  constexpr std::uint64_t kRows = 1024;
+  std::vector<std::vector<double>> columns(schema.count(Kind::number));
+  for (std::uint64_t r = 0; r < std::min(rows, kRows) && !columns.empty(); ++r) {
+    for (std::size_t i = 0; const float number : sample(r).numbers) {
+      if (!std::isnan(number)) columns[i].push_back(number);
+      ++i;
+    }
+  }
+  bool has_moved = false;
+  for (auto values = columns.begin(); Column & column : schema.columns) {
+    if (column.kind != Kind::number) continue;
+    const double shift = origin_for(std::move(*values++));
+    column.origin += shift;
+    has_moved |= shift != 0;
+  }
+  return has_moved;
 }
 
 void fit_scales(Encoding& encoding, std::uint64_t rows, const SampleRow& sample) {
@@ -99,7 +130,7 @@ void fit_scales(Encoding& encoding, std::uint64_t rows, const SampleRow& sample)
   if (count == 0) return;
 
   rows = std::min(rows, std::clamp<std::uint64_t>(kMostValues / count, 1024, kMostRows));
-  std::vector<std::vector<float>> columns(count, std::vector<float>(rows));
+  std::vector<std::vector<double>> columns(count, std::vector<double>(rows));
   for (std::uint64_t r = 0; r < rows; ++r) {
     const Row& row = sample(r);
     for (std::size_t i = 0; i < row.numbers.size(); ++i) columns[i][r] = row.numbers[i];

@@ -24,6 +24,7 @@ class Subset final : public Dataset {
   [[nodiscard]] float label(std::uint64_t row) const override {
     return whole_->label(source_row(row));
   }
+  [[nodiscard]] std::uint64_t digest() const override { return whole_->digest(); }
 
   void gather(std::span<const std::uint64_t> rows, Batch& batch) override {
     chosen_.clear();

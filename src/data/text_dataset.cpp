@@ -10,7 +10,7 @@ TextDataset::TextDataset(std::unique_ptr<const ParsedText> text, const Target& t
 void TextDataset::set_encoding(const Encoding& encoding, double mean_weight) {
   target_ = encoding.target;
   encoder_.emplace(encoding);
-  if (encoding.schema.count(Kind::weight) > 0) mean_weight_ = static_cast<float>(mean_weight);
+  if (encoding.schema.count(Kind::weight) > 0) mean_weight_ = mean_weight;
 }
 
 const Row& TextDataset::raw(std::uint64_t row) {
@@ -19,10 +19,15 @@ const Row& TextDataset::raw(std::uint64_t row) {
   return row_;
 }
 
+double TextDataset::raw_label(std::uint64_t row) const {
+  const auto [piece, index] = text_->locate(row);
+  return text_->pieces()[piece].part.label(index).value;
+}
+
 float TextDataset::label_at(ParsedText::Place place) const {
   const auto [spelling, value] = text_->pieces()[place.piece].part.label(place.index);
   if (target_.task == Task::regression) {
-    return static_cast<float>((static_cast<double>(value) - target_.mean) / target_.deviation);
+    return static_cast<float>((value - target_.mean) / target_.deviation);
   }
   if (spelling >= classes_[place.piece].size()) damaged_cache();
   return classes_[place.piece][spelling];
@@ -40,7 +45,7 @@ void TextDataset::gather(std::span<const std::uint64_t> rows, Batch& batch) {
     pieces[places_[i].piece].part.read(places_[i].index, row_);
     encoder_->append(row_, batch);
     batch.labels.push_back(label_at(places_[i]));
-    if (mean_weight_) batch.weights.push_back(row_.weight / *mean_weight_);
+    if (mean_weight_) batch.weights.push_back(static_cast<float>(row_.weight / *mean_weight_));
   }
 }
 

@@ -21,11 +21,15 @@ class TextDataset final : public Dataset {
 
   /// The row as it was parsed, without its label. It lasts until the next call.
   [[nodiscard]] const Row& raw(std::uint64_t row);
+  /// A regression's label as it was parsed.
+  [[nodiscard]] double raw_label(std::uint64_t row) const;
+  [[nodiscard]] const Target& target() const { return target_; }
 
   [[nodiscard]] std::uint64_t rows() const override { return text_->rows(); }
   [[nodiscard]] float label(std::uint64_t row) const override {
     return label_at(text_->locate(row));
   }
+  [[nodiscard]] std::uint64_t digest() const override { return text_->digest().value; }
   void gather(std::span<const std::uint64_t> rows, Batch& batch) override;
 
  private:
@@ -35,7 +39,7 @@ class TextDataset final : public Dataset {
   Target target_;
   std::vector<std::vector<float>> classes_;  // By piece and spelling.
   std::optional<Encoder> encoder_;
-  std::optional<float> mean_weight_;  // Unset without weights.
+  std::optional<double> mean_weight_;  // Unset without weights.
   std::vector<ParsedText::Place> places_;
   Row row_;
 };

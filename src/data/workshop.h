@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -13,7 +14,8 @@ namespace shardwell::data {
 [[nodiscard]] std::uint64_t random_token();
 
 /// A folder in which the workers that see it divide up the parsing: those of one host or, on a
-/// shared file system, all. It goes with the object, unless its content has been kept.
+/// shared file system, all. It goes with the object, unless its content has been kept. The folder
+/// of a run that was killed goes when the next is made beside it.
 class Workshop {
  public:
   /// Makes the folder in `cache`, or else among the temporary files. `token` names it.
@@ -32,7 +34,11 @@ class Workshop {
 
   /// True for the first worker or thread to ask for a task.
   [[nodiscard]] bool claim(const std::string& task) const;
-  [[nodiscard]] bool is_claimed(const std::string& task) const;
+
+  /// Divides `task(0)` to `task(count - 1)` among the workers that call this with the same name,
+  /// and the cores of each. Once one has returned false or thrown, no more are begun.
+  void share_out(const std::string& name, std::size_t count,
+                 const std::function<bool(std::size_t)>& task) const;
 
   /// Once every worker has mapped what it needs: moves the subfolder into the cache, if there is
   /// one.
@@ -45,6 +51,7 @@ class Workshop {
  private:
   std::optional<std::filesystem::path> cache_;
   std::filesystem::path folder_;
+  int lock_ = -1;  // The folder, with a shared lock that tells this host that it is in use.
 };
 
 }  // namespace shardwell::data

@@ -47,7 +47,7 @@ Member::Member(const wire::Context& context, std::uint64_t default_memory_limit,
 void Member::receive(wire::Rank from, wire::Message&& message) noexcept {
   liveness_.hear(from);
   if (std::holds_alternative<wire::Beat>(message)) return;
-  stillness_ = {};
+  stillness_ = waited_since_interrupt_ = {};
   if (context_.settings.is_elastic && context_.roster.role(from) == Role::worker) {
     return attempt([&] { receive_from_guest(from, std::move(message)); });
   }
@@ -61,6 +61,10 @@ void Member::receive(wire::Rank from, wire::Message&& message) noexcept {
             },
             [&](wire::Reply& reply) { client_.value().receive(from, reply); },
             [&](wire::Interrupt& interrupt) { receive(from, interrupt); },
+            [&](wire::Rescue& rescue) {
+              const Error error = rescue.failure.error();
+              if (!start_rescue(std::move(rescue))) fail(error);
+            },
             [&](wire::Stop& stop) { receive(from, stop); },
             [&](auto& /*other*/) { wire::malformed(); },
         },
@@ -92,7 +96,8 @@ void Member::receive(wire::Rank from, const wire::Interrupt& interrupt) {
 }
 
 // Each rank answers with its last message, so that none is in flight when the ranks part.
-void Member::receive(wire::Rank from, wire::Stop stop) {
+void Member::receive(wire::Rank from, const wire::Stop& stop) {
+  if (!stop.warning.empty()) context_.port.notice("WARNING: " + stop.warning);
   stop_ = stop;
   --stops_awaited_;
   patience_ = context_.settings.timeout();
@@ -123,10 +128,37 @@ void Member::tick(wire::Duration elapsed) noexcept {
   attempt([&] {
     if (const std::vector<wire::Rank> lost = liveness_.tick(elapsed); !lost.empty())
       return lose(lost);
+    if (client_) client_->tick(elapsed);
+    if (is_guest() && has_interrupted_) end_wait_after_interrupt(elapsed);
     if (!server_ || stop_) return;
     server_->tick(elapsed);
     mention_stall(elapsed);
   });
+}
+
+// To leave in a commit may cost the step, so that wait gets longer.
+void Member::end_wait_after_interrupt(wire::Duration elapsed) {
+  waited_since_interrupt_ =
+      client_->is_idle() ? wire::Duration() : waited_since_interrupt_ + elapsed;
+  if (waited_since_interrupt_ >= (client_->is_committing() ? 5s : 1s))
+    fail({ErrorCategory::interrupted, "the worker was interrupted; the job goes on without it"});
+}
+
+// A job that is ending already is being saved, and keeps its own outcome.
+bool Member::start_rescue(wire::Rescue request) {
+  server::Coordinator& coordinator = server_.value().coordinator();
+  if (coordinator.is_ending()) return true;
+  const Error error = request.failure.error();
+  const auto then = [this, error] {
+    context_.port.notice(
+        fmt::format("the job is saved at step {}. Run the same command again to go on",
+                    server_->coordinator().stored_step()));
+    announce_failure(error, true);
+  };
+  if (!coordinator.rescue(std::move(request), then)) return false;
+  rescued_from_ = error;
+  report_(error);
+  return true;
 }
 
 void Member::lose(const std::vector<wire::Rank>& ranks) {
@@ -139,12 +171,27 @@ void Member::lose(const std::vector<wire::Rank>& ranks) {
   const auto wait = server_ && is_coordinator() ? server_->describe_wait() : std::nullopt;
   const std::string lost =
       is_coordinator() ? fmt::to_string(fmt::join(names, " and ")) : context_.roster.describe_ps(0);
-  fail({ErrorCategory::peer_lost,
-        fmt::format("{} has heard nothing from {} for {:g} s: killed, frozen or cut off{}. {}",
-                    is_coordinator() ? "ps 0" : context_.roster.describe(context_.self), lost,
-                    context_.settings.timeout_seconds, wait ? ", while " + *wait : "",
-                    context_.settings.checkpoints ? "Run the same command again to resume"
-                                                  : "Run the job again")});
+  const Error error(
+      ErrorCategory::peer_lost,
+      fmt::format("{} has heard nothing from {} for {:g} s: killed, frozen or cut off{}. {}",
+                  is_coordinator() ? "ps 0" : context_.roster.describe(context_.self), lost,
+                  context_.settings.timeout_seconds, wait ? ", while " + *wait : "",
+                  context_.settings.checkpoints ? "Run the same command again to resume"
+                                                : "Run the job again"));
+  const auto only_works = [this](wire::Rank rank) {
+    return context_.roster.role(rank) == Role::worker;
+  };
+  const bool may_rescue = is_coordinator() &&
+                          (rescued_from_ || !server_->coordinator().is_ending()) &&
+                          std::ranges::all_of(ranks, only_works);
+  if (may_rescue && start_rescue({wire::Abort::of(error)})) {
+    for (const wire::Rank rank : ranks) {
+      liveness_.excuse(rank);
+      context_.tell_every_ps(wire::Departure{context_.roster.worker_at(rank), "it is lost"});
+    }
+    return;
+  }
+  fail(error);
   if (!is_coordinator()) patience_ = {};  // No verdict will come.
 }
 
@@ -169,14 +216,40 @@ std::optional<Error> Member::interruption() const {
   return Error(ErrorCategory::interrupted, "the job was interrupted");
 }
 
+void Member::abort_program(const Error& error,
+                           std::optional<std::span<const std::byte>> remembered) noexcept {
+  if (!context_.settings.checkpoints || context_.settings.is_elastic || stop_) return fail(error);
+  if (std::exchange(has_asked_for_rescue_, true)) return;
+  attempt([&] {
+    wire::Rescue request{wire::Abort::of(error)};
+    if (remembered && remembered->size() <= kMaxRememberedBytes && client_) {
+      request.remembered.emplace(reinterpret_cast<const char*>(remembered->data()),
+                                 remembered->size());
+      request.step = client_->last_step();
+    }
+    context_.port.send(context_.roster.coordinator(), std::move(request));
+  });
+}
+
 void Member::fail(const Error& error) noexcept {
   if (!is_live() || (stop_ && !is_coordinator())) return;
+  if (!rescued_from_) return announce_failure(error, false);
+  try {
+    context_.port.notice(
+        fmt::format("WARNING: its last steps could not be saved: {}", error.what()));
+  } catch (
+      const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the job's own error matters more.
+  }
+  announce_failure(*rescued_from_, true);
+}
+
+void Member::announce_failure(const Error& error, bool is_reported) noexcept {
   failure_ = error;
   patience_ = is_coordinator() || is_guest() ? kWaitToTellAll : kWaitForVerdict;
   try {
     const auto abort = wire::Abort::of(error);
     if (!is_coordinator()) return context_.port.send(context_.roster.coordinator(), abort);
-    report_(error);
+    if (!is_reported) report_(error);
     for (wire::Rank rank = 0; rank < context_.roster.size(); ++rank) {
       if (rank != context_.self) context_.port.send(rank, abort);
     }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <utility>
 
@@ -27,7 +28,8 @@ inline constexpr wire::Duration kLongestTick = std::chrono::milliseconds(300);
 /// no thread, no clock and no I/O.
 ///
 /// A rank that fails sends its error to ps 0, which reports the first that it gets and passes that
-/// to every rank. So a job ends with one message, and with the same error everywhere.
+/// to every rank. So a job ends with one message, and with the same error everywhere. If only a
+/// program has failed or a worker is lost, ps 0 has the job saved in between: a rescue.
 ///
 /// In an elastic job a worker that fails, or breaks the protocol, ends only its own part.
 class Member {
@@ -56,6 +58,10 @@ class Member {
   /// Starts to end the job with `error`. Keep driving until there is a `verdict`.
   void fail(const Error& error) noexcept;
   void fail_with_current_exception() noexcept;
+  /// Like `fail`, for an error that leaves this rank able to take part in a rescue. `remembered` is
+  /// as for `Job::abort`.
+  void abort_program(const Error& error,
+                     std::optional<std::span<const std::byte>> remembered = {}) noexcept;
   /// Asks ps 0 to have the job saved and stopped. A worker in an elastic job stops alone.
   void interrupt() noexcept;
 
@@ -81,13 +87,17 @@ class Member {
   [[nodiscard]] bool is_coordinator() const {
     return context_.self == context_.roster.coordinator();
   }
-  void receive(wire::Rank from, wire::Stop stop);
+  void receive(wire::Rank from, const wire::Stop& stop);
   void receive(const wire::Abort& abort);
   void receive(wire::Rank from, const wire::Interrupt& interrupt);
   void receive_from_guest(wire::Rank from, wire::Message&& message);
   [[nodiscard]] bool is_guest() const { return context_.settings.is_elastic && !server_; }
+  /// False if there is none, and the job must fail at once.
+  [[nodiscard]] bool start_rescue(wire::Rescue request);
+  void end_wait_after_interrupt(wire::Duration elapsed);
   void lose(const std::vector<wire::Rank>& ranks);
   void mention_stall(wire::Duration elapsed);
+  void announce_failure(const Error& error, bool is_reported) noexcept;
   bool conclude_failure() noexcept;
 
   wire::Context context_;
@@ -99,6 +109,9 @@ class Member {
   wire::Duration stillness_{};  // Since anything but a beat came.
   bool has_served_ = false;
   bool has_interrupted_ = false;
+  wire::Duration waited_since_interrupt_{};
+  bool has_asked_for_rescue_ = false;
+  std::optional<Error> rescued_from_;  // On ps 0: what the job ends with once it is saved.
   std::optional<wire::Stop> stop_;
   std::size_t stops_awaited_;
   std::optional<Error> failure_;  // Known here, and not yet settled with the other ranks.

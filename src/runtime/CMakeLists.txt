@@ -1,5 +1,5 @@
 shardwell_room(runtime
-  SOURCES arrival.cpp disk_thread.cpp engine.cpp evaluator.cpp gpu_layout.cpp handle.cpp job.cpp
+  SOURCES arrival.cpp disk_thread.cpp engine.cpp evaluator.cpp gpu_layout.cpp handle.cpp interrupt_check.cpp job.cpp
     node.cpp out_folder.cpp part.cpp pulse.cpp queue.cpp rendezvous.cpp run.cpp settings.cpp
     signals.cpp step.cpp table.cpp task_book.cpp tasks.cpp tensor.cpp thread_crew.cpp timeline.cpp
     trace.cpp watchdog.cpp worker.cpp

@@ -7,6 +7,7 @@
 
 #include "checkpoint/folder.h"
 #include "runtime/collective.h"
+#include "runtime/interrupt_check.h"
 
 namespace shardwell::runtime {
 namespace {
@@ -74,6 +75,7 @@ std::shared_ptr<Node> Evaluator::next() {
   if (copy_) std::exchange(copy_, nullptr)->finish();
   const std::size_t index = assembly_ ? assembly_->evaluator.value() : 0;
   const std::size_t count = assembly_ ? assembly_->agreement.evaluators.size() : 1;
+  InterruptCheck check;
   while (!assembly_ || !assembly_->signals || assembly_->signals->caught() == 0) {
     const bool has_ended = has_job_ended();  // First, so that the list has the last checkpoint.
     std::vector<checkpoint::Path> all = checkpoint::checkpoints_in(files_, folder_);
@@ -85,6 +87,7 @@ std::shared_ptr<Node> Evaluator::next() {
     }
     if (has_ended) break;
     check_folder(kBetweenListings);
+    check.throw_if_interrupted();
     std::this_thread::sleep_for(kBetweenListings);
   }
   return nullptr;

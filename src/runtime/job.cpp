@@ -43,6 +43,9 @@ Worker& Job::worker() { return state_->part.worker(); }
 Worker* Job::next_checkpoint() { return state_->part.next_checkpoint(); }
 void Job::finish() { state_->part.finish(); }
 void Job::abort(const Error& error) noexcept { state_->part.abort(error); }
+void Job::abort(const Error& error, std::span<const std::byte> bytes) noexcept {
+  state_->part.abort(error, bytes);
+}
 
 std::string_view version() noexcept { return SHARDWELL_VERSION; }
 

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "runtime/interrupt_check.h"
 #include "runtime/pulse.h"
 
 namespace shardwell::runtime {
@@ -49,7 +50,7 @@ void Node::Call::wait(const client::Operation& operation) const {
   Timeline& timeline = node_.engine_.timeline();
   if (!operation.done() && timeline.activity() == Activity::compute)
     timeline.switch_to(activity_of(operation));
-  node_.drive([&] { return operation.done(); });
+  node_.drive([&] { return operation.done(); }, lock_);
   node_.throw_if_failed();
 }
 
@@ -58,7 +59,7 @@ void Node::Call::wait_for_commit() const {
   Timeline& timeline = node_.engine_.timeline();
   const Activity before = timeline.activity();
   timeline.switch_to(Activity::wait);
-  node_.drive([this] { return !node_.engine_.client().is_committing(); });
+  node_.drive([this] { return !node_.engine_.client().is_committing(); }, lock_);
   timeline.switch_to(before);
   node_.throw_if_failed();
 }
@@ -128,11 +129,12 @@ void Node::finish() {
   if (const auto interruption = engine_.member().interruption()) throw Error(*interruption);
 }
 
-Error Node::abort(const Error& error) noexcept {
+Error Node::abort(const Error& error,
+                  std::optional<std::span<const std::byte>> remembered) noexcept {
   stop_background();
   try {
     if (!ended_) {
-      engine_.member().fail(error);
+      engine_.member().abort_program(error, remembered);
       end();
     }
   } catch (const Error& /*on_closing*/) {
@@ -142,7 +144,8 @@ Error Node::abort(const Error& error) noexcept {
 }
 
 void Node::end() {
-  drive([this] { return engine_.is_stopped(); });
+  std::unique_lock<std::mutex> no_lock;
+  drive([this] { return engine_.is_stopped(); }, no_lock);
   ended_ = true;
   pulse_ = {};
   const bool has_failed = engine_.verdict().has_value();
@@ -185,7 +188,20 @@ Clock::duration Node::sleep_time(bool polls_mpi, Clock::duration polling) const 
                    : kLongestSleep;
 }
 
-void Node::drive(const std::function<bool()>& done) {
+bool Node::is_interrupted_by_program(std::unique_lock<std::mutex>& lock) {
+  const bool was_locked = lock.owns_lock();
+  if (was_locked) lock.unlock();
+  const bool is_interrupted = InterruptCheck::run();
+  if (was_locked) lock = take_over();
+  if (ended_) throw Error(ErrorCategory::usage, "the job has ended");
+  engine_.endpoint().doorbell().stop_listening(Listener::background);
+  return is_interrupted;
+}
+
+// An operation cannot be taken back, and borrows the caller's buffers. So a wait that the program
+// interrupts goes on until the job has ended, and only a second interruption skips the rescue.
+void Node::drive(const std::function<bool()>& done, std::unique_lock<std::mutex>& lock) {
+  constexpr unsigned kPollsBetweenChecks = 256;
   transport::Doorbell& bell = engine_.endpoint().doorbell();
   bell.stop_listening(Listener::background);
   // A ps that shares its core sleeps at once. The kernel runs a sleeper as soon as it is woken,
@@ -195,7 +211,17 @@ void Node::drive(const std::function<bool()>& done) {
       !context().settings.is_elastic && (role() != Role::ps || !engine_.endpoint().is_crowded());
   const auto spin = yields && !engine_.endpoint().is_crowded() ? kSpinOnOwnCore : kSpin;
   engine_.restart_idle_time();
-  while (!done() && !engine_.verdict()) {
+  InterruptCheck check;
+  bool is_aborting = false;
+  bool has_slept = false;
+  for (unsigned polls = 1; !(is_aborting ? engine_.is_stopped() : done()) && !engine_.verdict();
+       ++polls) {
+    if ((std::exchange(has_slept, false) || polls % kPollsBetweenChecks == 0) && check.is_due() &&
+        is_interrupted_by_program(lock)) {
+      const Error error(ErrorCategory::interrupted, describe() + " was interrupted");
+      std::exchange(is_aborting, true) ? engine_.member().fail(error)
+                                       : engine_.member().abort_program(error);
+    }
     if (engine_.poll()) continue;
     const Clock::duration idle = engine_.idle_time();
     if (idle < spin) continue;
@@ -207,6 +233,7 @@ void Node::drive(const std::function<bool()>& done) {
     const std::uint32_t token = bell.listen(Listener::caller);
     if (!engine_.poll()) bell.sleep(Listener::caller, token, sleep_time(polls_mpi, idle / 8));
     bell.stop_listening(Listener::caller);
+    has_slept = true;
   }
 }
 

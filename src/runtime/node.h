@@ -49,7 +49,7 @@ class Node : public std::enable_shared_from_this<Node> {
 
    private:
     Node& node_;
-    std::unique_lock<std::mutex> lock_;
+    mutable std::unique_lock<std::mutex> lock_;
   };
 
   /// Collective: connects the ranks that have met.
@@ -67,7 +67,8 @@ class Node : public std::enable_shared_from_this<Node> {
   void finish();
 
   /// Ends the job with `error` unless it has ended. Returns the error that all ranks were given.
-  Error abort(const Error& error) noexcept;
+  /// `remembered` is as for `Job::abort`.
+  Error abort(const Error& error, std::optional<std::span<const std::byte>> remembered) noexcept;
 
   // These never change, and need no `Call`.
   [[nodiscard]] const wire::Context& context() const { return engine_.context(); }
@@ -85,7 +86,9 @@ class Node : public std::enable_shared_from_this<Node> {
  private:
   [[nodiscard]] std::unique_lock<std::mutex> take_over();
   void hand_over() noexcept;
-  void drive(const std::function<bool()>& done);
+  /// `lock` is the caller's on the engine, or is empty once the background thread has stopped.
+  void drive(const std::function<bool()>& done, std::unique_lock<std::mutex>& lock);
+  [[nodiscard]] bool is_interrupted_by_program(std::unique_lock<std::mutex>& lock);
   /// How long to sleep: `polling` if MPI has to be asked for news.
   [[nodiscard]] Clock::duration sleep_time(bool polls_mpi, Clock::duration polling) const;
   void throw_if_failed() const;

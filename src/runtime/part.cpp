@@ -78,9 +78,10 @@ void Part::finish() {
   if (auto site = std::exchange(site_, std::nullopt)) serve(std::move(*site));
 }
 
-Error Part::abort(const Error& error) noexcept {
+Error Part::abort(const Error& error,
+                  std::optional<std::span<const std::byte>> remembered) noexcept {
   site_.reset();
-  if (node_) return node_->abort(error);
+  if (node_) return node_->abort(error, remembered);
   evaluator_.reset();
   report_(error);
   return error;

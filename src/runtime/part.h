@@ -39,7 +39,8 @@ class Part {
   [[nodiscard]] Worker* next_checkpoint();
   void finish();
   /// Returns the error that the job has ended with.
-  Error abort(const Error& error) noexcept;
+  Error abort(const Error& error,
+              std::optional<std::span<const std::byte>> remembered = {}) noexcept;
 
  private:
   /// A `Worker` cannot move, so it is made in its place.

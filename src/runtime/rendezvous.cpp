@@ -159,11 +159,14 @@ std::unique_ptr<transport::World> open_world(std::optional<Communicator> communi
                                              Transport transport, const Reporter& report) {
   const auto environment = cluster::process_environment();
   const auto launch = cluster::launch_of(environment);
-  if (!launch && !communicator && !transport::mpi_is_started()) return transport::lone_world();
   // Tasks that cannot meet all find the same, and srun lets each run to its end.
   const bool speaks =
       !launch || !launch->is_srun || environment("SLURM_PROCID").value_or("0") == "0";
   try {
+    if (!launch && !communicator && !transport::mpi_is_started()) {
+      cluster::check_is_alone(environment);
+      return transport::lone_world();
+    }
     require(!communicator || transport::mpi_is_started(),
             "a communicator was given, but the MPI that shardwell is built with has not been "
             "started. Call MPI_Init first, and build the program, or mpi4py, with the same MPI");

@@ -57,6 +57,7 @@ struct Connections {
   std::unique_ptr<DiskThread> disk{};
   std::unique_ptr<transport::Nccl> nccl{};
   std::vector<wire::Rank> mute{};  ///< The ranks that can send only inside the program's calls.
+  store::MemoryBudget::Total* memory_of_all_jobs = nullptr;  ///< On a standing server.
 };
 
 /// Collective. If any rank's options are wrong, or any brings a `grievance`, all throw one error.

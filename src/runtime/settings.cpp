@@ -42,7 +42,8 @@ wire::Settings settings_of(const Options& options) {
                       options.compression.share));
   const Checkpoints& checkpoints = options.checkpoints;
   require(checkpoints.keep >= 1, "at least 1 checkpoint must be kept");
-  require(checkpoints.every_seconds >= 0 && checkpoints.every_seconds <= kMostSeconds,
+  require(checkpoints.every_seconds == Checkpoints::kAdaptive ||
+              (checkpoints.every_seconds >= 0 && checkpoints.every_seconds <= kMostSeconds),
           fmt::format("every_seconds must be from 0 to 1e9, not {}", checkpoints.every_seconds));
   return {mode,
           options.staleness,

@@ -21,11 +21,11 @@ void note_signal(int signal) {
 }
 
 void replace_handlers(void (*from)(int), void (*to)(int)) {
-  for (const int signal : {SIGUSR1, SIGTERM}) {
+  for (const int signal : {SIGUSR1, SIGTERM, SIGINT}) {
     struct sigaction action {};
     if (sigaction(signal, nullptr, &action) != 0 || action.sa_handler != from) continue;
     action.sa_handler = to;
-    action.sa_flags = SA_RESTART;
+    action.sa_flags = static_cast<int>(SA_RESTART | (signal == SIGINT ? SA_RESETHAND : 0U));
     sigaction(signal, &action, nullptr);
   }
 }

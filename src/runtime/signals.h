@@ -4,7 +4,8 @@
 
 namespace shardwell::runtime {
 
-/// Catches SIGUSR1 and SIGTERM for as long as it lives, unless the program handles or ignores them.
+/// Catches SIGUSR1, SIGTERM and the first SIGINT for as long as it lives, unless the program
+/// handles or ignores them.
 class SignalCatcher {
  public:
   SignalCatcher();

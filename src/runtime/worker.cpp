@@ -102,7 +102,9 @@ void Worker::interrupt() { Node::Call(*node_).interrupt(); }
 void Worker::checkpoint(Buffer<const std::byte> bytes, Saving saving) {
   runtime::OnHost here(*node_, bytes);
   const Node::Call call(*node_);
-  call.wait(*call->checkpoint(here.span(), saving));
+  const auto save = call->checkpoint(here.span(), saving);
+  call.wait(*save);
+  if (!save->fault().empty()) throw Error(ErrorCategory::storage, save->fault());
 }
 
 Counter Worker::counter(std::string_view name) {

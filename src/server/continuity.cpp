@@ -2,11 +2,21 @@
 
 #include <fmt/format.h>
 
+#include <limits>
+
 namespace shardwell::server {
 
+constexpr const char* kKeepsJob = ". The servers keep the job, and try again";
+
 Continuity::Continuity(const wire::Context& context, checkpoint::Disk* disk, Registry& registry,
-                       Sequencer& sequencer, WorkQueues& queues)
-    : context_(context), disk_(disk), registry_(registry), sequencer_(sequencer), queues_(queues) {
+                       Sequencer& sequencer, WorkQueues& queues, RecordQueues& records)
+    : context_(context),
+      disk_(disk),
+      registry_(registry),
+      sequencer_(sequencer),
+      queues_(queues),
+      records_(records),
+      timer_(context.settings.checkpoints.value_or(Checkpoints{}).every_seconds) {
   if (disk == nullptr) {
     joined_.emplace();
   } else {
@@ -21,21 +31,24 @@ void Continuity::begin(Restorer::Outcome outcome) {
   wire::Joined joined{0, std::move(manifest.remembered), outcome.is_inherited};
   has_changed_ = is_inherited_ = outcome.is_inherited;
   if (!outcome.is_inherited) {
-    joined.step = manifest.step;
+    joined.step = stored_step_ = remembered_until_ = manifest.step;
     remembered_ = joined.remembered;
     sequencer_.resume_after(manifest.step);
     queues_.restore(manifest.queues);
+    records_.restore(manifest.record_queues);
+    saved_changes_ = records_.changes();
     for (const auto& [name, value] : manifest.counters) counters_[name] = value;
   }
   if (saves()) curator_.emplace(context_, *disk_, std::move(outcome.damaged));
 
-  const auto open = [this, joined = std::move(joined)] {
+  const auto open = [this, joined = std::move(joined)](const std::string& fault) {
+    if (!fault.empty()) throw Error(ErrorCategory::storage, fault);
     joined_ = joined;
     for (const auto& [worker, ticket] : std::exchange(joining_, {})) join(worker, ticket, {});
   };
   // On standing servers a job always has a checkpoint, so a job that has none has lost it.
   if (context_.settings.is_elastic && saves() && manifest.parts.empty()) return save(open);
-  open();
+  open({});
 }
 
 // On standing servers the workers of one job may each have variables of their own.
@@ -54,9 +67,21 @@ void Continuity::join(wire::WorkerIndex worker, wire::Ticket ticket, wire::Join 
                  join.is_recall ? wire::Joined{sequencer_.steps(), remembered_} : *joined_);
 }
 
-void Continuity::remember(std::string bytes) {
+void Continuity::remember_from_now_on(std::string bytes) {
+  remember_for_now(std::move(bytes));
+  remembered_until_ = std::numeric_limits<std::uint64_t>::max();
+}
+
+void Continuity::remember_for_now(std::string bytes) {
   remembered_ = std::move(bytes);
+  remembered_until_ = sequencer_.steps();
   note_change();
+}
+
+// A program under a launcher starts again as a whole, and fills its queues anew.
+bool Continuity::has_changed() const {
+  return has_changed_ || !fault().empty() ||
+         (context_.settings.is_elastic && records_.changes() != saved_changes_);
 }
 
 std::int64_t Continuity::count(const wire::Count& count) {
@@ -67,22 +92,26 @@ std::int64_t Continuity::count(const wire::Count& count) {
 }
 
 void Continuity::tick(wire::Duration elapsed) {
-  // After a signal the next step is the last, and is saved. But it may be long in coming.
-  constexpr std::chrono::seconds kWaitForLastStep(1);
-  if (!curator_ || curator_->is_saving()) return;
-  const double period = context_.settings.checkpoints->every_seconds;
-  since_save_ += elapsed;
-  if (is_interrupted_) since_interrupt_ += elapsed;
-  is_due_ |= period > 0 && since_save_ >= wire::seconds(period);
-  const bool is_time = is_due_ || since_interrupt_ >= kWaitForLastStep;
-  if (is_time && saves_by_itself() && has_changed_ && sequencer_.steps() > 0 && awaiting_.empty())
-    save();
+  // After a signal the next step is the last, and is saved. But mpirun leaves its ranks a second.
+  constexpr std::chrono::milliseconds kWaitForLastStep(100);
+  if (!curator_) return;
+  timer_.tick(elapsed, curator_->is_saving());
+  since_step_ += elapsed;
+  is_due_ |= timer_.is_due();
+  if (curator_->is_saving() || !awaiting_.empty() || !may_save_alone()) return;
+  const bool is_elastic = context_.settings.is_elastic;
+  const bool may_retry = fault().empty() || timer_.may_retry();
+  const bool is_periodic =
+      is_due_ && saves_by_itself() && has_changed() && (is_elastic || sequencer_.steps() > 0);
+  const bool is_urgent = is_interrupted_ && since_step_ >= kWaitForLastStep && has_unsaved_steps();
+  if (is_periodic || (may_retry && (is_urgent || (is_elastic && !fault().empty())))) save();
 }
 
 void Continuity::issue(wire::Order order) {
   check_ownership();
   note_change();
   counters_before_.clear();
+  since_step_ = {};
   const std::uint64_t period = saves() ? context_.settings.checkpoints->every_steps : 0;
   is_due_ |= period > 0 && order.step % period == 0;
   order.should_stop = is_interrupted_;
@@ -91,22 +120,32 @@ void Continuity::issue(wire::Order order) {
   if (saves_by_itself() && is_due_) save();
 }
 
-void Continuity::save(std::function<void()> stored) {
+void Continuity::save(Curator::Done stored) {
   check_ownership();
   checkpoint::Manifest manifest{.step = sequencer_.steps(),
                                 .seed = context_.settings.seed,
                                 .remembered = remembered_,
                                 .queues = queues_.stored()};
   const std::vector<wire::VariableId> variables = registry_.created();
-  for (const wire::VariableId id : variables)
-    manifest.variables.push_back({registry_.spec(id), {}});
+  for (const wire::VariableId id : variables) manifest.variables.push_back(registry_.stored(id));
+  if (context_.settings.is_elastic) manifest.record_queues = records_.stored();
   for (const auto& [name, value] : counters_) {
     const auto before = counters_before_.find(name);
     manifest.counters.push_back({name, before != counters_before_.end() ? before->second : value});
   }
-  curator_.value().save(std::move(manifest), variables, std::move(stored));
+  const bool is_awaited = stored != nullptr;
+  auto done = [this, step = manifest.step, stored = std::move(stored)](const std::string& fault) {
+    const bool is_elastic = context_.settings.is_elastic;
+    if (fault.empty()) stored_step_ = step;
+    if (!fault.empty() && stored && !is_elastic) throw Error(ErrorCategory::storage, fault);
+    if (std::exchange(last_warning_, fault) != fault && !fault.empty())
+      context_.port.notice(fmt::format("WARNING: {}{}", fault, is_elastic ? kKeepsJob : ""));
+    if (stored) stored(fault.empty() ? fault : fault + kKeepsJob);
+  };
+  curator_.value().save(std::move(manifest), variables, is_awaited, std::move(done));
   has_changed_ = is_due_ = false;
-  since_save_ = since_interrupt_ = {};
+  saved_changes_ = records_.changes();
+  timer_.note_save();
 }
 
 void Continuity::settle_counters() {
@@ -121,18 +160,22 @@ std::optional<wire::PsIndex> Continuity::awaited() const {
 
 bool Continuity::advance() {
   if (awaiting_.empty() || (curator_ && curator_->is_saving())) return false;
-  const auto stored = [calls = std::exchange(awaiting_, {})] {
-    for (const auto& call : calls) call();
+  const bool is_elastic = context_.settings.is_elastic;
+  if (is_elastic && !fault().empty() && !timer_.may_retry()) return false;
+  const auto stored = [calls = std::exchange(awaiting_, {})](const std::string& fault) {
+    for (const auto& call : calls) call(fault);
   };
   if (!is_frozen_) settle_counters();
-  const bool has_failed = curator_ && !curator_->last_fault().empty();
-  if (saves_by_itself() && (has_changed_ || has_failed) &&
-      !(is_frozen_ && sequencer_.steps() == 0)) {
+  // A program that saves by hand and ends well has saved what it wants.
+  const bool is_ours_to_save =
+      saves_by_itself() || ((is_frozen_ || is_elastic) && may_save_alone());
+  const bool has_nothing_new = is_frozen_ && !is_elastic && !has_unsaved_steps();
+  if (is_ours_to_save && has_changed() && !has_nothing_new) {
     save(stored);
-  } else if (has_failed) {
-    throw Error(ErrorCategory::storage, curator_->last_fault());
+  } else if (!fault().empty() && !is_elastic) {
+    throw Error(ErrorCategory::storage, fault());
   } else {
-    stored();
+    stored({});
   }
   return true;
 }

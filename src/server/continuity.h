@@ -9,7 +9,9 @@
 #include <vector>
 
 #include "server/curator.h"
+#include "server/record_queues.h"
 #include "server/restorer.h"
+#include "server/save_timer.h"
 #include "server/sequencer.h"
 #include "server/work_queues.h"
 
@@ -21,7 +23,7 @@ class Continuity {
  public:
   /// Starts to restore the job into the registry, the sequencer and the queues.
   Continuity(const wire::Context& context, checkpoint::Disk* disk, Registry& registry,
-             Sequencer& sequencer, WorkQueues& queues);
+             Sequencer& sequencer, WorkQueues& queues, RecordQueues& records);
 
   /// Tells the worker where the job begins, once that is known.
   void join(wire::WorkerIndex worker, wire::Ticket ticket, wire::Join join);
@@ -37,7 +39,10 @@ class Continuity {
   /// From now on each step tells its workers to stop.
   void interrupt() { is_interrupted_ = true; }
 
-  void remember(std::string bytes);
+  /// The program's bytes, from a step: they are right after it, and after all later ones.
+  void remember_from_now_on(std::string bytes);
+  /// The same from elsewhere. Under manual checkpoints they are right only until the next step.
+  void remember_for_now(std::string bytes);
   /// Returns the counter's value from before.
   [[nodiscard]] std::int64_t count(const wire::Count& count);
   /// Has the next checkpoint store the counters as they are now.
@@ -46,8 +51,9 @@ class Continuity {
 
   /// Sends a step to the ps ranks with what its workers should be told, and a save if one is due.
   void issue(wire::Order order);
-  /// `stored` is as for `Curator::save`.
-  void save(std::function<void()> stored = {});
+  /// A failure is told to the user. If `stored` waits for the save, it also ends the job; but on
+  /// standing servers it is passed to `stored`, and the save is tried again.
+  void save(Curator::Done stored = {});
   [[nodiscard]] bool has_begun() const { return joined_.has_value(); }
   [[nodiscard]] bool saves() const { return context_.settings.checkpoints.has_value(); }
   [[nodiscard]] bool is_interrupted() const { return is_interrupted_; }
@@ -58,12 +64,23 @@ class Continuity {
   [[nodiscard]] bool is_stored() const {
     return awaiting_.empty() && !(curator_ && curator_->is_saving());
   }
+  /// Whether the newest checkpoint has all of the job.
+  [[nodiscard]] bool is_up_to_date() const { return curator_ && is_stored() && !has_changed(); }
+  /// Whether the job would come back with all of its steps if it were saved and ended now.
+  [[nodiscard]] bool can_keep_steps() const { return may_save_alone() || !has_unsaved_steps(); }
+  /// Whether steps would be lost if the job ended at once, and need not be.
+  [[nodiscard]] bool is_worth_rescuing() const {
+    return curator_ && (curator_->is_saving() || (has_unsaved_steps() && may_save_alone()));
+  }
+  [[nodiscard]] std::uint64_t stored_step() const { return stored_step_; }
+  /// Why the last save failed, if it did.
+  [[nodiscard]] std::string fault() const { return curator_ ? curator_->last_fault() : ""; }
 
   /// A ps whose disk a save or the start waits for.
   [[nodiscard]] std::optional<wire::PsIndex> awaited() const;
 
-  /// Has `then` called once all that has changed is stored. If that fails, so does the job.
-  void when_stored(std::function<void()> then) { awaiting_.push_back(std::move(then)); }
+  /// Has `then` called once all that has changed is stored. A failure is as for `save`.
+  void when_stored(Curator::Done then) { awaiting_.push_back(std::move(then)); }
   /// The job ends where its last step left it, not where its workers have got to.
   void freeze() { is_frozen_ = true; }
   /// False if there was nothing to do.
@@ -76,30 +93,41 @@ class Continuity {
   [[nodiscard]] bool saves_by_itself() const {
     return curator_ && !context_.settings.checkpoints->manual;
   }
+  /// Whether a save without the workers would have the right bytes of the program's.
+  [[nodiscard]] bool may_save_alone() const {
+    return saves_by_itself() || (curator_ && remembered_until_ >= sequencer_.steps());
+  }
+  [[nodiscard]] bool has_unsaved_steps() const { return sequencer_.steps() > stored_step_; }
+  [[nodiscard]] bool has_changed() const;
 
   wire::Context context_;
   checkpoint::Disk* disk_;
   Registry& registry_;
   Sequencer& sequencer_;
   WorkQueues& queues_;
+  RecordQueues& records_;
   std::optional<Restorer> restorer_;
   std::optional<Curator> curator_;
 
   std::optional<wire::Joined> joined_;  // Once the job has begun.
   std::vector<std::pair<wire::WorkerIndex, wire::Ticket>> joining_;
   std::string remembered_;
+  std::uint64_t remembered_until_ = 0;  // The last step after which that is right.
   std::map<std::string, std::uint64_t> counters_;
   // What counters were at the last step, if they have changed since. What a worker has drawn for a
   // step that is yet to come must be drawn again after a resume.
   std::map<std::string, std::uint64_t> counters_before_;
   bool is_inherited_ = false;
   bool is_frozen_ = false;
-  bool has_changed_ = false;  // Since the last save began.
+  bool has_changed_ = false;         // Since the last save began.
+  std::uint64_t saved_changes_ = 0;  // Of the records, when it began.
+  std::uint64_t stored_step_ = 0;    // Of the newest checkpoint.
   bool is_due_ = false;
   bool is_interrupted_ = false;
-  wire::Duration since_save_{};
-  wire::Duration since_interrupt_{};
-  std::vector<std::function<void()>> awaiting_;  // For `when_stored`.
+  SaveTimer timer_;
+  wire::Duration since_step_{};
+  std::string last_warning_;
+  std::vector<Curator::Done> awaiting_;  // For `when_stored`.
 };
 
 }  // namespace shardwell::server

@@ -14,11 +14,11 @@ Coordinator::Coordinator(const wire::Context& context, checkpoint::Disk* disk,
       registry_(context),
       meeting_(context),
       norms_(registry_, context.roster.ps().size()),
-      continuity_(context, disk, registry_, sequencer_, queues_),
-      records_(budget, context.settings.seed) {}
+      records_(budget, context.settings.seed),
+      continuity_(context, disk, registry_, sequencer_, queues_, records_) {}
 
 void Coordinator::receive(wire::WorkerIndex worker, wire::Ticket ticket, wire::Declare declare) {
-  registry_.declare(worker, ticket, std::move(declare.spec));
+  registry_.declare(worker, ticket, std::move(declare));
   settle();
 }
 
@@ -144,12 +144,13 @@ void Coordinator::settle() {
 
 void Coordinator::issue(wire::Order order) {
   is_stopping_ = continuity_.is_interrupted();
+  waited_since_interrupt_ = {};
   bool has_remembered = false;  // The lowest worker wins.
   std::optional<double> clip_norm;
   for (const wire::WorkerIndex worker : order.workers) {
     Member& member = members_[worker];
     if (member.remembered && !std::exchange(has_remembered, true))
-      continuity_.remember(std::move(*member.remembered));
+      continuity_.remember_from_now_on(std::move(*member.remembered));
     if (!clip_norm) clip_norm = member.clip_norm;
     queues_.complete(worker, member.completed);
     member = {Activity::running, false, is_stopping_};
@@ -180,7 +181,7 @@ void Coordinator::answer_takes() {
 
 void Coordinator::conclude_checkpoint() {
   std::vector<std::pair<wire::WorkerIndex, wire::Ticket>> awaiting;
-  continuity_.remember(std::move(checkpoint_calls_.begin()->second.checkpoint.remembered));
+  continuity_.remember_for_now(std::move(checkpoint_calls_.begin()->second.checkpoint.remembered));
   for (const auto& [worker, call] : std::exchange(checkpoint_calls_, {})) {
     if (call.checkpoint.saving == Saving::to_the_end) {
       awaiting.emplace_back(worker, call.ticket);
@@ -188,9 +189,9 @@ void Coordinator::conclude_checkpoint() {
       context_.reply(worker, call.ticket, wire::Checkpointed{});
     }
   }
-  const auto stored = [this, awaiting] {
+  const auto stored = [this, awaiting](const std::string& fault) {
     for (const auto& [worker, ticket] : awaiting)
-      context_.reply(worker, ticket, wire::Checkpointed{});
+      context_.reply(worker, ticket, wire::Checkpointed{fault});
   };
   has_saved_to_stop_ = is_stopping_;
   continuity_.settle_counters();

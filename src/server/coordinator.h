@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <list>
 #include <map>
 #include <optional>
@@ -53,7 +54,17 @@ class Coordinator {
   void vet(wire::WorkerIndex worker, const wire::Request::Body& body) const;
   /// Saves the job, and then ends it with `error`.
   void close(const Error& error);
+  /// Whether the job is saved, and nobody is in it.
+  [[nodiscard]] bool is_dormant() const;
+  /// For a job that was dormant, and is taken up again only to be watched.
+  void note_earlier_leaver() { ++leavers_; }
+  [[nodiscard]] std::string save_fault() const { return continuity_.fault(); }
 
+  /// For a job under a launcher that is about to fail: makes no more steps, saves the last one, and
+  /// calls `then`. False, and it does nothing, if no step would be gained by that.
+  [[nodiscard]] bool rescue(wire::Rescue request, std::function<void()> then);
+
+  [[nodiscard]] bool is_ending() const { return is_ending_; }
   [[nodiscard]] bool has_closed() const { return has_closed_; }
   [[nodiscard]] bool has_begun() const { return continuity_.has_begun(); }
   [[nodiscard]] bool has(wire::WorkerIndex worker) const {
@@ -62,6 +73,8 @@ class Coordinator {
   /// How many workers have left in good order.
   [[nodiscard]] std::size_t leavers() const { return leavers_; }
   [[nodiscard]] std::uint64_t steps() const { return sequencer_.steps(); }
+  /// Of the newest checkpoint.
+  [[nodiscard]] std::uint64_t stored_step() const { return continuity_.stored_step(); }
   /// That have been committed in this run.
   [[nodiscard]] std::uint64_t samples() const { return samples_; }
 
@@ -131,6 +144,8 @@ class Coordinator {
   void release(Activity from);
   void conclude_checkpoint();
   void end_job();
+  void close_when_stored(const Error& error);
+  void end_waits_after_interrupt(wire::Duration elapsed);
   [[nodiscard]] bool has_stopped() const;
   [[nodiscard]] std::string describe_stop() const;
   [[nodiscard]] std::string describe(const std::vector<wire::WorkerIndex>& workers) const;
@@ -143,8 +158,8 @@ class Coordinator {
   Meeting meeting_;
   NormAdder norms_;
   WorkQueues queues_;
-  Continuity continuity_;
   RecordQueues records_;
+  Continuity continuity_;
   std::list<WaitingCall> queue_calls_;  // In the order in which they came.
   wire::Duration stuck_for_{};
   std::map<wire::WorkerIndex, CheckpointCall> checkpoint_calls_;
@@ -157,6 +172,7 @@ class Coordinator {
   std::uint64_t samples_ = 0;
   bool is_stopping_ = false;  // Whether a step has told its workers to stop.
   std::size_t late_commits_ = 0;
+  wire::Duration waited_since_interrupt_{};
   bool has_saved_to_stop_ = false;
   bool is_ending_ = false;
 };

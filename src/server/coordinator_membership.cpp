@@ -22,7 +22,9 @@ void Coordinator::admit(wire::WorkerIndex worker) {
 
 void Coordinator::tick(wire::Duration elapsed) {
   continuity_.tick(elapsed);
+  if (is_ending_) return;
   tick_queue_calls(elapsed);
+  end_waits_after_interrupt(elapsed);
   if (meeting_.size() == 0 || places_seen_.size() >= workers_expected_ ||
       (wait_for_newcomers_ += elapsed) < context_.settings.timeout())
     return;
@@ -40,10 +42,10 @@ void Coordinator::receive(wire::WorkerIndex worker, wire::Ticket /*ticket*/,
 
   if (context_.roster.place(worker)) ++leavers_;
   context_.tell_every_ps(wire::Departure{worker, {}});
-  const auto part = [this, worker] {
-    context_.port.send(context_.roster.workers()[worker], wire::Stop{});
+  const auto part = [this, worker](const std::string& fault) {
+    context_.port.send(context_.roster.workers()[worker], wire::Stop{.warning = fault});
   };
-  remaining_ == 0 && !is_ending_ ? continuity_.when_stored(part) : part();
+  remaining_ == 0 && !is_ending_ ? continuity_.when_stored(part) : part({});
   settle();
 }
 
@@ -63,7 +65,8 @@ void Coordinator::evict(wire::WorkerIndex worker, const std::string& reason) {
       wire::Abort{ErrorCategory::peer_lost, "the servers have dropped this worker: " + reason});
   remove(worker);
   context_.tell_every_ps(wire::Departure{worker, reason});
-  if (remaining_ == 0 && !is_ending_) continuity_.when_stored([] {});
+  if (remaining_ == 0 && !is_ending_)
+    continuity_.when_stored([](const std::string& /*told_already*/) {});
   settle();
 }
 
@@ -102,7 +105,7 @@ bool Coordinator::has_stopped() const {
 
 void Coordinator::end_job() {
   if (std::exchange(is_ending_, true)) return;
-  continuity_.when_stored([this] {
+  continuity_.when_stored([this](const std::string& /*no_fault*/) {
     if (is_stopping_) context_.port.notice(describe_stop());
     for (wire::Rank rank = 0; rank < context_.roster.size(); ++rank)
       context_.port.send(rank, wire::Stop{is_stopping_});
@@ -112,10 +115,47 @@ void Coordinator::end_job() {
 void Coordinator::close(const Error& error) {
   if (std::exchange(is_ending_, true)) return;
   continuity_.freeze();
-  continuity_.when_stored([this, error] {
+  close_when_stored(error);
+}
+
+void Coordinator::close_when_stored(const Error& error) {
+  continuity_.when_stored([this, error](const std::string& fault) {
+    if (!fault.empty()) return close_when_stored(error);
     has_closed_ = true;
     throw Error(error);
   });
+}
+
+bool Coordinator::rescue(wire::Rescue request, std::function<void()> then) {
+  if (request.remembered && request.step == sequencer_.steps() && !continuity_.can_keep_steps())
+    continuity_.remember_for_now(std::move(*request.remembered));
+  if (!continuity_.is_worth_rescuing()) return false;
+  is_ending_ = true;
+  continuity_.freeze();
+  continuity_.when_stored([then = std::move(then)](const std::string& /*no_fault*/) { then(); });
+  return true;
+}
+
+bool Coordinator::is_dormant() const {
+  const auto has_left = [](const Member& member) { return member.activity == Activity::left; };
+  return !is_ending_ && continuity_.is_up_to_date() && std::ranges::all_of(members_, has_left);
+}
+
+// The step that should be the last may never come. A program that saves by hand gets the time that
+// it needs, for as long as any worker is on its way to a step.
+void Coordinator::end_waits_after_interrupt(wire::Duration elapsed) {
+  constexpr std::chrono::seconds kLongestWait(5);
+  const auto waits = [](const Member& member) {
+    using enum Activity;
+    return member.activity != running && member.activity != checkpointing &&
+           member.activity != left;
+  };
+  if (!continuity_.is_interrupted() || is_stopping_ || std::ranges::none_of(members_, waits) ||
+      (waited_since_interrupt_ += elapsed) < kLongestWait) {
+    return;
+  }
+  if (continuity_.can_keep_steps() || std::ranges::none_of(members_, &Member::is_computing))
+    close({ErrorCategory::interrupted, describe_stop()});
 }
 
 std::string Coordinator::describe_stop() const {

@@ -8,6 +8,7 @@
 namespace shardwell::server {
 
 void Coordinator::receive(wire::WorkerIndex worker, wire::Ticket ticket, wire::QueueCall call) {
+  if (is_ending_) return;  // An answer would promise what the last checkpoint lacks.
   stuck_for_ = {};
   if (auto answer = records_.attempt(worker, call)) {
     context_.reply(worker, ticket, std::move(*answer));
@@ -28,7 +29,7 @@ void Coordinator::end_wait(const WaitingCall& waiting, wire::QueueAnswer answer)
 
 // One call that goes through may make way for an earlier one.
 void Coordinator::retry_queue_calls() {
-  for (auto waiting = queue_calls_.begin(); waiting != queue_calls_.end();) {
+  for (auto waiting = queue_calls_.begin(); waiting != queue_calls_.end() && !is_ending_;) {
     auto answer = records_.attempt(waiting->worker, waiting->call);
     if (!answer) {
       ++waiting;

@@ -10,7 +10,7 @@
 namespace shardwell::server {
 
 void Curator::save(checkpoint::Manifest manifest, std::vector<wire::VariableId> variables,
-                   std::function<void()> stored) {
+                   bool is_awaited, Done done) {
   const std::string draft = checkpoint::draft_name(disk_.token(), ++started_);
   if (started_ == 1) {  // What killed runs have left may be all that keeps this one from fitting.
     const auto sweep = [this](checkpoint::Files& files) {
@@ -20,8 +20,8 @@ void Curator::save(checkpoint::Manifest manifest, std::vector<wire::VariableId> 
     disk_.start(sweep, [](const auto& /*failure: the save will meet it too, if it matters*/) {});
   }
   manifest.parts.resize(context_.roster.ps().size());
-  context_.tell_every_ps(wire::Save{draft, std::move(variables), stored != nullptr});
-  saves_.push_back({draft, std::move(manifest), std::move(stored), context_.roster.every_ps()});
+  context_.tell_every_ps(wire::Save{draft, std::move(variables), is_awaited});
+  saves_.push_back({draft, std::move(manifest), std::move(done), context_.roster.every_ps()});
 }
 
 void Curator::receive(wire::PsIndex ps, wire::Saved saved) {
@@ -54,8 +54,7 @@ void Curator::receive(wire::PsIndex ps, wire::Saved saved) {
                                                 ended.manifest.step, ended.fault);
                 if (ended.is_fatal && !last_fault_.empty())
                   throw Error(ErrorCategory::storage, last_fault_);
-                if (ended.stored) ended.stored();
-                if (!last_fault_.empty()) context_.port.notice("WARNING: " + last_fault_);
+                ended.done(last_fault_);
               });
 }
 
@@ -65,7 +64,7 @@ void Curator::conclude(Save& save, checkpoint::Files& files) {
   try {
     save.is_fatal = true;
     disk_.check_claim();
-    save.is_fatal = save.stored != nullptr;
+    save.is_fatal = false;
     if (save.fault.empty()) checkpoint::commit(files, draft, save.manifest);
   } catch (const std::runtime_error& fault) {
     save.fault = fault.what();

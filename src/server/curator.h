@@ -17,17 +17,19 @@ namespace shardwell::server {
 /// Turns the parts that the ps ranks write into checkpoints, and keeps the last few. Lives on ps 0.
 class Curator {
  public:
+  /// Is told why a save has failed, or nothing.
+  using Done = std::function<void(const std::string& fault)>;
+
   /// `damaged` checkpoints are set aside once there is a new one.
   Curator(const wire::Context& context, checkpoint::Disk& disk,
           std::vector<checkpoint::Path> damaged)
       : context_(context), disk_(disk), damaged_(std::move(damaged)) {}
 
   /// Has every ps save these variables, after the steps that have been ordered so far. `manifest`
-  /// lacks only what they report. A failure is told to the user.
-  ///
-  /// Given `stored`, it is called once the checkpoint is, and a failure ends the job.
-  void save(checkpoint::Manifest manifest, std::vector<wire::VariableId> variables,
-            std::function<void()> stored = {});
+  /// lacks only what they report. The loss of the folder to another job ends this one.
+  /// `is_awaited` says that no step will come before `done` is called.
+  void save(checkpoint::Manifest manifest, std::vector<wire::VariableId> variables, bool is_awaited,
+            Done done);
 
   void receive(wire::PsIndex ps, wire::Saved saved);
 
@@ -41,7 +43,7 @@ class Curator {
   struct Save {
     std::string draft;
     checkpoint::Manifest manifest;
-    std::function<void()> stored;
+    Done done;
     std::set<wire::PsIndex> awaited;
     std::string fault{};
     bool is_fatal = false;  // Whether a fault ends the job.

@@ -6,6 +6,7 @@
 #include "checkpoint/part_reader.h"
 #include "checkpoint/part_writer.h"
 #include "server/loader.h"
+#include "server/save_timer.h"
 #include "store/optimizers.h"
 
 namespace shardwell::server {
@@ -105,9 +106,10 @@ void Keeper::tick(wire::Duration elapsed) {
   if (!plan || is_busy() || (since_look_ += elapsed) < kBetweenLooks) return;
   since_look_ = {};
   if (!budget_.allows(snapshot_.capacity())) snapshot_.release();
-  const bool draws_near = plan->every_steps > 0 ||
-                          (plan->every_seconds > 0 &&
-                           since_save_ > std::chrono::duration<double>(plan->every_seconds / 2));
+  const wire::Duration soonest = plan->every_seconds == Checkpoints::kAdaptive
+                                     ? SaveTimer::kShortestAdaptive
+                                     : wire::seconds(plan->every_seconds);
+  const bool draws_near = plan->every_steps > 0 || (soonest > 0s && since_save_ > soonest / 2);
   if (!draws_near) return;
 
   std::vector<wire::VariableId> all(variables_.size());

@@ -44,6 +44,7 @@ RecordQueues::Answer RecordQueues::attempt(wire::WorkerIndex worker, wire::Queue
                         },
                         [&](wire::CloseQueue /*what*/) {
                           found->second.is_closed = true;
+                          ++changes_;
                           return Answer(std::in_place);
                         },
                         [&](wire::ClearQueue /*what*/) {
@@ -57,7 +58,8 @@ RecordQueues::Answer RecordQueues::attempt(wire::WorkerIndex worker, wire::Queue
 RecordQueues::Answer RecordQueues::open(const std::string& name, const wire::OpenQueue& spec) {
   if (spec.capacity == 0)
     return {{Outcome::refused, fmt::format("gave the queue \"{}\" a capacity of 0", name)}};
-  const Queue& queue = queues_.try_emplace(name, Queue{spec}).first->second;
+  if (queues_.try_emplace(name, Queue{spec}).second) ++changes_;
+  const Queue& queue = queues_.at(name);
   if (queue.spec == spec) return wire::QueueAnswer{};
   return {{Outcome::refused, fmt::format("opened the queue \"{}\" as {}, but it exists as {}", name,
                                          in_words(spec), in_words(queue.spec))}};
@@ -71,14 +73,12 @@ RecordQueues::Answer RecordQueues::push(wire::WorkerIndex worker, Queue& queue,
     return {{Outcome::out_of_memory,
              fmt::format("pushed to a queue of {} records, and ps 0 is at its memory limit of {} "
                          "bytes. Lower the queue's capacity",
-                         queue.order.size(), budget_.limit)}};
+                         queue.order.size(), budget_.limit())}};
   }
-  if (call.ends_hold) held_.erase(worker);
+  if (call.ends_hold) changes_ += held_.erase(worker);
   if (queue.is_closed) return wire::QueueAnswer{Outcome::closed};
   if (is_full) take_oldest(queue);
-  budget_.used += footprint(call.record);
-  queue.by_worker[worker].push_back({std::move(call.record)});
-  queue.order.push_back(worker);
+  append(queue, worker, {std::make_shared<const std::string>(std::move(call.record))});
   return wire::QueueAnswer{};
 }
 
@@ -91,10 +91,10 @@ RecordQueues::Answer RecordQueues::pop(wire::WorkerIndex worker, const std::stri
     const auto queue = queues_.find(next);
     if (queue == queues_.end()) return unknown(next);
     if (queue->second.order.empty()) continue;
-    Entry entry = take_oldest(queue->second);
+    const Entry entry = take_oldest(queue->second);
     if (call.holds) held_[worker] = {next, {entry.record, entry.holders + 1}};
     wire::QueueAnswer answer{.count = entry.holders};
-    answer.records.push_back(std::move(entry.record));
+    answer.records.push_back(*entry.record);
     return answer;
   }
   return queues_.at(name).is_closed ? Answer(wire::QueueAnswer{Outcome::closed}) : std::nullopt;
@@ -122,7 +122,7 @@ RecordQueues::Answer RecordQueues::sample(const Queue& queue, const wire::Sample
     const auto source =
         static_cast<std::size_t>(std::ranges::upper_bound(ends, drawn) - ends.begin() - 1);
     for (std::uint64_t i = 0; i < call.length; ++i) {
-      const std::string& record = (*sources[source])[drawn - ends[source] + i].record;
+      const std::string& record = *(*sources[source])[drawn - ends[source] + i].record;
       if ((bytes += footprint(record)) > footprint({}) + kMaxRecordBytes) {
         return {{Outcome::refused, fmt::format("asked for a sample of over {} bytes. Take several",
                                                kMaxRecordBytes)}};
@@ -133,13 +133,21 @@ RecordQueues::Answer RecordQueues::sample(const Queue& queue, const wire::Sample
   return answer;
 }
 
+void RecordQueues::append(Queue& queue, wire::WorkerIndex source, Entry entry) {
+  budget_.charge(footprint(*entry.record));
+  queue.by_worker[source].push_back(std::move(entry));
+  queue.order.push_back(source);
+  ++changes_;
+}
+
 RecordQueues::Entry RecordQueues::take_oldest(Queue& queue) {
   const auto entries = queue.by_worker.find(queue.order.front());
   queue.order.pop_front();
   Entry entry = std::move(entries->second.front());
   entries->second.pop_front();
   if (entries->second.empty()) queue.by_worker.erase(entries);
-  budget_.used -= footprint(entry.record);
+  budget_.release(footprint(*entry.record));
+  ++changes_;
   return entry;
 }
 
@@ -148,16 +156,47 @@ void RecordQueues::release(wire::WorkerIndex worker) {
   if (!held) return;
   Queue& queue = queues_.at(held.mapped().queue);
   if (queue.is_closed) return;
-  budget_.used += footprint(held.mapped().entry.record);
+  budget_.charge(footprint(*held.mapped().entry.record));
+  ++changes_;
   queue.by_worker[kReturned].push_front(std::move(held.mapped().entry));
   queue.order.push_front(kReturned);
 }
 
 void RecordQueues::forget_finished() {
   if (!held_.empty()) return;
-  std::erase_if(queues_, [](const auto& queue) {
+  changes_ += std::erase_if(queues_, [](const auto& queue) {
     return queue.second.is_closed && queue.second.order.empty();
   });
+}
+
+std::vector<checkpoint::StoredRecordQueue> RecordQueues::stored() const {
+  std::vector<checkpoint::StoredRecordQueue> all;
+  for (const auto& [name, queue] : queues_) {
+    std::vector<checkpoint::StoredRecord> records;
+    for (const auto& [worker, held] : held_) {
+      if (held.queue == name && !queue.is_closed)
+        records.push_back({held.entry.record, kReturned, held.entry.holders - 1});
+    }
+    std::map<wire::WorkerIndex, std::size_t> listed;
+    for (const wire::WorkerIndex source : queue.order) {
+      const Entry& entry = queue.by_worker.at(source)[listed[source]++];
+      records.push_back({entry.record, source, entry.holders});
+    }
+    all.push_back({name, queue.spec, queue.is_closed, records.size(), std::move(records)});
+  }
+  return all;
+}
+
+// This run numbers its workers from 0 again, so the earlier ones get numbers from the top.
+void RecordQueues::restore(const std::vector<checkpoint::StoredRecordQueue>& queues) {
+  for (const checkpoint::StoredRecordQueue& stored : queues) {
+    Queue& queue = queues_[stored.name] = {.spec = stored.spec, .is_closed = stored.is_closed};
+    std::map<std::uint32_t, wire::WorkerIndex> sources;
+    for (const auto& [bytes, source, holders] : stored.records) {
+      const auto unused = static_cast<wire::WorkerIndex>(kReturned - 1 - sources.size());
+      append(queue, sources.try_emplace(source, unused).first->second, {bytes, holders});
+    }
+  }
 }
 
 }  // namespace shardwell::server

@@ -3,10 +3,13 @@
 #include <cstdint>
 #include <deque>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
-#include "store/table_shard.h"
+#include "checkpoint/format.h"
+#include "store/memory_budget.h"
 #include "wire/queue_messages.h"
 #include "wire/roster.h"
 
@@ -28,12 +31,19 @@ class RecordQueues {
   /// Forgets the queues that are closed and empty, so that another run can use their names.
   void forget_finished();
 
+  /// Rises with every change.
+  [[nodiscard]] std::uint64_t changes() const { return changes_; }
+  /// It shares the records' bytes. Those that workers hold are back in their queues.
+  [[nodiscard]] std::vector<checkpoint::StoredRecordQueue> stored() const;
+  /// Before any call.
+  void restore(const std::vector<checkpoint::StoredRecordQueue>& queues);
+
  private:
   using Answer = std::optional<wire::QueueAnswer>;
 
   struct Entry {
-    std::string record;
-    std::uint64_t holders = 0;
+    std::shared_ptr<const std::string> record;
+    std::uint32_t holders = 0;
   };
 
   /// Each worker's records lie together, so that a run is never a mixture.
@@ -54,10 +64,12 @@ class RecordQueues {
   [[nodiscard]] Answer pop(wire::WorkerIndex worker, const std::string& name,
                            const wire::PopRecord& call);
   [[nodiscard]] Answer sample(const Queue& queue, const wire::SampleRecords& call);
+  void append(Queue& queue, wire::WorkerIndex source, Entry entry);
   Entry take_oldest(Queue& queue);
 
   store::MemoryBudget& budget_;
   std::uint64_t turn_;  // Of the random numbers.
+  std::uint64_t changes_ = 0;
   std::map<std::string, Queue> queues_;
   std::map<wire::WorkerIndex, Held> held_;
 };

@@ -19,8 +19,8 @@ bool is_supplied(const store::VariableSpec& spec) {
 Registry::Registry(const wire::Context& context)
     : context_(context), load_(context.roster.ps().size()) {}
 
-void Registry::declare(wire::WorkerIndex worker, wire::Ticket ticket, store::VariableSpec spec) {
-  Declaration declaration{worker, ticket, std::move(spec)};
+void Registry::declare(wire::WorkerIndex worker, wire::Ticket ticket, wire::Declare declare) {
+  Declaration declaration{worker, ticket, std::move(declare.spec), declare.identifies_run};
   // In async mode nobody else needs worker 0 to have started, so only its values are worth a wait.
   if (context_.settings.mode == Mode::async && !is_supplied(declaration.spec)) {
     declaration.passed = worker;
@@ -56,15 +56,23 @@ std::optional<std::pair<std::string, wire::WorkerIndex>> Registry::awaited() con
   return std::pair(lowest.spec.name, lowest.passed);
 }
 
-void Registry::restore(const store::VariableSpec& spec, const wire::Progress& progress,
-                       const std::string& source) {
+void Registry::restore(const checkpoint::StoredVariable& stored, const std::string& source) {
+  const auto& [spec, progress, first_tuning] = stored;
   if (ids_.contains(spec.name))
     throw Error(ErrorCategory::input, fmt::format("{} has \"{}\" twice", source, spec.name));
   const auto nobody = std::numeric_limits<wire::WorkerIndex>::max();
   Entry& entry = create({nobody, 0, spec}, progress);
   entry.waiting.clear();
   entry.source = source;
+  entry.first_tuning = first_tuning.empty() ? std::nullopt : std::optional(first_tuning.front());
   ++restored_;
+}
+
+checkpoint::StoredVariable Registry::stored(wire::VariableId id) const {
+  const Entry& entry = entries_.at(id);
+  checkpoint::StoredVariable stored{entry.spec, {}};
+  if (entry.first_tuning) stored.first_tuning = {*entry.first_tuning};
+  return stored;
 }
 
 std::vector<wire::VariableId> Registry::created() const {
@@ -77,7 +85,7 @@ std::vector<wire::VariableId> Registry::created() const {
 
 Registry::Entry& Registry::create(const Declaration& declaration,
                                   const std::optional<wire::Progress>& restored) {
-  const auto& [worker, ticket, spec, passed] = declaration;
+  const auto& [worker, ticket, spec, identifies_run, passed] = declaration;
   const auto id = static_cast<wire::VariableId>(entries_.size());
   const auto floats_per_element = 1 + static_cast<std::uint64_t>(store::slot_count(spec.tuning));
   store::Placement placement;
@@ -98,13 +106,22 @@ Registry::Entry& Registry::create(const Declaration& declaration,
 }
 
 void Registry::attach(const Declaration& declaration, Entry& entry) {
-  const auto& [worker, ticket, spec, passed] = declaration;
+  const auto& [worker, ticket, spec, identifies_run, passed] = declaration;
   if (const auto conflict = store::conflict(spec, entry.spec)) {
     const std::string who = context_.roster.describe_worker(worker);
     return context_.reply(
         worker, ticket,
         wire::Refused{fmt::format("{} declared \"{}\" {}{}", who, spec.name, *conflict,
                                   entry.source.empty() ? "" : " in " + entry.source)});
+  }
+  if (identifies_run && entry.first_tuning && spec.tuning != *entry.first_tuning) {
+    return context_.reply(
+        worker, ticket,
+        wire::Refused{fmt::format(
+            "the servers have a job without a name that began with another learning rate or other "
+            "options for \"{}\". Give each run a name in the option job, or go on with that one by "
+            "the name \"default\"",
+            spec.name)});
   }
   has_declared_restored_ |= !entry.source.empty();
   if (entry.source.empty() && worker < entry.tuner && is_supplied(spec) &&

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "checkpoint/format.h"
 #include "wire/port.h"
 
 namespace shardwell::server {
@@ -19,10 +20,11 @@ class Registry {
  public:
   explicit Registry(const wire::Context& context);
 
-  void declare(wire::WorkerIndex worker, wire::Ticket ticket, store::VariableSpec spec);
+  void declare(wire::WorkerIndex worker, wire::Ticket ticket, wire::Declare declare);
   /// Before any declaration: creates a variable that the checkpoint `source` will fill.
-  void restore(const store::VariableSpec& spec, const wire::Progress& progress,
-               const std::string& source);
+  void restore(const checkpoint::StoredVariable& stored, const std::string& source);
+  /// Without its progress, which the ps ranks know.
+  [[nodiscard]] checkpoint::StoredVariable stored(wire::VariableId id) const;
   void receive(wire::PsIndex ps, const wire::Created& created);
 
   void forget(wire::WorkerIndex worker) { parked_.erase(worker); }
@@ -52,6 +54,7 @@ class Registry {
     wire::WorkerIndex worker = 0;
     wire::Ticket ticket = 0;
     store::VariableSpec spec;
+    bool identifies_run = false;
     wire::WorkerIndex passed = 0;  // Workers below this have shown that they will not come first.
   };
 
@@ -64,6 +67,7 @@ class Registry {
     std::vector<std::pair<wire::WorkerIndex, wire::Ticket>> waiting;
     bool is_created = false;
     std::string source{};  // The checkpoint that it came from, if any.
+    std::optional<store::Tuning> first_tuning = spec.tuning;
   };
 
   Entry& create(const Declaration& declaration, const std::optional<wire::Progress>& restored = {});

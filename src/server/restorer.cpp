@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "checkpoint/folder.h"
+#include "checkpoint/record_file.h"
 #include "store/optimizers.h"
 
 namespace shardwell::server {
@@ -35,6 +36,12 @@ void Restorer::find(checkpoint::Files& files) {
 void Restorer::try_next() {
   const auto read = [this](checkpoint::Files& files) {
     outcome_.manifest = checkpoint::read_manifest(files, candidates_.front());
+    if (!context_.settings.is_elastic) return outcome_.manifest.record_queues.clear();
+    checkpoint::read_records(
+        files, candidates_.front(), outcome_.manifest,
+        [this](std::size_t queue, checkpoint::StoredRecord record) {
+          outcome_.manifest.record_queues[queue].records.push_back(std::move(record));
+        });
   };
   disk_.start(read, [this](const std::exception_ptr& failure) {
     try {
@@ -59,9 +66,10 @@ void Restorer::receive(wire::PsIndex ps, const wire::Verified& verified) {
   awaited_.erase(ps);
   if (!awaited_.empty()) return;
   if (!damage_.empty()) return pass_over(std::exchange(damage_, {}));
-  for (auto [spec, progress] : outcome_.manifest.variables) {
-    if (outcome_.is_inherited) progress.lr = store::learning_rate(spec.tuning.optimizer);
-    registry_.restore(spec, progress, candidates_.front().string());
+  for (checkpoint::StoredVariable variable : outcome_.manifest.variables) {
+    if (outcome_.is_inherited)
+      variable.progress.lr = store::learning_rate(variable.spec.tuning.optimizer);
+    registry_.restore(variable, candidates_.front().string());
   }
   awaited_ = context_.roster.every_ps();
   context_.tell_every_ps(wire::Load{name()});

@@ -14,7 +14,8 @@ namespace shardwell::server {
 Server::Server(const wire::Context& context, std::uint64_t default_memory_limit,
                checkpoint::Disk* disk)
     : context_(context),
-      budget_{context.settings.memory_limit.value_or(default_memory_limit)},
+      budget_(context.settings.memory_limit.value_or(default_memory_limit),
+              context.memory_of_all_jobs),
       sweeper_(context, lost_),
       row_sweeper_(context, lost_),
       gpu_sweeper_(context.settings.shards_on_gpu
@@ -101,6 +102,11 @@ void Server::lose(wire::WorkerIndex worker, const std::string& reason) {
 }
 
 void Server::forget(wire::WorkerIndex worker) {
+  if (const auto step = updater_.open_step_of(worker); step && !context_.settings.is_elastic) {
+    throw Error(ErrorCategory::peer_lost,
+                fmt::format("step {} is applied only in part, since it lacks values of {}", *step,
+                            context_.roster.describe_worker(worker)));
+  }
   if (!lost_.insert(worker).second) return;
   sweeper_.gatherer().lose(worker);
   row_sweeper_.lose(worker);
@@ -168,7 +174,7 @@ void Server::create(wire::Create create) {
                           store::DenseShard(spec, layout, region.data, seed,
                                             context_.port.is_shared(region.address)),
                           region.address});
-    budget_.used += variables_.back().dense().bytes();
+    budget_.charge(variables_.back().dense().bytes());
   }
   variables_.back().name = spec.name;
   variables_.back().shape = spec.shape;
@@ -207,9 +213,9 @@ void Server::fill(const wire::Create& create) {
 void Server::retune(const wire::Retune& retune) {
   Variable& variable = variables_.at(retune.variable);
   const auto* const dense = std::get_if<store::DenseShard>(&variable.shard);
-  if (dense != nullptr) budget_.used -= dense->bytes();
+  if (dense != nullptr) budget_.release(dense->bytes());
   std::visit([&](auto& shard) { shard.retune(retune.tuning); }, variable.shard);
-  if (dense != nullptr) budget_.used += dense->bytes();
+  if (dense != nullptr) budget_.charge(dense->bytes());
   variable.tuning = retune.tuning;
   context_.port.send(context_.roster.coordinator(),
                      wire::Directive(wire::Created{retune.variable, variable.address}));

@@ -90,9 +90,9 @@ void vet_size(const store::VariableSpec& spec, const Variables& variables,
     return;
   throw Error(
       ErrorCategory::usage,
-      fmt::format(
-          "\"{}\" needs {} bytes on each ps, which is past their memory limit. Start more of them",
-          spec.name, bytes));
+      fmt::format("\"{}\" needs {} bytes on each ps, which is past their memory limit{}. Start "
+                  "more of them",
+                  spec.name, bytes, budget.used_by_others() > 0 ? " for all jobs together" : ""));
 }
 
 }  // namespace

@@ -54,6 +54,17 @@ void Updater::receive(wire::WorkerIndex worker, wire::Ticket ticket, wire::Commi
   commits_[worker] = Committed{ticket, std::move(commit)};
 }
 
+std::optional<std::uint64_t> Updater::open_step_of(wire::WorkerIndex worker) const {
+  for (const auto& [step, update] : open_) {
+    if (std::ranges::count(update.workers, worker) > 0) return step;
+  }
+  for (const auto& waiting : orders_) {
+    const auto* const order = std::get_if<wire::Order>(&waiting);
+    if (order != nullptr && std::ranges::count(order->workers, worker) > 0) return order->step;
+  }
+  return std::nullopt;
+}
+
 void Updater::lose(wire::WorkerIndex worker) {
   if (has_commit_of(worker)) commits_[worker].reset();
   for (auto& [step, update] : open_) {

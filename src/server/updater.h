@@ -31,6 +31,8 @@ class Updater {
   [[nodiscard]] bool has_commit_of(wire::WorkerIndex worker) const {
     return worker < commits_.size() && commits_[worker];
   }
+  /// A step that has been ordered with this worker in it, and is not applied yet.
+  [[nodiscard]] std::optional<std::uint64_t> open_step_of(wire::WorkerIndex worker) const;
   /// Call it once the worker is among the lost.
   void lose(wire::WorkerIndex worker);
 

@@ -40,7 +40,7 @@ std::uint32_t TableShard::make_row(Key key) {
 
 std::uint32_t TableShard::take_row() {
   if (!pool_.has_spare() && pool_.can_grow() && budget_.allows(pool_.row_bytes())) {
-    budget_.used += pool_.row_bytes();
+    budget_.charge(pool_.row_bytes());
     return pool_.take();
   }
   for (std::size_t tried = 0; !pool_.has_spare(); ++tried) {
@@ -54,10 +54,10 @@ void TableShard::insert(Ledger& ledger, const Slot& slot) {
   KeyIndex& index = ledger.index;
   if (index.is_full(index.leaf_of(slot.key))) {
     // Counts that may be evicted must not crowd out the rows that they are kept for.
-    const bool has_its_share =
-        &ledger == &candidates_ && retention_.evict_when_full && index.bytes() >= budget_.limit / 4;
+    const bool has_its_share = &ledger == &candidates_ && retention_.evict_when_full &&
+                               index.bytes() >= budget_.limit() / 4;
     if (!has_its_share && budget_.allows(KeyIndex::kLeafBytes)) {
-      budget_.used += KeyIndex::kLeafBytes;
+      budget_.charge(KeyIndex::kLeafBytes);
       index.split(index.leaf_of(slot.key), slot.key);
     } else {
       make_room_in_index(ledger, slot.key);
@@ -127,8 +127,9 @@ void TableShard::fail_full() const {
       fmt::format("the table \"{}\" is full at {} rows on this ps", name_, rows_.index.size());
   if (!pool_.can_grow()) throw Error(ErrorCategory::storage, full + ". Add ps ranks");
   throw Error(ErrorCategory::storage,
-              fmt::format("{}, whose memory limit is {:.1f} MiB. {}", full,
-                          static_cast<double>(budget_.limit) * 0x1p-20,
+              fmt::format("{}, whose memory limit is {:.1f} MiB{}. {}", full,
+                          static_cast<double>(budget_.limit()) * 0x1p-20,
+                          budget_.used_by_others() > 0 ? " for all its jobs" : "",
                           retention_.evict_when_full
                               ? "One step's rows alone do not fit: raise the limit, or add ps ranks"
                               : "Raise the limit, add ps ranks, admit fewer ids, or let the table "

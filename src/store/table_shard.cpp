@@ -37,7 +37,7 @@ TableShard::TableShard(const VariableSpec& spec, std::uint64_t seed, MemoryBudge
       budget_(budget),
       pool_(width_ + first_row_state(spec.tuning, width_).size()) {
   retune(spec.tuning);
-  budget_.used += bytes();
+  budget_.charge(bytes());
 }
 
 void TableShard::retune(const Tuning& tuning) {

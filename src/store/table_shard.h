@@ -10,19 +10,12 @@
 #include "store/change.h"
 #include "store/crew.h"
 #include "store/key_index.h"
+#include "store/memory_budget.h"
 #include "store/row_merger.h"
 #include "store/row_pool.h"
 #include "store/spec.h"
 
 namespace shardwell::store {
-
-/// The memory that the variables of one ps share.
-struct MemoryBudget {
-  std::uint64_t limit = 0;
-  std::uint64_t used = 0;
-
-  [[nodiscard]] bool allows(std::uint64_t bytes) const { return used + bytes <= limit; }
-};
 
 /// One ps's rows of a table, each followed in memory by its optimizer state.
 ///

@@ -85,7 +85,11 @@ void Answerer::print(Matrix::ConstRowXpr outputs) {
   const auto out = std::back_inserter(text_);
   const auto first = static_cast<double>(outputs(0));
   if (target.task == data::Task::regression) {
-    fmt::format_to(out, "{:.9g}\n", first * target.deviation + target.mean);
+    // Labels far from 0 need more digits to show their differences.
+    const double offset = std::abs(target.mean) / target.deviation;
+    const int digits =
+        std::min(17, 9 + static_cast<int>(std::log10(std::clamp(offset, 1.0, 1e17))));
+    fmt::format_to(out, "{:.{}g}\n", first * target.deviation + target.mean, digits);
   } else if (target.task == data::Task::binary) {
     const double probability = 1 / (1 + std::exp(-(first + facts.logit_offset)));
     fmt::format_to(out, "{},{:.{}g}\n", labels_[probability > threshold_ ? 1 : 0], probability,

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -22,6 +23,9 @@ struct OptimizerChoice {
   bool momentum_is_given = false;
 };
 
+/// The flags that were given and that change what a job learns, by name.
+using Recipe = std::map<std::string, std::string>;
+
 /// What `shardwell train` was asked for, checked for range. docs/train.md explains each choice.
 struct Config {
   data::DataChoices data;
@@ -32,7 +36,7 @@ struct Config {
   ModelKind model = ModelKind::mlp;
   std::vector<std::size_t> hidden;
   std::size_t embedding_dim = 0;
-  double dropout = 0;
+  std::optional<double> dropout;
   device::Precision precision = device::Precision::float32;  ///< Of the products on a GPU.
 
   OptimizerChoice optimizer;
@@ -48,15 +52,19 @@ struct Config {
 
   std::optional<double> resample;
   std::optional<std::string> class_weight;
-  double threshold = 0.5;
+  std::optional<double> threshold;
 
   std::optional<std::uint64_t> batch;
   std::optional<std::uint64_t> epochs;
   std::optional<std::uint64_t> steps_per_epoch;
   std::optional<std::uint64_t> validation_steps;
   std::optional<std::uint64_t> patience;
-  std::string monitor;
+  std::optional<std::string> monitor;
   std::uint64_t seed = 0;
+
+  Recipe recipe;
+  /// Whether the job is on standing servers, and has no name that would tell it from another.
+  bool is_unnamed = false;
 };
 
 }  // namespace shardwell::train

@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include <chrono>
+#include <fstream>
 #include <utility>
 
 #include "train/learner.h"
@@ -23,10 +24,8 @@ RunState recalled_state(Worker& worker) {
   return state;
 }
 
-bool ends_after(std::span<const RunState::Epoch> epochs, const Plan& plan, const Learner& learner) {
-  const auto stopping = learner.stopping_after(epochs);
-  return epochs.size() >= plan.epochs || (stopping && stopping->should_stop());
-}
+/// By this file a worker knows that its `--out` is the folder of the job's first worker.
+constexpr const char* kFolderMarkFile = ".job";
 
 class ElasticTrainer {
  public:
@@ -42,28 +41,30 @@ class ElasticTrainer {
         learner_(worker, config, corpus_, plan_, opening_ ? origin_.model() : nullptr, progress_),
         trained_(worker, "tally"),
         validated_(worker, "val_tally"),
+        outsiders_(worker.counter("workers with another folder")),
         sharers_(worker.count()) {}
 
   void run() {
-    if (opening_) {
-      state_.batch = plan_.batch;
-      state_.epoch_work = work_of_epoch(plan_);
-      Step step = worker_.step(0);
-      step.remember(bytes_of(to_text(state_)));
-      commit(step, *opening_);
-    }
+    if (opening_) open_job();
+    learner_.check_progress(state_);
+    if (!shares_folder()) static_cast<void>(outsiders_.fetch_add());
+    if (learner_.ends_after(state_.epochs))
+      progress_.line("the servers have trained this job already; another --job starts afresh");
     // The results of the last whole epoch may not have been written yet.
     for (std::size_t epoch = std::max<std::size_t>(state_.epochs.size(), 1) - 1;; ++epoch) {
       run_epoch(epoch);
       if (worker_.should_stop()) return;
       state_ = recalled_state(worker_);
       learner_.tell(epoch, state_.epochs.at(epoch));
-      if (ends_after(std::span(state_.epochs).first(epoch + 1), plan_, learner_)) break;
+      if (learner_.ends_after(std::span(state_.epochs).first(epoch + 1))) break;
     }
     // The worker that wrote the results may have had another folder, or none.
-    if (config_.out && !summary_is_of(*config_.out / kSummaryFile, state_)) {
-      if (!config_.patience) learner_.write_model();
-      learner_.write_results(state_);
+    if (config_.out && !summary_is_of(*config_.out / kSummaryFile, state_) &&
+        !write_results(state_)) {
+      throw Error(ErrorCategory::usage,
+                  fmt::format("the job's best model, that of epoch {}, is only in the --out of the "
+                              "worker that began it. Take it from there, or name another --job",
+                              state_.model_epoch));
     }
     learner_.tell_end(state_);
   }
@@ -73,6 +74,41 @@ class ElasticTrainer {
 
   static std::uint64_t work_of_epoch(const Plan& plan) {
     return plan.epoch_samples + plan.validation_rows + 2;
+  }
+
+  void open_job() {
+    state_.batch = plan_.batch;
+    state_.epoch_work = work_of_epoch(plan_);
+    state_.folder_mark = data::random_token();
+    if (config_.out) {
+      data::OutputFile mark(*config_.out / kFolderMarkFile);
+      mark.write(std::to_string(state_.folder_mark));
+      mark.commit();
+    }
+    Step step = worker_.step(0);
+    step.remember(bytes_of(to_text(state_)));
+    commit(step, *opening_);
+  }
+
+  [[nodiscard]] bool shares_folder() const {
+    std::uint64_t mark = 0;
+    return config_.out && std::ifstream(*config_.out / kFolderMarkFile) >> mark &&
+           mark == state_.folder_mark;
+  }
+
+  /// With the model. False if this worker cannot get at that.
+  [[nodiscard]] bool write_results(const RunState& state) {
+    std::error_code absent;
+    if (state.model_epoch == state.epochs.size()) {
+      learner_.write_model();
+    } else if (state.model_epoch == state.copied_epoch) {
+      learner_.write_model(Model::Weights::copied);
+    } else if (!exists(*config_.out / kModelFile, absent) ||
+               (state.folder_mark != 0 && !shares_folder())) {
+      return false;
+    }
+    learner_.write_results(state);
+    return true;
   }
 
   Plan checked_plan() {
@@ -100,7 +136,7 @@ class ElasticTrainer {
     // Each piece costs a step, which schedules count.
     const std::uint64_t piece = std::max<std::uint64_t>(4096, plan_.validation_rows / 16);
     while (const auto work = take(end_of_rows, piece)) {
-      Tally tally = learner_.new_tally();
+      Tally tally = learner_.validation_tally();
       learner_.validate({work->begin - first_row, work->end - first_row}, tally);
       Step step = worker_.step(0);
       validated_.add(step, work->begin - first_row, tally.totals());
@@ -114,7 +150,7 @@ class ElasticTrainer {
   double train_samples(std::size_t epoch, std::uint64_t first) {
     const std::string title = learner_.title_of(epoch);
     const std::uint64_t end = first + plan_.epoch_samples;
-    Tally own = learner_.new_tally();
+    Tally own = learner_.training_tally();
     std::optional<std::pair<Clock::time_point, std::uint64_t>> start;
     for (;;) {
       const auto sharers =
@@ -141,44 +177,57 @@ class ElasticTrainer {
   void sum_up(Work work, double rate) {
     RunState state = recalled_state(worker_);
     Step step = worker_.step(0);
-    Tally training = learner_.new_tally();
-    Tally validation = learner_.new_tally();
+    Tally training = learner_.training_tally();
+    Tally validation = learner_.validation_tally();
     trained_.drain(step, training);
     validated_.drain(step, validation);
     if (validation.samples() !=
         static_cast<double>(plan_.validation_rows)) {  // A worker died in a step.
-      validation = learner_.new_tally();
+      validation = learner_.validation_tally();
       learner_.validate({0, plan_.validation_rows}, validation);
     }
 
-    auto stopping = learner_.stopping_after(state.epochs);
-    if (rate == 0 && !state.epochs.empty()) rate = state.epochs.back().samples_per_second;
     state.epochs.push_back({learner_.metrics_of(training, validation), rate});
     state.position = state.epoch_start += plan_.epoch_samples;
-    if (stopping ? stopping->observe(state.epochs.back().metrics)
-                 : state.epochs.size() >= plan_.epochs)
-      state.model_epoch = state.epochs.size();
+    if (learner_.is_worth_keeping(state)) state.model_epoch = state.epochs.size();
     step.remember(bytes_of(to_text(state)));
     commit(step, work);
   }
 
+  // Workers that share no folder pass the best model on through the servers.
   void publish(Work work) {
-    const RunState state = recalled_state(worker_);
+    RunState state = recalled_state(worker_);
     const bool has_model = state.model_epoch == state.epochs.size();
-    if (has_model && worker_.has_checkpoints())
-      worker_.checkpoint(bytes_of(to_text(state)), Saving::to_the_end);
+    if (has_model && plan_.monitor && outsiders_.value() > 0) {
+      learner_.model().copy();
+      state.copied_epoch = state.model_epoch;
+    }
+    if (has_model && worker_.has_checkpoints()) save(state);
     if (config_.out) {
       learner_.clear_drafts();
-      if (has_model) learner_.write_model();
-      ends_after(state.epochs, plan_, learner_) ? learner_.write_results(state)
-                                                : learner_.write_history(state);
+      if (!learner_.ends_after(state.epochs)) {
+        if (has_model) learner_.write_model();
+        learner_.write_history(state);
+      } else if (!write_results(state)) {
+        learner_.write_history(state);
+      }
     }
     // Again, in case the worker that summed up died before all its zeros were taken.
     Step step = worker_.step(0);
-    Tally rest = learner_.new_tally();
+    Tally rest = learner_.training_tally();
     trained_.drain(step, rest);
     validated_.drain(step, rest);
+    step.remember(bytes_of(to_text(state)));
     commit(step, work);
+  }
+
+  void save(const RunState& state) {
+    try {
+      worker_.checkpoint(bytes_of(to_text(state)), Saving::to_the_end);
+    } catch (const Error& error) {
+      if (error.category() != ErrorCategory::storage) throw;
+      progress_.line(fmt::format("shardwell: WARNING: {}", error.what()));
+    }
   }
 
   Worker& worker_;
@@ -193,15 +242,13 @@ class ElasticTrainer {
   Learner learner_;
   SharedTally trained_;
   SharedTally validated_;
-  int sharers_;  // Of the last step.
+  Counter outsiders_;  // Workers whose `--out` is not the first worker's.
+  int sharers_;        // Of the last step.
 };
 
 }  // namespace
 
 void train_elastically(Worker& worker, const Config& config) {
-  if (config.patience && !config.out)
-    throw Error(ErrorCategory::usage,
-                "--patience: any worker may have to write the best model, so give all one --out");
   if (config.out) data::prepare_folder(*config.out, "results");
   ElasticTrainer(worker, config).run();
 }

@@ -20,13 +20,18 @@ void Evaluator::score(Worker& copy) {
   const RunState state = run_state_in(copy.resumed().bytes).value();
   const Plan plan(config_, *corpus_, copy, state.batch, silence.narrator());
   Learner learner(copy, config_, *corpus_, plan, nullptr, silence);
-  Tally tally = learner.new_tally();
+  Tally tally = learner.validation_tally();
   learner.validate({0, plan.validation_rows}, tally);
 
   const std::uint64_t step = copy.resumed().step;
-  if (config_.out)
-    append_events(*config_.out / kEventsFolder / "evaluator", step,
-                  tally.metrics("checkpoint/val_"));
+  try {
+    if (config_.out)
+      append_events(*config_.out / kEventsFolder / "evaluator", step,
+                    tally.metrics("checkpoint/val_"));
+  } catch (const std::runtime_error& fault) {
+    Progress(true).line(
+        fmt::format("shardwell: WARNING: {}. The job goes on without it", fault.what()));
+  }
   Progress(true).line(
       fmt::format("checkpoint of step {}  {}", step, describe(tally.metrics("val_"))));
 }

@@ -1,26 +1,12 @@
 #include "train/learner.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 
 namespace shardwell::train {
-namespace {
-
-/// From 1, and only if the last epoch's validation loss is a tenth higher.
-std::optional<std::size_t> best_epoch_if_overfitted(std::span<const RunState::Epoch> epochs) {
-  std::vector<double> losses;
-  for (const RunState::Epoch& epoch : epochs) {
-    const auto loss = std::ranges::find(epoch.metrics, "val_loss", &Metric::name);
-    if (loss == epoch.metrics.end()) return std::nullopt;
-    losses.push_back(loss->value);
-  }
-  const auto best = std::ranges::min_element(losses);
-  if (best == losses.end() || losses.back() <= 1.1 * *best) return std::nullopt;
-  return best - losses.begin() + 1;
-}
-
-}  // namespace
 
 Learner::Learner(Worker& worker, const Config& config, const data::Corpus& corpus, const Plan& plan,
                  const StoredModel* first, Progress& progress)
@@ -32,20 +18,35 @@ Learner::Learner(Worker& worker, const Config& config, const data::Corpus& corpu
       facts_{corpus.encoding,
              {config.model, corpus.encoding, config.hidden, config.embedding_dim},
              0,
-             config.threshold},
+             config.threshold.value_or(0.5)},
       objective_{corpus.encoding.target.task, plan.class_weights},
       order_(corpus.train->rows(), config.seed),
-      model_(worker, facts_.architecture, plan, config.precision, first) {
+      model_(worker, facts_.architecture, plan, config.precision, first),
+      reports_(config.out.value_or(""), progress) {
   if (config.resample) {
     resampler_.emplace(*corpus.train, *config.resample, config.seed, config.data.cache);
     facts_.logit_offset = resampler_->logit_offset();
+    // The corrected probability of a sample that the resampled model finds as likely as not.
+    facts_.threshold = config.threshold.value_or(1 / (1 + std::exp(-facts_.logit_offset)));
   }
-  static_cast<void>(stopping_after({}));  // Refuses an unknown --monitor before any training.
+  if (plan.monitor)
+    stopping_.emplace(metrics_of(training_tally(), validation_tally()), *plan.monitor,
+                      plan.patience);
   progress.line(fmt::format("shardwell: {}", describe(worker, precision())));
   if (precision() != config.precision)
     progress.line("--precision is for GPUs, so this job multiplies in float32");
   progress.line(fmt::format("{} training and {} validation rows; {}", corpus.train->rows(),
                             validation_rows(), describe(facts_.architecture, model_.parameters())));
+  if (config.resample && !config.threshold) {
+    progress.line(fmt::format(
+        "under --resample a row counts as positive above a probability of {:.4g} (see --threshold)",
+        facts_.threshold));
+  }
+  if (plan.patience && !config.patience) {
+    progress.line(
+        fmt::format("training stops once {} has not improved for {} epochs (see --patience)",
+                    *plan.monitor, *plan.patience));
+  }
 }
 
 template <class RowAt>
@@ -59,8 +60,7 @@ void Learner::load(data::Dataset& dataset, Work positions, const Objective& obje
 }
 
 void Learner::prefetch(Work samples) {
-  load(*corpus_.train, samples, objective_,
-       [this](std::uint64_t at) { return resampler_ ? resampler_->at(at) : order_.at(at); });
+  load(*corpus_.train, samples, objective_, [this](std::uint64_t at) { return training_row(at); });
   prefetched_ = samples;
 }
 
@@ -68,32 +68,46 @@ void Learner::train(Work samples, Step& step) {
   if (prefetched_ != samples) prefetch(samples);
   prefetched_.reset();
   has_outcomes_ = samples.size() > 0;
-  if (has_outcomes_) model_.passes().train({config_.dropout, config_.seed, samples.begin}, step);
+  if (has_outcomes_) model_.passes().train({plan_.dropout, config_.seed, samples.begin}, step);
 }
 
 std::span<const Outcome> Learner::outcomes() {
   return has_outcomes_ ? model_.passes().outcomes() : std::span<const Outcome>();
 }
 
-// The same rows in each epoch, with corrected probabilities.
-void Learner::validate(Work rows, Tally& tally) {
+template <class RowAt>
+void Learner::score(data::Dataset& dataset, Work positions, const Objective& objective,
+                    RowAt row_at, Tally& tally) {
   constexpr std::uint64_t kBatch = 512;
-  const Objective objective{
-      corpus_.encoding.target.task, {}, static_cast<float>(facts_.logit_offset)};
-  const data::SampleOrder order(validation_rows(), config_.seed);
-  const bool takes_all = plan_.validation_rows == validation_rows();
   const auto load_from = [&](std::uint64_t begin) {
-    load(*corpus_.validation, {std::min(rows.end, begin), std::min(rows.end, begin + kBatch)},
-         objective, [&](std::uint64_t at) { return takes_all ? at : order.at(at); });
+    load(dataset, {std::min(positions.end, begin), std::min(positions.end, begin + kBatch)},
+         objective, row_at);
   };
   Passes& passes = model_.passes();
   passes.pull();
-  load_from(rows.begin);
-  for (std::uint64_t begin = rows.begin; begin < rows.end; begin += kBatch) {
+  load_from(positions.begin);
+  for (std::uint64_t begin = positions.begin; begin < positions.end; begin += kBatch) {
     passes.evaluate();
     load_from(begin + kBatch);
     tally.add(passes.outcomes());
   }
+}
+
+// The same rows in each epoch, with corrected probabilities.
+void Learner::validate(Work rows, Tally& tally) {
+  const Objective objective{
+      corpus_.encoding.target.task, {}, static_cast<float>(facts_.logit_offset)};
+  const data::SampleOrder order(validation_rows(), config_.seed);
+  const bool takes_all = plan_.validation_rows == validation_rows();
+  score(
+      *corpus_.validation, rows, objective,
+      [&](std::uint64_t at) { return takes_all ? at : order.at(at); }, tally);
+}
+
+void Learner::rescore(Work samples, Tally& tally) {
+  score(
+      *corpus_.train, samples, objective_, [this](std::uint64_t at) { return training_row(at); },
+      tally);
 }
 
 Metrics Learner::metrics_of(const Tally& training, const Tally& validation) const {
@@ -103,12 +117,24 @@ Metrics Learner::metrics_of(const Tally& training, const Tally& validation) cons
   return metrics;
 }
 
-std::optional<EarlyStopping> Learner::stopping_after(
-    std::span<const RunState::Epoch> epochs) const {
-  if (!config_.patience) return std::nullopt;
-  EarlyStopping stopping(metrics_of(new_tally(), new_tally()), config_.monitor, *config_.patience);
-  for (const RunState::Epoch& epoch : epochs) stopping.observe(epoch.metrics);
-  return stopping;
+bool Learner::ends_after(EarlyStopping::Epochs epochs) const {
+  return epochs.size() >= plan_.epochs || (stopping_ && stopping_->should_stop(epochs));
+}
+
+// An earlier run may have ranked its epochs otherwise, so the kept model need not be the best yet.
+bool Learner::is_worth_keeping(const RunState& state) const {
+  if (!stopping_) return ends_after(state.epochs);
+  return state.model_epoch == 0 ||
+         stopping_->is_better(state.epochs.back(), state.epochs[state.model_epoch - 1]);
+}
+
+void Learner::check_progress(const RunState& state) const {
+  const std::uint64_t begun = state.epochs.size() + (state.is_between_epochs() ? 0 : 1);
+  if (begun <= plan_.epochs) return;
+  throw Error(ErrorCategory::usage,
+              fmt::format("--epochs: the job {} has reached epoch {}, which is more than {}",
+                          worker_.is_elastic() ? "on the servers" : "in " + config_.out->string(),
+                          begun, plan_.epochs));
 }
 
 std::string Learner::title_of(std::size_t epoch) const {
@@ -116,34 +142,34 @@ std::string Learner::title_of(std::size_t epoch) const {
 }
 
 void Learner::tell(std::size_t number, const RunState::Epoch& epoch) {
-  progress_.line(fmt::format("{}  {}  {:.0f} samples/s", title_of(number), describe(epoch.metrics),
-                             epoch.samples_per_second));
+  const double rate = epoch.samples_per_second;
+  progress_.line(fmt::format("{}  {}{}", title_of(number), describe(epoch.metrics),
+                             rate > 0 ? fmt::format("  {:.0f} samples/s", rate) : ""));
 }
 
-void Learner::clear_drafts() const {
-  for (const char* file : {kModelFile, kHistoryFile, kSummaryFile, kCurvesFile})
-    data::remove_drafts_of(config_.out.value() / file);
-}
-
-void Learner::write_results(const RunState& state) const {
+void Learner::write_results(const RunState& state) {
   write_history(state);
-  write_summary(
-      config_.out.value() / kSummaryFile, worker_, state,
+  reports_.write_summary(
+      worker_, state,
       {corpus_.train->rows(), validation_rows(), worker_.shards(), time_spent_, precision()});
 }
 
 void Learner::tell_end(const RunState& state) {
   for (const std::string& line : time_spent_.describe()) progress_.line(line);
-  if (config_.patience)
-    progress_.line(fmt::format("{} was best in epoch {}, whose model is kept", config_.monitor,
-                               state.model_epoch));
-  if (const auto best = best_epoch_if_overfitted(state.epochs); best && !config_.patience) {
-    progress_.line(fmt::format(
-        "val_loss was lowest in epoch {}, and has risen since. --patience would keep that model",
-        *best));
+  if (stopping_) {
+    const std::size_t best = stopping_->best_of(state.epochs);
+    progress_.line(
+        best == state.model_epoch
+            ? fmt::format("{} was best in epoch {}{}", *plan_.monitor, best,
+                          config_.out ? ", whose model is kept" : "")
+            : fmt::format("the model is that of epoch {}. Epoch {} had a better {}, but its model "
+                          "has not been kept",
+                          state.model_epoch, best, *plan_.monitor));
   }
-  progress_.line(config_.out ? "results are in " + config_.out->string()
-                             : "no results were saved, because no --out was given");
+  if (!config_.out) return progress_.line("no results were saved, because no --out was given");
+  const auto& unwritten = reports_.unwritten();
+  progress_.line(fmt::format("results are in {}{}{}", config_.out->string(),
+                             unwritten.empty() ? "" : ", but for ", fmt::join(unwritten, ", ")));
 }
 
 }  // namespace shardwell::train

@@ -10,7 +10,7 @@
 #include "train/early_stopping.h"
 #include "train/model.h"
 #include "train/progress.h"
-#include "train/report.h"
+#include "train/report_writer.h"
 
 namespace shardwell::train {
 
@@ -34,30 +34,51 @@ class Learner {
 
   /// Scores these of the plan's validation rows as `predict` would.
   void validate(Work rows, Tally& tally);
+  /// Scores these positions of the training order, without dropout and without a step.
+  void rescore(Work samples, Tally& tally);
 
-  [[nodiscard]] Tally new_tally() const { return {corpus_.encoding.target, config_.threshold}; }
+  // Training scores are those of the resampled batches, for which no threshold has to move.
+  [[nodiscard]] Tally training_tally() const {
+    return {corpus_.encoding.target, config_.threshold.value_or(0.5)};
+  }
+  [[nodiscard]] Tally validation_tally() const {
+    return {corpus_.encoding.target, facts_.threshold};
+  }
   [[nodiscard]] Metrics metrics_of(const Tally& training, const Tally& validation) const;
-  /// As it would be after these epochs; nothing without `--patience`.
-  [[nodiscard]] std::optional<EarlyStopping> stopping_after(
-      std::span<const RunState::Epoch> epochs) const;
+
+  /// Whether the job is over after these epochs.
+  [[nodiscard]] bool ends_after(EarlyStopping::Epochs epochs) const;
+  /// Whether the last epoch's model should take the place of the one that the job has kept.
+  [[nodiscard]] bool is_worth_keeping(const RunState& state) const;
+  /// Throws a usage error if the job has been trained further than the plan asks.
+  void check_progress(const RunState& state) const;
+
   [[nodiscard]] std::string title_of(std::size_t epoch) const;
   void tell(std::size_t number, const RunState::Epoch& epoch);
 
   [[nodiscard]] TimeSpent& time_spent() { return time_spent_; }
 
+  [[nodiscard]] const Model& model() const { return model_; }
+
   // These write into `--out`.
-  void clear_drafts() const;
-  void write_model() const { model_.save(config_.out.value() / kModelFile, facts_); }
-  void write_history(const RunState& state) const {
-    train::write_history(config_.out.value(), state);
+  void clear_drafts() const { reports_.clear_drafts(); }
+  void write_model(Model::Weights which = Model::Weights::current) const {
+    model_.save(config_.out.value() / kModelFile, facts_, which);
   }
+  void write_history(const RunState& state) { reports_.write_history(state); }
   /// The history and the summary.
-  void write_results(const RunState& state) const;
+  void write_results(const RunState& state);
   void tell_end(const RunState& state);
 
  private:
   template <class RowAt>
   void load(data::Dataset& dataset, Work positions, const Objective& objective, RowAt row_at);
+  template <class RowAt>
+  void score(data::Dataset& dataset, Work positions, const Objective& objective, RowAt row_at,
+             Tally& tally);
+  [[nodiscard]] std::uint64_t training_row(std::uint64_t position) const {
+    return resampler_ ? resampler_->at(position) : order_.at(position);
+  }
   [[nodiscard]] device::Precision precision() const {
     return worker_.gpu() ? config_.precision : device::Precision::float32;
   }
@@ -75,6 +96,8 @@ class Learner {
   data::SampleOrder order_;
   std::optional<data::Resampler> resampler_;
   Model model_;
+  std::optional<EarlyStopping> stopping_;
+  ReportWriter reports_;
   TimeSpent time_spent_;
   std::vector<std::uint64_t> rows_;
   std::optional<Work> prefetched_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <memory>
 
@@ -25,11 +26,20 @@ class Model {
   /// On the worker's GPU, if it has one.
   [[nodiscard]] Passes& passes() const { return *passes_; }
 
-  /// Writes the current weights. No other worker may commit meanwhile.
-  void save(const std::filesystem::path& path, const ModelFacts& facts) const;
+  /// Which weights: those that are trained, or those of the last `copy`.
+  enum class Weights : std::uint8_t { current, copied };
+
+  // No other worker may commit during these two.
+  /// Has the ps ranks keep the current weights in variables of their own.
+  void copy() const;
+  void save(const std::filesystem::path& path, const ModelFacts& facts, Weights which) const;
 
  private:
+  [[nodiscard]] Variables declare_copy() const;
+
+  Worker& worker_;
   Variables variables_;
+  bool evicts_ = false;
   std::unique_ptr<Passes> passes_;
 };
 

@@ -58,6 +58,10 @@ StoredTable table_of(const SafetensorsFile& file, const std::string& name, std::
   return {ids, file.floats(name + ".rows", {ids.size(), width})};
 }
 
+std::string name_in_file(const Table& table) {
+  return table.name().substr(table.name().rfind('/') + 1);
+}
+
 // Keys are spread evenly, so the place is known to within about the square root of their number.
 // Searching outwards from there touches few pages of the file.
 const std::uint64_t* find(std::span<const std::uint64_t> ids, std::uint64_t id) {
@@ -92,8 +96,8 @@ void write_model(const std::filesystem::path& path, const ModelFacts& facts, Mlp
   }
   for (const Table& table : tables) {
     const std::uint64_t rows = table.size();
-    entries.push_back({table.name() + ".ids", Type::uint64, {rows}});
-    entries.push_back({table.name() + ".rows", Type::float32, {rows, table.width()}});
+    entries.push_back({name_in_file(table) + ".ids", Type::uint64, {rows}});
+    entries.push_back({name_in_file(table) + ".rows", Type::float32, {rows, table.width()}});
   }
   SafetensorsWriter file(path, entries,
                          {{"format", "pt"},
@@ -110,8 +114,8 @@ void write_model(const std::filesystem::path& path, const ModelFacts& facts, Mlp
   }
   for (const Table& table : tables) {
     table.scan([&](std::span<const std::uint64_t> ids, std::span<const float> rows) {
-      file.write(table.name() + ".ids", std::as_bytes(ids));
-      file.write(table.name() + ".rows", std::as_bytes(rows));
+      file.write(name_in_file(table) + ".ids", std::as_bytes(ids));
+      file.write(name_in_file(table) + ".rows", std::as_bytes(rows));
     });
   }
   file.commit();

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 
 #include "data/fingerprint.h"
@@ -45,8 +46,11 @@ data::Corpus Origin::load_corpus(const data::Narrator& say) const {
     worker_.broadcast(token);
     team = {token[0], [this] { worker_.barrier(); }};
   }
+  data::DataChoices choices = config_.data;
+  choices.default_split = default_split();
+  std::optional<data::Corpus> corpus;
   try {
-    return data::load_corpus(config_.data, config_.seed, team, say, known);
+    corpus = data::load_corpus(choices, config_.seed, team, say, known);
   } catch (const Error& error) {
     if (known == nullptr || error.category() != ErrorCategory::input) throw;
     throw Error(
@@ -56,6 +60,26 @@ data::Corpus Origin::load_corpus(const data::Narrator& say) const {
                                 error.what(), worker_.is_elastic() ? "--job" : "folder")
                   : fmt::format("{}. It was read as data of the job in --init-from", error.what()));
   }
+  if (corpus->default_split > 0) {
+    say(fmt::format("{} rows are held out to find the best epoch{}", corpus->validation->rows(),
+                    resumes() ? ", as before" : ". With --epochs N, all rows are trained on"));
+  }
+  if (worker_.is_elastic()) return std::move(*corpus);
+
+  const auto all = worker_.all_gather(std::vector{data::fingerprint_of(*corpus, config_.data)});
+  const auto other = std::ranges::find_if(all, [&](const auto& one) { return one != all.front(); });
+  if (other != all.end()) {
+    throw Error(ErrorCategory::input,
+                fmt::format("worker {} has other data than worker 0, or other flags for it. Give "
+                            "every host the same files",
+                            other - all.begin()));
+  }
+  return std::move(*corpus);
+}
+
+// A job keeps the rows that it began with, whatever the flags of a later run.
+std::optional<double> Origin::default_split() const {
+  return resumes() ? earlier_->default_split : config_.data.default_split;
 }
 
 RunState Origin::first_state(const data::Corpus& corpus) const {
@@ -63,7 +87,9 @@ RunState Origin::first_state(const data::Corpus& corpus) const {
   state.model =
       Architecture(config_.model, corpus.encoding, config_.hidden, config_.embedding_dim).flags();
   state.encoding = corpus.encoding;
-  if (checks_data()) state.fingerprint = data::fingerprint_of(corpus, config_.data);
+  state.fingerprint = data::fingerprint_of(corpus, config_.data);
+  state.default_split = corpus.default_split;
+  state.recipe = config_.recipe;
 
   const std::string& before = earlier_ ? earlier_->model
                               : model_ ? model_->facts().architecture.flags()
@@ -74,11 +100,44 @@ RunState Origin::first_state(const data::Corpus& corpus) const {
     throw Error(ErrorCategory::usage, fmt::format("--init-from: {}. Give the same", why));
   }
   if (!resumes()) return state;
-  if (checks_data() && state.fingerprint != earlier_->fingerprint) {
+  check_data(corpus, state.fingerprint);
+  if (config_.is_unnamed) check_recipe();
+  RunState resumed = *earlier_;
+  resumed.fingerprint = state.fingerprint;
+  resumed.is_fingerprint_sampled = false;
+  return resumed;
+}
+
+void Origin::check_data(const data::Corpus& corpus, std::uint64_t fingerprint) const {
+  if (earlier_->is_fingerprint_sampled)
+    fingerprint = data::sampled_fingerprint_of(corpus, config_.data);
+  if (fingerprint != earlier_->fingerprint || corpus.default_split != earlier_->default_split) {
     refuse("it has other data, or other flags for the data",
            "; --init-from can carry this one's weights there");
   }
-  return *earlier_;
+}
+
+// Only the worker that opens a job needs --init-from.
+void Origin::check_recipe() const {
+  if (!earlier_->recipe) return;
+  const auto describe = [](const Recipe& recipe, const std::string& flag) {
+    const auto given = recipe.find(flag);
+    if (given == recipe.end()) return "no --" + flag;
+    return fmt::format("--{}{}{}", flag, given->second.empty() ? "" : " ", given->second);
+  };
+  Recipe either = *earlier_->recipe;
+  either.erase("init-from");
+  either.insert(config_.recipe.begin(), config_.recipe.end());
+  for (const auto& [flag, value] : either) {
+    const std::string before = describe(*earlier_->recipe, flag);
+    const std::string now = describe(config_.recipe, flag);
+    if (before == now) continue;
+    throw Error(ErrorCategory::usage,
+                fmt::format("the servers have a job without a name that has {}, where this run has "
+                            "{}. Give each run a name in --job, or go on with that one by --job "
+                            "default",
+                            before, now));
+  }
 }
 
 RunState Origin::current_state(const data::Corpus& corpus) {

@@ -21,7 +21,7 @@ class Origin {
   /// Collective: loads the data, and reads it as the earlier run did.
   [[nodiscard]] data::Corpus load_corpus(const data::Narrator& say) const;
 
-  /// The state of a job on this corpus, before this run's first step. Its batch may be 0.
+  /// The state of a job on this corpus, as it was saved or as it begins. Its batch may be 0.
   [[nodiscard]] RunState first_state(const data::Corpus& corpus) const;
 
   /// In an elastic job that another worker has opened: its state now, if it is the same job.
@@ -34,9 +34,9 @@ class Origin {
 
  private:
   [[nodiscard]] bool resumes() const { return earlier_ && !worker_.resumed().is_inherited; }
-  [[nodiscard]] bool checks_data() const {
-    return worker_.is_elastic() || (worker_.is_chief() && config_.out);
-  }
+  [[nodiscard]] std::optional<double> default_split() const;
+  void check_data(const data::Corpus& corpus, std::uint64_t fingerprint) const;
+  void check_recipe() const;
 
   Worker& worker_;
   const Config& config_;

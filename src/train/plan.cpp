@@ -45,20 +45,40 @@ bool has_rare_ids(const data::Corpus& corpus, std::uint64_t seed) {
   return 10 * static_cast<std::uint64_t>(std::ranges::count(is_rare, true)) >= rows;
 }
 
-std::uint64_t default_epochs(const Config& config, const data::Corpus& corpus,
-                             std::uint64_t steps_per_epoch, const data::Narrator& say) {
+// Class weights make the model's probabilities wrong on purpose, so its loss misleads.
+std::optional<std::string> monitor_of(const Config& config, const data::Corpus& corpus) {
+  if (config.monitor || (!corpus.validation && !config.patience)) return config.monitor;
+  const bool is_binary = corpus.encoding.target.task == data::Task::binary;
+  return config.class_weight && is_binary ? "val_auc" : "val_loss";
+}
+
+// The metric of a short epoch is noisy, and such epochs are cheap. A cosine must run to its end.
+std::optional<std::uint64_t> patience_of(const Config& config, const Plan& plan) {
+  if (config.patience || config.epochs || !plan.monitor || config.decay == Decay::cosine)
+    return config.patience;
+  return std::clamp<std::uint64_t>(divide_up(1200, plan.steps_per_epoch), 2, 10);
+}
+
+std::uint64_t default_epochs(const Config& config, const data::Corpus& corpus, const Plan& plan,
+                             const data::Narrator& say) {
   constexpr std::uint64_t kUsual = 10;
+  constexpr std::uint64_t kMost = 100;
+  if (plan.patience && config.decay != Decay::cosine) return kMost;
   if (config.steps_per_epoch) return kUsual;
-  const std::uint64_t enough = std::min<std::uint64_t>(divide_up(500, steps_per_epoch), 100);
+  const std::uint64_t enough = std::min(divide_up(500, plan.steps_per_epoch), kMost);
   const bool has_embeddings = config.model != ModelKind::linear && corpus.encoding.fields() > 0;
-  if (enough >= kUsual || config.patience || !has_embeddings ||
-      !has_rare_ids(corpus, config.seed)) {
+  if (enough >= kUsual || plan.monitor || !has_embeddings || !has_rare_ids(corpus, config.seed)) {
     return std::max(enough, kUsual);
   }
   say(fmt::format(
       "many ids are rare, and more than {} epoch{} would learn their rows by heart (see --epochs)",
       enough, enough == 1 ? "" : "s"));
   return enough;
+}
+
+// On tables the layers learn noise before the embeddings have learnt much. Images gain nothing.
+double default_dropout(const Config& config, const data::Corpus& corpus) {
+  return config.epochs || corpus.encoding.schema.format == data::Format::idx ? 0 : 0.3;
 }
 
 Schedule schedule_of(const Config& config, const Plan& plan) {
@@ -136,7 +156,7 @@ void weigh_classes(Plan& plan, const Config& config, const data::Corpus& corpus)
   const data::Target& target = corpus.encoding.target;
   const bool is_binary = target.task == data::Task::binary;
   if (config.resample && !is_binary) refuse("--resample: this job does not have two classes");
-  if (config.threshold != 0.5 && !is_binary)
+  if (config.threshold.value_or(0.5) != 0.5 && !is_binary)
     refuse("--threshold: this job does not have two classes");
   if (config.class_weight && target.classes.empty())
     refuse("--class-weight: a regression has no classes");
@@ -168,7 +188,10 @@ Plan::Plan(const Config& config, const data::Corpus& corpus, const Worker& worke
       epoch_samples(config.steps_per_epoch ? *config.steps_per_epoch * batch
                                            : corpus.train->rows()),
       steps_per_epoch(divide_up(epoch_samples, batch)),
-      epochs(config.epochs ? *config.epochs : default_epochs(config, corpus, steps_per_epoch, say)),
+      monitor(monitor_of(config, corpus)),
+      patience(patience_of(config, *this)),
+      epochs(config.epochs ? *config.epochs : default_epochs(config, corpus, *this, say)),
+      dropout(config.dropout.value_or(default_dropout(config, corpus))),
       tensors{.optimizer = spread_over(config.optimizer, commits),
               .schedule = schedule_of(config, *this)},
       wide_table(table_options(config, *this, Constant{})),

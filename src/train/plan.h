@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "data/corpus.h"
@@ -19,8 +21,11 @@ struct Plan {
   std::uint64_t batch;
   std::uint64_t epoch_samples;
   std::uint64_t steps_per_epoch;
-  std::uint64_t epochs;
-  std::uint64_t validation_rows = 0;  ///< That each epoch scores.
+  std::optional<std::string> monitor;     ///< Ranks the epochs. Unset: the last model is kept.
+  std::optional<std::uint64_t> patience;  ///< Unset: all epochs are trained.
+  std::uint64_t epochs;                   ///< At most.
+  std::uint64_t validation_rows = 0;      ///< That each epoch scores.
+  double dropout;
   TensorOptions tensors;
   TableOptions wide_table;
   TableOptions embeddings;

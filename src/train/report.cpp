@@ -8,8 +8,6 @@
 
 #include "data/output_file.h"
 #include "shardwell/cpu.h"
-#include "train/curves.h"
-#include "train/event_file.h"
 
 namespace shardwell::train {
 namespace {
@@ -25,7 +23,10 @@ void write_json(const std::filesystem::path& path, const Json& json) {
 double median_rate(const RunState& state) {
   std::vector<double> rates;
   rates.reserve(state.epochs.size());
-  for (const RunState::Epoch& epoch : state.epochs) rates.push_back(epoch.samples_per_second);
+  for (const RunState::Epoch& epoch : state.epochs) {
+    if (epoch.samples_per_second > 0) rates.push_back(epoch.samples_per_second);
+  }
+  if (rates.empty()) return 0;
   std::ranges::sort(rates);
   return (rates[(rates.size() - 1) / 2] + rates[rates.size() / 2]) / 2;
 }
@@ -64,12 +65,28 @@ std::string describe(const Architecture& architecture, std::size_t parameters) {
                      parameters, architecture.fields > 0 ? ", and rows for the ids" : "");
 }
 
+namespace {
+
+/// Null unless the file can be read.
+Json read_summary(const std::filesystem::path& path) {
+  std::error_code absent;
+  return is_regular_file(path, absent) ? Json::parse(std::ifstream(path), nullptr, false) : Json();
+}
+
+}  // namespace
+
 bool summary_is_of(const std::filesystem::path& path, const RunState& state) {
-  const Json summary = Json::parse(std::ifstream(path), nullptr, false);
+  const Json summary = read_summary(path);
   return summary.contains("samples") && summary["samples"] == state.position;
 }
 
-void write_history(const std::filesystem::path& out, const RunState& state) {
+bool has_trained_past_its_model(const std::filesystem::path& out) {
+  const Json summary = read_summary(out / kSummaryFile);
+  return summary.contains("epochs") && summary.contains("model_epoch") &&
+         summary["model_epoch"] < summary["epochs"];
+}
+
+void write_history(const std::filesystem::path& path, const RunState& state) {
   Json history = Json::object();
   for (const RunState::Epoch& epoch : state.epochs) {
     for (const Metric& metric : epoch.metrics) {
@@ -77,11 +94,7 @@ void write_history(const std::filesystem::path& out, const RunState& state) {
           metric.is_count ? Json(static_cast<std::uint64_t>(metric.value)) : Json(metric.value));
     }
   }
-  write_epoch_events(out / kEventsFolder, state.epochs);
-  data::OutputFile curves(out / kCurvesFile);
-  curves.write(draw_curves(state.epochs));
-  curves.commit(data::Durability::scratch);
-  write_json(out / kHistoryFile, history);
+  write_json(path, history);
 }
 
 void write_summary(const std::filesystem::path& path, const Worker& worker, const RunState& state,
@@ -111,6 +124,7 @@ void write_summary(const std::filesystem::path& path, const Worker& worker, cons
                     {"train_rows", summary.train_rows},
                     {"validation_rows", summary.validation_rows},
                     {"resumed_from_step", worker.resumed().step},
+                    {"epochs", state.epochs.size()},
                     {"model_epoch", state.model_epoch},
                     {"samples_per_second", median_rate(state)},
                     {"shards", shards},

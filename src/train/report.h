@@ -40,8 +40,10 @@ struct Summary {
 /// Whether the file is the summary of a run that got this far.
 [[nodiscard]] bool summary_is_of(const std::filesystem::path& path, const RunState& state);
 
-/// Writes the history, its curves and its events into the folder.
-void write_history(const std::filesystem::path& out, const RunState& state);
+/// Whether the folder is that of a finished job whose last epoch was not its best.
+[[nodiscard]] bool has_trained_past_its_model(const std::filesystem::path& out);
+
+void write_history(const std::filesystem::path& path, const RunState& state);
 void write_summary(const std::filesystem::path& path, const Worker& worker, const RunState& state,
                    const Summary& summary);
 

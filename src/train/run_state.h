@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "data/encoding.h"
+#include "train/config.h"
 #include "train/tally.h"
 
 namespace shardwell::train {
@@ -20,12 +21,25 @@ struct RunState {
     double samples_per_second = 0;
   };
 
+  /// Steps that go on from `position`, a batch each, while this state stands in for them.
+  struct Stretch {
+    std::uint64_t first_step = 0;  ///< How many the job had made before.
+    std::uint64_t end = 0;         ///< A position.
+  };
+
   // Which job this is.
   std::string model;  ///< As `Architecture::flags` gives it.
   std::uint64_t fingerprint = 0;
+  bool is_fingerprint_sampled = false;  ///< As in version 1.
+  double default_split = 0;             ///< The share of the data that was held out unasked.
+  std::optional<Recipe> recipe;         ///< Version 1 has none.
   data::Encoding encoding;
   std::uint64_t batch = 0;
-  std::uint64_t epoch_work = 0;  ///< On standing servers: an epoch's length in the work queue.
+
+  // On standing servers.
+  std::uint64_t epoch_work = 0;    ///< An epoch's length in the work queue.
+  std::uint64_t folder_mark = 0;   ///< Is written into the `--out` of the job's first worker.
+  std::uint64_t copied_epoch = 0;  ///< Whose weights the servers have a copy of, from 1.
 
   // How far it has come. No count depends on the number of workers.
   std::uint64_t steps = 0;
@@ -36,9 +50,15 @@ struct RunState {
   // The epoch at hand.
   std::uint64_t epoch_start = 0;  ///< A position.
   double seconds = 0;
+  std::uint64_t untimed_samples = 0;  ///< That `seconds` leaves out.
   Tally::Totals totals;
+  std::optional<Stretch> under_way;
 
   [[nodiscard]] bool is_between_epochs() const { return position == epoch_start; }
+
+  /// Moves on to where the job stood after `step`, and returns the positions that this passes.
+  /// `totals` lacks those.
+  Work catch_up(std::uint64_t step);
 };
 
 [[nodiscard]] std::string to_text(const RunState& state);

@@ -31,38 +31,34 @@ class Trainer {
         origin_(worker, config),
         corpus_(origin_.load_corpus(progress_.narrator())),
         state_(origin_.first_state(corpus_)),
+        unscored_(state_.catch_up(worker.resumed().step)),
         plan_(config, corpus_, worker, state_.batch, progress_.narrator()),
         learner_(worker, config, corpus_, plan_, origin_.model(), progress_),
-        stopping_(learner_.stopping_after(state_.epochs)),
         taken_(worker.counter("batches")) {
     state_.batch = plan_.batch;
-    if (const std::uint64_t begun = state_.epochs.size() + (state_.is_between_epochs() ? 0 : 1);
-        begun > plan_.epochs) {
-      throw Error(ErrorCategory::usage,
-                  fmt::format("--epochs: the job in {} has reached epoch {}, which is more than {}",
-                              config.out->string(), begun, plan_.epochs));
-    }
+    learner_.check_progress(state_);
   }
 
   void run() {
     if (writes()) learner_.clear_drafts();
-    if (state_.is_between_epochs() && state_.epochs.size() == plan_.epochs)
-      progress_.line("every epoch has been trained already; a larger --epochs trains on");
-    // The earlier run may have ended between this checkpoint and its model.
-    if (writes() && state_.model_epoch > 0 && state_.model_epoch == state_.epochs.size() &&
-        state_.is_between_epochs())
-      learner_.write_model();
+    if (is_finished())
+      progress_.line(
+          state_.epochs.size() == plan_.epochs
+              ? "every epoch has been trained already; a larger --epochs trains on"
+              : "the job has stopped early already; --epochs or a larger --patience trains on");
+    recover_model();
+    recover_totals();
 
     while (!is_finished()) {
       if (!run_epoch()) return;
-      if (stopping_ ? stopping_->observe(state_.epochs.back().metrics) : is_finished()) {
+      if (learner_.is_worth_keeping(state_)) {
         keep_model();
       } else if (is_finished()) {
         save(Saving::to_the_end);
       }
     }
     // The earlier run was to end otherwise.
-    if (state_.model_epoch == 0 || (!stopping_ && state_.model_epoch < state_.epochs.size()))
+    if (state_.model_epoch < state_.epochs.size() && learner_.is_worth_keeping(state_))
       keep_model();
     learner_.time_spent().gather(worker_);
     if (writes()) learner_.write_results(state_);
@@ -79,8 +75,7 @@ class Trainer {
 
   [[nodiscard]] bool writes() const { return worker_.is_chief() && config_.out; }
   [[nodiscard]] bool is_finished() const {
-    return state_.is_between_epochs() &&
-           (state_.epochs.size() == plan_.epochs || (stopping_ && stopping_->should_stop()));
+    return state_.is_between_epochs() && learner_.ends_after(state_.epochs);
   }
 
   void save(Saving saving) {
@@ -95,9 +90,37 @@ class Trainer {
     if (writes()) learner_.write_model();
   }
 
+  // The earlier run may have ended between a checkpoint and its model, or the user may have taken
+  // the model away.
+  void recover_model() {
+    if (state_.model_epoch == 0) return;
+    if (state_.model_epoch == state_.epochs.size() && state_.is_between_epochs()) {
+      if (writes()) learner_.write_model();
+      return;
+    }
+    std::error_code absent;
+    std::array has_model{writes() && exists(*config_.out / kModelFile, absent)};
+    worker_.broadcast(has_model);
+    if (!has_model[0]) state_.model_epoch = 0;
+  }
+
+  // The ps ranks may have saved the job by themselves as it failed. The workers' sums went with
+  // them.
+  void recover_totals() {
+    if (unscored_.size() == 0) return;
+    progress_.line(
+        fmt::format("the last {} samples are scored again, for the training metrics of their epoch",
+                    unscored_.size()));
+    Tally tally = learner_.training_tally();
+    learner_.rescore(share_of(unscored_, worker_), tally);
+    tally.combine(worker_);
+    tally.merge(state_.totals);
+    state_.totals = tally.totals();
+  }
+
   /// False if the job was interrupted.
   bool run_epoch() {
-    Tally training = learner_.new_tally();
+    Tally training = learner_.training_tally();
     for (;;) {
       // Between two pauses the chief's tally stands for all that went before.
       if (worker_.is_chief()) training.merge(state_.totals);
@@ -109,18 +132,21 @@ class Trainer {
       save(pause == kStop ? Saving::to_the_end : Saving::in_background);
       if (pause == kStop) return false;
       if (pause == kEndOfEpoch) break;
-      training = learner_.new_tally();
+      training = learner_.training_tally();
     }
 
-    Tally validation = learner_.new_tally();
+    Tally validation = learner_.validation_tally();
     if (corpus_.validation) {
       learner_.validate(share_of({0, plan_.validation_rows}, worker_), validation);
       validation.combine(worker_);
     }
-    const double rate = static_cast<double>(state_.position - state_.epoch_start) / state_.seconds;
+    const auto timed =
+        static_cast<double>(state_.position - state_.epoch_start - state_.untimed_samples);
+    const double rate = timed > 0 ? timed / state_.seconds : 0;
     state_.epochs.push_back({learner_.metrics_of(training, validation), rate});
     state_.epoch_start = state_.position;
     state_.seconds = 0;
+    state_.untimed_samples = 0;
     state_.totals.clear();
     learner_.tell(state_.epochs.size() - 1, state_.epochs.back());
     if (writes()) learner_.write_history(state_);
@@ -138,6 +164,11 @@ class Trainer {
     };
     const bool sync = worker_.mode() == Mode::sync;
     const std::int64_t first_ticket = sync ? 0 : taken_.value();
+    if (config_.out && (worker_.is_chief() || !sync)) {
+      RunState state = state_;
+      state.under_way = {worker_.recall().step, rest.end};
+      unsent_state_ = to_text(state);
+    }
     worker_.barrier();
 
     const auto index_after = [&](std::int64_t last) {
@@ -176,6 +207,7 @@ class Trainer {
   Pause train_step(Work samples, Work next, Tally& tally) {
     const Timing before = worker_.timing();
     Step step = worker_.step(samples.size());
+    if (!unsent_state_.empty()) step.remember(bytes_of(std::exchange(unsent_state_, {})));
     learner_.train(samples, step);
     std::optional<StepHandle> commit;
     if (next.size() > 0) {
@@ -195,10 +227,12 @@ class Trainer {
   Origin origin_;
   data::Corpus corpus_;
   RunState state_;
+  Work unscored_;  // What the earlier run trained on after its workers last met.
   Plan plan_;
   Learner learner_;
-  std::optional<EarlyStopping> stopping_;
   Counter taken_;
+  // Goes with the first step after a pause, so that the ps ranks can save a job that fails.
+  std::string unsent_state_;
 };
 
 }  // namespace

@@ -1,10 +1,12 @@
 #include "transport/arena.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
+#include <memory>
 #include <utility>
 
 #include "store/blocks.h"
@@ -23,6 +25,16 @@ bool reserve_pages(std::span<std::byte> memory) {
   }
   close(zeros);
   return memory.empty();
+}
+
+void discard_pages(std::span<std::byte> memory) {
+  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  void* first = memory.data();
+  std::size_t bytes = memory.size();
+  if (std::align(page, page, first, bytes) == nullptr) return;
+  bytes -= bytes % page;
+  if (madvise(first, bytes, MADV_REMOVE) != 0)
+    madvise(first, bytes, MADV_DONTNEED);  // It is private.
 }
 
 wire::Region Arena::allocate(std::size_t bytes) {

@@ -14,6 +14,9 @@ namespace shardwell::transport {
 /// is a sparse file, and the first touch of a page that does not fit would raise SIGBUS.
 [[nodiscard]] bool reserve_pages(std::span<std::byte> memory);
 
+/// Gives the whole pages within `memory` back to the system, in every process that maps them.
+void discard_pages(std::span<std::byte> memory);
+
 /// Hands out this rank's memory for shards and pushes, and never takes it back. It comes from the
 /// window while that lasts, and then from private memory.
 class Arena {

@@ -51,6 +51,12 @@ class Endpoint final : public wire::Port {
   void send(wire::Rank to, const wire::Message& message) override;
   [[nodiscard]] std::size_t backlog() const override;
   [[nodiscard]] wire::Region allocate(std::size_t bytes) override { return arena_.allocate(bytes); }
+  void discard(const wire::Region& region, std::size_t bytes) override {
+    discard_pages({region.data, bytes});
+  }
+  [[nodiscard]] bool reclaim(const wire::Region& region, std::size_t bytes) override {
+    return region.address >= Arena::kPrivate || reserve_pages({region.data, bytes});
+  }
   [[nodiscard]] std::byte* map(wire::Rank owner, wire::Address address,
                                std::size_t bytes) const override;
   [[nodiscard]] bool is_shared(wire::Address own) const override;

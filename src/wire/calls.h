@@ -16,7 +16,7 @@ namespace shardwell::wire {
 
 struct Greeting {
   PsIndex index = 0;
-  std::vector<std::string> cluster;  ///< The address of each ps.
+  std::vector<std::string> cluster;  ///< The address of each ps; none until this one knows them.
   static auto fields(auto& m) { return std::tie(m.index, m.cluster); }
 };
 
@@ -31,8 +31,9 @@ struct Enlist {
   bool is_evaluator = false;
   std::optional<std::uint32_t> place;  ///< That it would like.
   std::optional<RunId> earlier_run;    ///< If it has lost the job, and comes back.
+  std::vector<std::string> cluster{};  ///< For a ps that does not know it.
   static auto fields(auto& m) {
-    return std::tie(m.job, m.settings, m.host, m.is_evaluator, m.place, m.earlier_run);
+    return std::tie(m.job, m.settings, m.host, m.is_evaluator, m.place, m.earlier_run, m.cluster);
   }
 };
 
@@ -57,7 +58,8 @@ struct OpenJob {
   RunId run = 0;
   Settings settings;
   std::uint64_t claim = 0;
-  static auto fields(auto& m) { return std::tie(m.job, m.run, m.settings, m.claim); }
+  std::vector<std::string> cluster{};  ///< For a ps that does not know it.
+  static auto fields(auto& m) { return std::tie(m.job, m.run, m.settings, m.claim, m.cluster); }
 };
 
 struct AskStatus {};

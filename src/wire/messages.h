@@ -26,7 +26,7 @@
 namespace shardwell::wire {
 
 /// Ranks refuse each other unless this matches. Raise it with every change to this file.
-inline constexpr std::uint32_t kProtocolVersion = 6;
+inline constexpr std::uint32_t kProtocolVersion = 7;
 
 /// Numbers a worker's operations, so that a reply finds the one that asked.
 using Ticket = std::uint64_t;
@@ -45,7 +45,9 @@ struct Join {
 
 struct Declare {
   store::VariableSpec spec;
-  static auto fields(auto& m) { return std::tie(m.spec); }
+  /// Then its tuning must be that of the variable's first declaration, or this is another run.
+  bool identifies_run = false;
+  static auto fields(auto& m) { return std::tie(m.spec, m.identifies_run); }
 };
 
 enum class PushKind : std::uint8_t { gradient, add, assign };
@@ -246,7 +248,10 @@ struct Joined {
   static auto fields(auto& m) { return std::tie(m.step, m.remembered, m.is_inherited); }
 };
 
-struct Checkpointed {};
+struct Checkpointed {
+  std::string fault{};  ///< Why standing servers have not stored it.
+  static auto fields(auto& m) { return std::tie(m.fault); }
+};
 
 struct Declared {
   VariableId variable = 0;
@@ -469,8 +474,8 @@ struct Load {
 
 struct Loaded {};
 
-/// In an elastic job. To ps 0: a ps has lost a worker. From it: nothing more will come from that
-/// one.
+/// To ps 0, in an elastic job: a ps has lost a worker. From it, there or while a failed job is
+/// being saved: nothing more will come from that one.
 struct Departure {
   WorkerIndex worker = 0;
   std::string reason;  ///< Empty if it has left in good order.
@@ -538,7 +543,8 @@ struct Interrupt {
 /// to each worker as that leaves.
 struct Stop {
   bool is_early = false;  ///< Whether they were told to.
-  static auto fields(auto& m) { return std::tie(m.is_early); }
+  std::string warning{};  ///< For the user of a worker that leaves standing servers.
+  static auto fields(auto& m) { return std::tie(m.is_early, m.warning); }
 };
 
 /// The job has failed. A rank that fails sends this to ps 0, which passes on the first it gets.
@@ -551,6 +557,16 @@ struct Abort {
   static auto fields(auto& m) { return std::tie(m.category, m.message); }
 };
 
-using Message = std::variant<Request, Reply, Directive, Stop, Abort, Round, Beat, Interrupt>;
+/// To ps 0: the program on a rank has failed. The rank itself goes on, so that the job can be saved
+/// before it is aborted.
+struct Rescue {
+  Abort failure;
+  std::optional<std::string> remembered{};
+  std::uint64_t step = 0;  ///< After which those bytes are right.
+  static auto fields(auto& m) { return std::tie(m.failure, m.remembered, m.step); }
+};
+
+using Message =
+    std::variant<Request, Reply, Directive, Stop, Abort, Round, Beat, Interrupt, Rescue>;
 
 }  // namespace shardwell::wire

@@ -8,6 +8,7 @@
 
 #include "device/gpu.h"
 #include "store/crew.h"
+#include "store/memory_budget.h"
 #include "wire/messages.h"
 #include "wire/roster.h"
 #include "wire/settings.h"
@@ -40,6 +41,13 @@ class Port {
   /// Memory in this rank's window or, once that is full, memory that only this rank can map.
   [[nodiscard]] virtual Region allocate(std::size_t bytes) = 0;
 
+  /// Gives the pages of a region of `bytes` back to the system. No `get` may ever read that region.
+  virtual void discard(const Region& /*region*/, std::size_t /*bytes*/) {}
+  /// Makes a discarded region usable again. False if there is no room.
+  [[nodiscard]] virtual bool reclaim(const Region& /*region*/, std::size_t /*bytes*/) {
+    return true;
+  }
+
   /// Whether other ranks of this host map what `allocate` gave. It matters only for speed.
   [[nodiscard]] virtual bool is_shared(Address /*own*/) const { return false; }
 
@@ -65,6 +73,7 @@ struct Context {
   Rank self = 0;
   store::Crew& crew;
   device::Gpu* gpu = nullptr;
+  store::MemoryBudget::Total* memory_of_all_jobs = nullptr;  ///< On a standing server.
 
   /// Whether a step can be a reduce-scatter and an all-gather.
   [[nodiscard]] bool has_collectives() const {

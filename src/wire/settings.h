@@ -36,7 +36,8 @@ struct Settings {
   std::uint32_t expected_workers = 0;  ///< There: so many must have come before a collective ends.
   Compression compression{};
   std::optional<std::string> trace{};  ///< An absolute path.
-  bool is_copy = false;  ///< Whether this is an evaluator's private copy of `init_from`.
+  bool is_copy = false;     ///< Whether this is an evaluator's private copy of `init_from`.
+  bool is_unnamed = false;  ///< Whether this worker of standing servers gave its job no name.
 
   [[nodiscard]] Duration timeout() const { return seconds(timeout_seconds); }
   [[nodiscard]] bool compresses() const { return compression.kind != Compression::Kind::none; }

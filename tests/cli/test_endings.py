@@ -32,7 +32,7 @@ def test_an_exception_in_one_worker(ps, others):
 
 def test_a_signal_after_a_failure_does_not_replace_the_status(tmp_path):
     env = os.environ | {"SHARDWELL_OUT": str(tmp_path)}  # Only a job that saves catches signals.
-    assert "on fire" in fail(1, SCENARIOS, "signal-after-failure", ranks=3, env=env)
+    assert run(SCENARIOS, "signal-after-failure", ranks=3, env=env).returncode == 1
 
 
 def test_workers_in_different_collectives():

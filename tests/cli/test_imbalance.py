@@ -52,7 +52,7 @@ def test_resampling_sets_the_share_and_probabilities_are_corrected_for_it(train,
     assert probabilities(result, held).mean() == pytest.approx(share, abs=0.02)
 
 
-def test_class_weights_raise_recall(train, rare):
+def test_class_weights_and_resampling_raise_recall(train, rare):
     data, held, _ = rare
 
     def recall(*flags):
@@ -65,6 +65,7 @@ def test_class_weights_raise_recall(train, rare):
         < recall("--class-weight", "YES=4, no=1")
         < recall("--class-weight", "balanced")
     )
+    assert recall() + 0.1 < recall("--resample", 0.5)
 
 
 def test_a_sample_of_weight_zero_teaches_nothing(train, tmp_path):
@@ -91,16 +92,16 @@ def test_early_stopping_keeps_the_best_model(train, customers, rare, monitor, be
 @pytest.mark.parametrize(
     ("flags", "expected"),
     [
-        ("--patience 2", "watches val_loss, but this job has only: loss, accuracy"),
+        ("--epochs 9 --patience 2", "by val_loss, but this job has only: loss, accuracy"),
         ("--resample 0.5 --label city --ignore churned --skip-bad-rows", "not have two classes"),
         ("--resample 1", "1 is not below 1"),
         ("--positive maybe", '"maybe" is not one of the labels: "no", "yes"'),
         ("--class-weight maybe=2", "is not LABEL=WEIGHT"),
         ("--validation-split 0.0001", "leaves none to validate on"),
-        ("--validation-steps 3", "give --validation"),
+        ("--epochs 9 --validation-steps 3", "give --validation"),
         ("--label chrned", 'has no column "chrned". It has "user_id", "city"'),
         ("--ignore 1-5", "no column is left to learn from"),
-        ("--weight score", "is not a weight of 0 or more"),
+        ("--weight score", "is not a weight from 0 to 1e38"),
     ],
 )
 def test_a_choice_that_does_not_fit_the_data(customers, flags, expected):

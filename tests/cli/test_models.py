@@ -56,11 +56,12 @@ def test_a_regression_is_reported_in_the_labels_units(train, tmp_path):
     x = np.random.default_rng(0).normal(size=(2000, 2))
     y = 5e5 + 3e4 * x[:, 0] * x[:, 1]
     data = people.write(tmp_path / "data.csv", np.column_stack([x, y]), header=None)
-    result = train(data, "--validation", data)
+    result = train(data, "--validation", data, "--dropout", 0)
+    best = result.summary["model_epoch"] - 1
     errors = np.array(result.predict(data), float)[:, 0] - y
-    assert result.history["val_loss"][-1] == pytest.approx(np.mean(errors**2), rel=1e-3)
-    assert result.history["val_mae"][-1] == pytest.approx(np.mean(np.abs(errors)), rel=1e-3)
-    assert result.history["val_rmse"][-1] < 3e3
+    assert result.history["val_loss"][best] == pytest.approx(np.mean(errors**2), rel=1e-3)
+    assert result.history["val_mae"][best] == pytest.approx(np.mean(np.abs(errors)), rel=1e-3)
+    assert result.history["val_rmse"][best] < 3e3
 
 
 def test_the_model_has_the_same_bits_in_every_layout(train, customers):
@@ -108,7 +109,9 @@ def visitors(tmp_path):
 
 def test_admission_and_eviction_keep_a_table_small(train, visitors):
     def rows(*flags):
-        return train(visitors, "--hidden", 4, *flags).summary["shards"][0]["rows"]
+        return train(visitors, "--hidden", 4, "--validation-split", 0, *flags).summary["shards"][0][
+            "rows"
+        ]
 
     assert rows() == 80_010  # One epoch, since most ids are rare.
     assert rows("--admit-after", 2) == 10
@@ -116,7 +119,7 @@ def test_admission_and_eviction_keep_a_table_small(train, visitors):
 
 
 def test_a_table_at_its_memory_limit_evicts_or_ends_the_job_with_a_clear_error(train, visitors):
-    job = ["--hidden", 4, "--memory-limit", "2M"]
+    job = ["--hidden", 4, "--epochs", 1, "--memory-limit", "2M"]
     result = train(visitors, *job, "--evict-when-full", ranks=3)
     assert 1 << 20 < result.summary["shards"][0]["bytes"] <= 2 << 20
     assert len(result.weights["embedding.ids"]) == result.summary["shards"][0]["rows"]

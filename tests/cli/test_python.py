@@ -45,6 +45,46 @@ def test_a_communicator_of_another_mpi_is_refused(ranks):
     assert "with the same MPI" in result.stderr
 
 
+def test_lent_arrays_outlast_the_job_and_a_gradient_starts_at_zero():
+    code = """import numpy as np
+kept = []
+def body(worker):
+    w = worker.tensor("w", (1_000_000,), init=sw.Constant(0), optimizer=sw.Sgd(lr=1))
+    for _ in range(3):
+        with worker.step(1) as step:
+            kept.append(step.gradient(w))
+            kept[-1] -= 1
+    kept.append(w.view())
+try:
+    sw.run(body)
+finally:
+    print(*(each.mean() for each in kept), end="")"""
+    result = python(code, ranks=2)
+    assert (result.returncode, result.stdout) == (0, "-1.0 -1.0 -1.0 3.0"), result.stderr
+
+
+@pytest.mark.parametrize("compression", ["none", "bfloat16"])
+def test_buffers_at_any_address(compression):
+    code = f"""import numpy as np
+def odd(values):
+    values = np.asarray(values)
+    copy = np.empty(values.nbytes + 1, np.uint8)[1:].view(values.dtype).reshape(values.shape)
+    copy[...] = values
+    return copy
+def body(worker):
+    ones = np.ones(9_000_000, np.float32)
+    w = worker.tensor("w", ones.shape, init=odd(ones), optimizer=sw.Sgd(lr=1))
+    t = worker.table("t", 4, init=sw.Constant(0), optimizer=sw.Sgd(lr=1))
+    ids = odd(np.arange(1000))
+    with worker.step(1) as step:
+        step.push(w, odd(-ones))
+        step.push(t, ids, odd(-ones[:4000].reshape(-1, 4)))
+    print(w.pull(odd(ones)).mean(), t.pull(ids, odd(np.zeros((1000, 4), np.float32))).mean())
+sw.run(body, compression={compression!r})"""
+    result = python(code, ranks=2)
+    assert (result.returncode, result.stdout) == (0, "2.0 1.0\n"), result.stderr
+
+
 def test_an_exception_on_one_worker_ends_the_job():
     result = python("sw.run(lambda w: w.barrier() if w.is_chief else 1 / 0)", ranks=3)
     assert result.returncode == 1

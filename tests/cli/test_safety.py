@@ -26,6 +26,7 @@ def test_another_secret_is_refused_and_none_is_logged():
 @pytest.mark.parametrize("saved", ["{}\n", "{}\r\n", "\ufeff{} \n\n"])
 def test_a_secret_file_as_editors_save_it(tmp_path, saved):
     (tmp_path / "secret").write_bytes(saved.format(SECRET).encode())
+    (tmp_path / "secret").chmod(0o600)
     with Servers(1) as servers:
         succeed(
             SHARDWELL, "status", "--connect", servers.connect, "--secret-file", tmp_path / "secret"

@@ -23,7 +23,8 @@ def test_one_worker_trains_to_the_same_bits_as_under_mpi(train, customers, tmp_p
         )
         assert late.model.read_bytes() == expected.model.read_bytes()
         for other in ["--hidden", 8], ["--ignore", "age"], ["--steps-per-epoch", 3], ["--seed", 1]:
-            refused = run(SHARDWELL, "train", "--data", customers, *JOB, *other, env=servers.env)
+            job = [*JOB, "--epochs", 3, *other]
+            refused = run(SHARDWELL, "train", "--data", customers, *job, env=servers.env)
             assert refused.returncode == 2
             assert re.search(
                 "a different job of this name|differ in the option seed", refused.stderr
@@ -44,7 +45,7 @@ def test_jobs_are_kept_apart_listed_stopped_and_dropped(train, images, customers
         )
         until(lambda: servers.job("b").get("samples_per_second"))
         assert {name: job["state"] for name, job in servers.jobs().items()} == {
-            "a": "idle",
+            "a": "stored",
             "b": "running",
         }
         assert re.search(

@@ -9,10 +9,8 @@ from running import Running, checkpoints
 from servers import ENV, free_addresses
 
 
-def task(cluster, kind, index):
-    return ENV | {
-        "TF_CONFIG": json.dumps({"cluster": cluster, "task": {"type": kind, "index": index}})
-    }
+def task(cluster, kind, index, key="cluster"):
+    return ENV | {"TF_CONFIG": json.dumps({key: cluster, "task": {"type": kind, "index": index}})}
 
 
 def run_tasks(command, cluster, tasks):
@@ -52,6 +50,20 @@ def test_a_program_that_links_the_library():
     assert results[3][0] == 0
 
 
+def test_kubeflows_sparse_cluster_tells_a_ps_only_its_own_address(images, tmp_path):
+    ps = free_addresses(2)
+    views = [("ps", index, {"ps": [address], "worker": {}}) for index, address in enumerate(ps)]
+    views += [("worker", index, {"ps": ps, "worker": {str(index): "w:1"}}) for index in (0, 1)]
+    train = [SHARDWELL, "train", "--data", images, "--epochs", 20, "--out", tmp_path / "run"]
+    with contextlib.ExitStack() as stack:
+        tasks = [
+            stack.enter_context(Running(*train, env=task(view, kind, index, key="sparseCluster")))
+            for kind, index, view in views
+        ]
+        assert [each.wait() for each in tasks] == [0] * 4, [each.log for each in tasks]
+    assert Trained(tmp_path / "run", "").summary["ps"] == 2
+
+
 def test_a_failed_job_ends_its_ps():
     results = run_tasks(
         [SCENARIOS, "diverge"],
@@ -81,6 +93,9 @@ def test_a_service_name_that_is_not_a_local_address():
         ('{"cluster": {"ps": ["a:1"]}, "task": {"type": "boss"}}', '"boss" is not one of'),
         ('{"cluster": {"ps": ["a:1"]}, "task": {"type": "worker", "index": -1}}', "whole number"),
         ('{"cluster": {"worker": ["a:1", "b:1"]}}', 'no "ps"'),
+        ('{"sparseCluster": {"worker": {"1": "a:1"}}}', 'lists no "ps"'),
+        ('{"task": {"type": "worker", "index": 1}}', "one of several"),
+        ('{"hosts": {"ps": ["a:1"]}}', 'under "hosts"'),
     ],
 )
 def test_a_config_that_cannot_work(images, config, expected):

@@ -24,6 +24,13 @@ def test_a_resumed_script_ends_with_the_same_bits(tmp_path):
     assert script("cut").stdout == expected.stdout
 
 
+def test_a_script_that_raises_is_saved_at_its_last_step(tmp_path):
+    script = partial(run_into, tmp_path, "torch_resume.py")
+    failed = script("cut", "raise", 17)
+    assert "is saved at step" in failed.stderr
+    assert script("cut").stdout == script("whole").stdout
+
+
 def test_a_script_stops_between_batches_and_epochs(tmp_path):
     script = partial(run_into, tmp_path, "torch_epochs.py")
     expected = script("whole")

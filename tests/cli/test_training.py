@@ -24,7 +24,7 @@ def test_the_saved_model_scores_as_the_history_says(train, images):
     assert list(result.history) == ["loss", "accuracy", "val_loss", "val_accuracy"]
     assert result.history["val_loss"][2] == pytest.approx(loss, abs=1e-5)
     assert result.history["val_accuracy"][2] == np.mean(x.argmax(axis=1) == labels)
-    assert [line[:9] for line in result.log.splitlines() if "val_loss" in line] == [
+    assert [line[:9] for line in result.log.splitlines() if "val_accuracy" in line] == [
         "epoch 1/3",
         "epoch 2/3",
         "epoch 3/3",
@@ -100,5 +100,5 @@ def test_a_newcomer_is_told_of_overfitting_and_of_a_finished_job(tmp_path):
     job += ["--validation-split", 0.2, "--epochs", 8]
     log = succeed(*job).stderr
     assert 'ignored: "time"' in log
-    assert "val_loss was lowest in epoch" in log
+    assert "val_loss was best in epoch" in log
     assert "a larger --epochs trains on" in succeed(*job).stderr

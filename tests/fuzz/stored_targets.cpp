@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "checkpoint/part_reader.h"
+#include "checkpoint/record_file.h"
 #include "data/encoder.h"
 #include "data/line_parser.h"
 #include "server/loader.h"
@@ -48,7 +49,7 @@ void feed_checkpoint(std::string_view input) {
   store::MemoryBudget budget{~std::uint64_t{0}};
   std::deque<store::Pages> memory;
   server::Variables variables;
-  for (const auto& [spec, progress] : manifest.variables) {
+  for (const auto& [spec, progress, first_tuning] : manifest.variables) {
     if (spec.size() > 1U << 16U) return;  // It is sound, but slow.
     if (spec.is_table) {
       variables.push_back({spec.tuning, store::TableShard(spec, 0, budget)});
@@ -74,6 +75,35 @@ std::vector<std::string> checkpoint_seeds() {
                             part.substr(0, index), part.substr(index)}));
   }
   return seeds;
+}
+
+checkpoint::Manifest with_two_records() {
+  const checkpoint::StoredRecord record{std::make_shared<const std::string>("record"), 1, 2};
+  checkpoint::Manifest manifest;
+  manifest.record_queues = {{.name = "q", .spec = {}, .count = 2, .records = {record, record}}};
+  return manifest;
+}
+
+void feed_records(std::string_view input) {
+  checkpoint::PosixFiles files;
+  const checkpoint::Path path = scratch_file("queues/records", input).parent_path();
+  checkpoint::read_records(
+      files, path, with_two_records(),
+      [](std::size_t /*queue*/, const checkpoint::StoredRecord& record) {
+        expect(*record.bytes == "record" && record.source == 1 && record.holders == 2,
+               "a damaged record is refused");
+      });
+}
+
+std::vector<std::string> records_seeds() {
+  checkpoint::PosixFiles files;
+  const checkpoint::Path path = scratch_file("queues/records", "");
+  remove(path);
+  checkpoint::write_records(files, path.parent_path(), with_two_records());
+  const auto file = files.open(path);
+  wire::Bytes bytes(file->size());
+  file->read(0, bytes);
+  return {as_text(bytes)};
 }
 
 /// The parts are a model's header, its tensors, and lines for a live `predict`.
@@ -123,6 +153,7 @@ std::vector<std::string> model_seeds() {
 }  // namespace
 
 const Target kCheckpoint{"checkpoint", feed_checkpoint, checkpoint_seeds};
+const Target kRecords{"records", feed_records, records_seeds};
 const Target kModel{"model", feed_model, model_seeds};
 
 }  // namespace shardwell::fuzz

@@ -1,4 +1,4 @@
-"""All that must come back in a resumed job. usage: torch_resume.py OUT [SIGNAL STEP]"""
+"""All that must come back in a resumed job. usage: torch_resume.py OUT [SIGNAL|raise STEP]"""
 
 import os
 import sys
@@ -27,6 +27,8 @@ for _ in range(4):
         optimizer.step()
         scheduler.step()
         if fault and optimizer.updates == int(fault[1]) and not worker.is_chief:
+            if fault[0] == "raise":
+                raise OSError("the disk is on fire")
             os.kill(os.getpid(), int(fault[0]))
 
 if worker.is_chief:

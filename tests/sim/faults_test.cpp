@@ -16,6 +16,7 @@ enum class Fault : std::uint8_t {
   death,
   suspension,
   interrupt,
+  exception,
   power_cut,
   failing_disk,
   garbled_write,
@@ -48,7 +49,8 @@ Network::Topology random_topology(std::size_t ranks, Random& random) {
 class Attempt {
  public:
   Attempt(const Course& course, MemoryFiles& files, Fault fault, Random& random)
-      : files_(files),
+      : saves_by_itself_(!course.settings.checkpoints.value().manual),
+        files_(files),
         fault_(fault),
         random_(random),
         members_(random_members(course, random)),
@@ -95,7 +97,9 @@ class Attempt {
     for (const auto& [time, error] : cluster_.reports()) check_report(time, error);
     require(cluster_.reports().size() <= 1 || victim_ == cluster_.roster().coordinator(),
             "an error is reported twice");
-    if (cluster_.reports().empty() && !victim_) promised = std::max(promised, record_.last_step);
+    const bool is_rescued = fault_ == Fault::exception && saves_by_itself_;
+    if (is_rescued || (cluster_.reports().empty() && !victim_))
+      promised = std::max(promised, record_.last_step);
     return record_;
   }
 
@@ -118,6 +122,9 @@ class Attempt {
         return;
       case Fault::interrupt:
         return cluster_.member(anyone).interrupt();
+      case Fault::exception:
+        cluster_.set_program(anyone, {});
+        return cluster_.member(anyone).abort_program({ErrorCategory::program, "it threw"});
       case Fault::power_cut:
         for (wire::Rank rank = 0; rank < members_.size(); ++rank) network.kill(rank);
         failing_calls_ = ~std::uint64_t{0};
@@ -132,6 +139,10 @@ class Attempt {
 
   void check_report(std::uint64_t time, const Error& error) const {
     const std::string text = error.what();
+    if (fault_ == Fault::exception) return require(text == "it threw", text);
+    // The step that should be the last may be so long in coming that the job stops without it.
+    if (fault_ == Fault::interrupt)
+      return require(error.category() == ErrorCategory::interrupted, text);
     if (!victim_)
       return require(
           struck_at_ && fault_ > Fault::power_cut && error.category() == ErrorCategory::storage,
@@ -142,6 +153,7 @@ class Attempt {
     require(time <= *struck_at_ + kTimeout + kTimeout / 8, "a death is noticed late");
   }
 
+  bool saves_by_itself_;
   MemoryFiles& files_;
   Fault fault_;
   Random& random_;

@@ -128,7 +128,7 @@ TEST(Scale, StandardisesAndTamesOnlyHeavyTails) {
   for (float& value : heavy) value = 1 / (value * value + 1e-9F);
   std::fill_n(rare_ones.begin(), 100, 1);
   for (const auto& values : {even, heavy, rare_ones}) {
-    const data::Scale scale = data::fit_scale(values);
+    const data::Scale scale = data::fit_scale({values.begin(), values.end()});
     EXPECT_EQ(scale.unit > 0, values == heavy);
     double sum = 0;
     double squares = 0;
@@ -141,7 +141,7 @@ TEST(Scale, StandardisesAndTamesOnlyHeavyTails) {
   }
   const data::Scale constant = data::fit_scale({7, 7, data::kMissing});
   EXPECT_TRUE(constant.flags_missing);
-  EXPECT_EQ(std::tuple(constant(7), constant(data::kMissing), constant(1e30F)),
+  EXPECT_EQ(std::tuple(constant(7.0), constant(data::kMissing), constant(1e30F)),
             std::tuple(0, 0, 10));
 }
 

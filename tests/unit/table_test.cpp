@@ -127,7 +127,7 @@ TEST(TableShard, OldRowsGiveTheirMemoryToNewOnes) {
   Bench table(8, {.optimizer = Sgd{}, .evict_after = 8});
   for (std::uint64_t step = 0; step < 200; ++step) table.step(step * 2000, 2000);
   EXPECT_LT(table.shard.bytes(), 3 * 16'000 * (32 + 28));
-  EXPECT_EQ(table.budget.used, table.shard.bytes());
+  EXPECT_EQ(table.budget.used(), table.shard.bytes());
   EXPECT_EQ(table.shard.count_rows(), 16'000U);
 }
 

@@ -80,10 +80,12 @@ class Session:
         self.tables: dict[int, TableModule] = {}  # By the id of the anchor.
         self.kept: list[Stateful] = []
         self.loader: DataLoader | None = None  # That gave the last batch, while its pass lasts.
+        self.left_loader: DataLoader | None = None  # Whose pass was left since the last step.
         self.steps = 0  # Of this run.
         self.dense_writes = 0
         self.is_in_lockstep = self.worker.mode == "sync" and not self.worker.is_elastic
         self._have_stepped: list[ServedOptimizer] = []  # On this batch, for all that we can tell.
+        self._steps_on_batch = 0  # The last whole one.
 
         resumed = self.worker.resumed
         self.is_resumed = resumed.step > 0 or resumed.is_inherited
@@ -125,7 +127,7 @@ class Session:
 
     def before_step(self, optimizer: ServedOptimizer) -> None:
         if optimizer in self._have_stepped:
-            self._have_stepped.clear()
+            self._end_batch()
             if self._must_stop or self.loader is None:
                 self.save_if_due()
         self._have_stepped.append(optimizer)
@@ -149,11 +151,12 @@ class Session:
             )
 
     def after_batch(self, loader: int) -> None:
-        self._have_stepped.clear()
+        self._end_batch()
         self.save_if_due(loader)
 
     def after_step(self, result: StepResult) -> None:
         self.steps += 1
+        self.left_loader = None
         self._is_saved = False
         self._heed(result)
 
@@ -180,9 +183,27 @@ class Session:
         elif self._is_due:
             self._save(loader, to_the_end=False)
 
-    def _save(self, loader: int | None, *, to_the_end: bool) -> None:
+    def _content(self, loader: int | None) -> bytes:
         states = {kind: [save() for save in savers] for kind, savers in self._savers.items()}
-        content = _HEAD + dump(states | {"place": [loader]})
+        return _HEAD + dump(states | {"place": [loader]})
+
+    def content_after_exception(self) -> bytes | None:
+        """What resumes the script from its last step, unless that is not known."""
+        is_half_stepped = 0 < len(self._have_stepped) < self._steps_on_batch
+        if not self.worker.has_checkpoints or self._is_saved or is_half_stepped:
+            return None
+        loader = self.left_loader
+        if loader is not None and not loader._reopen_pass():
+            return None
+        loader = self.loader if loader is None else loader
+        return self._content(None if loader is None else loader._number)
+
+    def _end_batch(self) -> None:
+        self._steps_on_batch = len(self._have_stepped)
+        self._have_stepped.clear()
+
+    def _save(self, loader: int | None, *, to_the_end: bool) -> None:
+        content = self._content(loader)
         self._is_due, self._is_saved = False, to_the_end
         self.worker.checkpoint(content, to_the_end=to_the_end)
 

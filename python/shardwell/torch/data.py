@@ -71,6 +71,7 @@ class DataLoader(data.DataLoader):
         self._passes = 0
         self._number = session.count("loaders")
         self._given: tuple[int, int] | None = None  # The pass and the batch that are in use.
+        self._left_early: list[tuple[int, int | None]] = []  # Such passes, with their places.
         # For each pass with steps in it: how many batches are done, or None once it is over.
         self._done: dict[int, int | None] = session.enrol("loaders", self._progress) or {}
 
@@ -81,6 +82,14 @@ class DataLoader(data.DataLoader):
         if self._given is not None and self._is_batch_done():
             self._done[self._given[0]] = self._given[1]
         return self._done
+
+    def _reopen_pass(self) -> bool:
+        """An exception leaves a pass as `break` does. False if this loop is known to do that."""
+        number, done = self._left_early[-1]
+        if len(self._left_early) > 1 or number != self._passes - 1:
+            return False
+        self._done[number] = done
+        return True
 
     def _take_digest(self) -> int | None:
         digest, self._shares.digest = self._shares.digest, None
@@ -107,6 +116,11 @@ class DataLoader(data.DataLoader):
                 if self._is_batch_done():
                     self._done[number] = done
                     session.after_batch(self._number)
+        except GeneratorExit:
+            if number in self._progress():
+                self._left_early.append((number, self._done[number]))
+                session.left_loader = self
+            raise
         finally:
             self._given = None
             if number in self._done:

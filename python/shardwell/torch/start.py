@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import ctypes
 import os
 import socket
@@ -50,7 +51,10 @@ def _end_with_script(session: _session.Session) -> None:
             print_exception(kind, error, trace)
         elif session.worker.is_chief and error.category != "interrupted":
             print(f"shardwell: {error}", file=sys.stderr)
-        session.job.abort(error)
+        content = None
+        with contextlib.suppress(Exception):  # The script's own error matters more.
+            content = session.content_after_exception()
+        session.job.abort(error, content)
         if isinstance(error, Error):
             _exit(error, speaks=False)
 
@@ -73,8 +77,8 @@ def _share_cores(worker: Worker) -> None:
 def init(**options: Unpack[Options]) -> Worker:
     """Joins the job. Only workers return: a ps rank serves, and exits when they are done.
 
-    The job is saved and finished when the script ends, and aborted if that raises. A worker's GPU
-    becomes PyTorch's current device.
+    The job is saved when the script ends, and then finished or, if that raises, aborted. A worker's
+    GPU becomes PyTorch's current device.
     """
     if _session.has_begun():
         raise Error("usage", "shardwell.torch.init() has been called before")

@@ -6,6 +6,7 @@
 
 #include "cluster/secret.h"
 #include "runtime/collective.h"
+#include "runtime/interrupt_check.h"
 #include "runtime/settings.h"
 #include "runtime/standing/servers.h"
 #include "transport/socket_channel.h"
@@ -51,7 +52,8 @@ class GuestWorld final : public transport::World {
 };
 
 wire::Enlist application(const Options& options, const Visit& visit) {
-  cluster::check_job_name(options.job);
+  const std::string job = options.job.empty() ? "default" : options.job;
+  cluster::check_job_name(job);
   require(options.evaluators == 0,
           "on standing servers an evaluator is a process that is given that role, not a count");
   require(
@@ -65,18 +67,23 @@ wire::Enlist application(const Options& options, const Visit& visit) {
   wire::Settings settings = settings_of(options);
   settings.checkpoints = options.checkpoints;
   settings.expected_workers = visit.membership.listed_workers;
-  return {options.job,
+  std::vector<std::string> servers;
+  for (const cluster::Address& address : visit.membership.servers)
+    servers.push_back(address.text());
+  return {job,
           settings,
           transport::lone_world()->host_name(),
           visit.membership.role == Role::evaluator,
           visit.membership.index,
-          visit.last_step > 0 ? visit.run : std::nullopt};
+          visit.last_step > 0 ? visit.run : std::nullopt,
+          std::move(servers)};
 }
 
 std::pair<std::vector<Line>, wire::Pass> apply(transport::Switchboard& switchboard,
                                                const Visit& visit, const wire::Enlist& enlist) {
   constexpr auto kBetweenTries = 200ms;
   std::string told;
+  InterruptCheck check;
   for (wire::Duration waited{};; waited += kBetweenTries) {
     const auto start = std::chrono::steady_clock::now();
     try {
@@ -96,6 +103,7 @@ std::pair<std::vector<Line>, wire::Pass> apply(transport::Switchboard& switchboa
       if (waited >= 1s && told != error.what())
         transport::print_line("waiting: " + (told = error.what()));
     }
+    check.throw_if_interrupted();
     std::this_thread::sleep_for(kBetweenTries);
   }
 }
@@ -121,7 +129,9 @@ Assembly enlist(const Options& options, Visit& visit) {
   visit.run = pass.run;
 
   pass.settings.trace = enlist.settings.trace;
-  Agreement agreement{wire::Roster::elastic(lines.front().greeting().cluster),
+  pass.settings.is_unnamed = options.connect && options.job.empty();
+  const std::vector<std::string>& listed = lines.front().greeting().cluster;
+  Agreement agreement{wire::Roster::elastic(listed.empty() ? enlist.cluster : listed),
                       pass.settings,
                       Transport::automatic,
                       {},

@@ -5,8 +5,10 @@
 
 #include <list>
 
+#include "cluster/memory.h"
 #include "cluster/secret.h"
 #include "runtime/collective.h"
+#include "runtime/interrupt_check.h"
 #include "runtime/settings.h"
 #include "runtime/standing/job_book.h"
 #include "runtime/standing/servers.h"
@@ -51,11 +53,17 @@ class Host {
           if (is_open_) arrivals_.push_back(std::move(connection));
           bell_.ring();
         });
-    if (site_.cluster.empty()) site_.cluster = {site_.listen};
-    transport::print_line(fmt::format("ps {} of {} is listening on {}{}", site_.index,
-                                      site_.cluster.size(),
-                                      cluster::Address{interface, site_.listen.port}.text(),
-                                      site_.out ? "" : "; without --out it saves nothing"));
+    if (site_.cluster.empty() && !site_.learns_cluster) site_.cluster = {site_.listen};
+    const auto neighbours = site_.learns_cluster
+                                ? 1
+                                : std::ranges::count(site_.cluster, site_.cluster[site_.index].host,
+                                                     &cluster::Address::host);
+    if (!site_.memory_limit) site_.memory_limit = cluster::memory_for_one_of(neighbours);
+    transport::print_line(
+        fmt::format("ps {}{} is listening on {}{}", site_.index,
+                    site_.learns_cluster ? "" : fmt::format(" of {}", site_.cluster.size()),
+                    cluster::Address{interface, site_.listen.port}.text(),
+                    site_.out ? "" : "; without --out it saves nothing"));
   }
   Host(const Host&) = delete;
   Host& operator=(const Host&) = delete;
@@ -68,11 +76,12 @@ class Host {
   }
 
   void run() {
+    InterruptCheck check;
     for (Clock::time_point last = Clock::now(); !is_stopped_;) {
       const std::uint32_t token = bell_.listen(transport::Doorbell::Listener::caller);
       const std::optional<Error> verdict = jobs_.reap();
       take_calls();
-      if (signals_.caught() != 0) {
+      if (signals_.caught() != 0 || (check.is_due() && InterruptCheck::run())) {
         jobs_.close_all(
             {ErrorCategory::peer_lost, fmt::format("ps {} is shutting down", site_.index)});
         throw Error(ErrorCategory::interrupted, "stopped by a signal");
@@ -118,9 +127,15 @@ class Host {
   void answer(Caller& caller) {
     std::visit(
         store::Overloaded{
-            [&](const wire::Enlist& /*enlist*/) { jobs_.enlist(caller); },
+            [&](const wire::Enlist& enlist) {
+              learn_cluster(enlist.cluster);
+              jobs_.enlist(caller);
+            },
             [&](const wire::Pass& /*pass*/) { jobs_.show_pass(caller); },
-            [&](const wire::OpenJob& /*job*/) { jobs_.open(caller); },
+            [&](const wire::OpenJob& job) {
+              learn_cluster(job.cluster);
+              jobs_.open(caller);
+            },
             [&](const wire::AskStatus& /*ask*/) { caller.connection.send_call(jobs_.status()); },
             [&](const wire::DropJob& drop) {
               jobs_.drop(drop.job);
@@ -129,12 +144,25 @@ class Host {
             [&](const wire::StopServer& stop) {
               if (stop.failure) failure_ = stop.failure->error();
               is_stopped_ = true;
-              jobs_.close_all({ErrorCategory::interrupted, "the servers were stopped"});
+              jobs_.close_all(
+                  {ErrorCategory::interrupted, "the servers were stopped"},
+                  [&](const Error& delay) { caller.connection.send_call(wire::Abort::of(delay)); });
               caller.connection.send_call(wire::Agreed{});
             },
             [](const auto& /*other*/) { wire::malformed(); },
         },
         caller.call);
+  }
+
+  // No job has begun before this, so no other thread reads the site.
+  void learn_cluster(const std::vector<std::string>& addresses) {
+    if (!site_.cluster.empty()) return;
+    require(site_.index < addresses.size(),
+            fmt::format("this is ps {}, but the caller lists {}", site_.index, addresses.size()));
+    std::vector<cluster::Address> all;
+    all.reserve(addresses.size());
+    for (const std::string& address : addresses) all.push_back(cluster::parse_address(address));
+    site_.cluster = std::move(all);
   }
 
   // The job is done when the workers that the cluster lists have left. Some may be late, or never
@@ -198,6 +226,7 @@ class Host {
 
 void serve(Site site) {
   allow_all_open_files();
+  static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));  // A file size limit then only fails a save.
   if (site.out) {
     site.out = absolute_path(site.out->string(), "out");
     std::error_code error;
@@ -228,15 +257,17 @@ wire::PsIndex own_index(const cluster::Address& listen,
 }
 
 Site site_of(const cluster::Membership& membership, const Options& options) {
-  cluster::Address listen = membership.servers.at(membership.index.value());
+  cluster::Address listen =
+      membership.servers.at(membership.knows_all_servers ? membership.index.value() : 0);
   if (!transport::is_local(listen.host)) listen.host = "0.0.0.0";  // It is a service's name.
   return {listen,
-          membership.servers,
+          membership.knows_all_servers ? membership.servers : std::vector<cluster::Address>(),
           *membership.index,
           options.secret_file,
           options.out,
           options.memory_limit,
-          settings_of(options).timeout()};
+          settings_of(options).timeout(),
+          !membership.knows_all_servers};
 }
 
 }  // namespace shardwell::runtime

@@ -1,6 +1,7 @@
 #include "runtime/standing/hosted_job.h"
 
 #include <fmt/format.h>
+#include <malloc.h>
 
 #include <future>
 #include <utility>
@@ -44,10 +45,31 @@ void HostedJob::fail(const Error& error) {
   post([error](JobRun& run) { run.fail(error); });
 }
 
-Error HostedJob::await_end() {
+void HostedJob::note_earlier_leaver() {
+  post([](JobRun& run) { run.note_earlier_leaver(); });
+}
+
+void HostedJob::unload_if_dormant() {
+  constexpr std::chrono::milliseconds kMoment(200);
+  if (news().status.state == "starting") return;
+  const auto answer = std::make_shared<std::promise<bool>>();
+  post([this, answer](JobRun& run) {
+    unload_unless_called(run);
+    answer->set_value(is_unloading_);
+  });
+  auto unloads = answer->get_future();
+  if (unloads.wait_for(kMoment) == std::future_status::ready && unloads.get())
+    static_cast<void>(await_end(5 * kMoment));
+}
+
+void HostedJob::unload_unless_called(JobRun& run) {
+  const std::scoped_lock lock(mutex_);
+  is_unloading_ = is_unloading_ || (callers_.empty() && run.unload_if_dormant());
+}
+
+bool HostedJob::await_end(wire::Duration patience) {
   std::unique_lock lock(mutex_);
-  ended_.wait(lock, [this] { return news_.verdict.has_value(); });
-  return *news_.verdict;
+  return ended_.wait_for(lock, patience, [this] { return news_.verdict.has_value(); });
 }
 
 void HostedJob::post(std::function<void(JobRun&)> task) {
@@ -69,23 +91,29 @@ void HostedJob::run(const Site& site, transport::Switchboard& switchboard) {
   if (run || verdict.category() != ErrorCategory::peer_lost)
     transport::print_line(fmt::format("job {}: {}", job_.job, verdict.what()));
   if (!run && ps_0_ && ps_0_->is_open()) ps_0_->send_call(abort);
-  const bool is_unsaved = run && run->is_unsaved();
+  const bool is_unsaved = run && run->is_unsaved() && !is_unloading_;
   run.reset();
+  malloc_trim(0);
 
   const std::scoped_lock lock(mutex_);
   for (Caller& caller : std::exchange(callers_, {})) caller.connection.send_call(abort);
   news_.verdict = verdict;
   news_.is_unsaved = is_unsaved;
+  news_.is_unloaded = is_unloading_;
   ended_.notify_all();
 }
 
 Error HostedJob::drive(JobRun& run) {
   constexpr std::chrono::milliseconds kBetweenNews(100);
+  constexpr std::chrono::seconds kLongestDormant(2);  // Workers often follow each other closely.
+  Clock::time_point last_used = Clock::now();
   for (Clock::time_point next_news{}; !run.verdict();) {
-    if (Clock::now() >= next_news) {
-      next_news = Clock::now() + kBetweenNews;
+    if (const Clock::time_point now = Clock::now(); now >= next_news) {
+      next_news = now + kBetweenNews;
+      if (!run.is_dormant()) last_used = now;
+      if (now - last_used >= kLongestDormant) unload_unless_called(run);
       const std::scoped_lock lock(mutex_);
-      news_ = {run.status(false), run.leavers()};
+      news_ = {run.status(false), run.leavers(), run.save_fault()};
     }
     const auto works = [&] { return std::max(run.poll(), do_chores(run)); };
     if (works()) continue;
@@ -98,11 +126,14 @@ Error HostedJob::drive(JobRun& run) {
 
 bool HostedJob::do_chores(JobRun& run) {
   std::unique_lock lock(mutex_);
-  if (run.verdict() || (tasks_.empty() && (callers_.empty() || !run.has_begun()))) return false;
+  const auto admits = [&] { return run.has_begun() && !is_unloading_ && !callers_.empty(); };
+  if (run.verdict() || (tasks_.empty() && !admits())) return false;
   const auto tasks = std::exchange(tasks_, {});
-  auto callers = run.has_begun() ? std::exchange(callers_, {}) : std::deque<Caller>();
   lock.unlock();
   for (const auto& task : tasks) task(run);
+  lock.lock();
+  auto callers = admits() ? std::exchange(callers_, {}) : std::deque<Caller>();
+  lock.unlock();
   for (Caller& caller : callers) {
     try {
       run.admit(caller);

@@ -18,8 +18,10 @@ class HostedJob {
   struct News {
     wire::JobStatus status;
     std::size_t leavers = 0;
+    std::string save_fault{};
     std::optional<Error> verdict{};  ///< Once the run has ended.
     bool is_unsaved = false;
+    bool is_unloaded = false;  ///< Whether it has ended for being dormant.
   };
 
   HostedJob(const Site& site, transport::Switchboard& switchboard, wire::OpenJob job,
@@ -39,14 +41,21 @@ class HostedJob {
   void admit(Caller caller);
   void close(const Error& error);
   void fail(const Error& error);
+  void note_earlier_leaver();
 
-  [[nodiscard]] Error await_end();
+  /// Frees its memory if it is dormant, as it would by itself a little later. Waits a moment at
+  /// most.
+  void unload_if_dormant();
+
+  /// False if it has not ended in this time.
+  [[nodiscard]] bool await_end(wire::Duration patience);
 
  private:
   void post(std::function<void(JobRun&)> task);
   void run(const Site& site, transport::Switchboard& switchboard);
   [[nodiscard]] Error drive(JobRun& run);
   bool do_chores(JobRun& run);
+  void unload_unless_called(JobRun& run);
 
   wire::OpenJob job_;
   std::optional<transport::Connection> ps_0_;
@@ -56,6 +65,7 @@ class HostedJob {
   std::deque<Caller> callers_;
   std::deque<std::function<void(JobRun&)>> tasks_;
   News news_;
+  bool is_unloading_ = false;  // Only the job's thread uses it.
   std::jthread thread_;
 };
 

@@ -58,11 +58,12 @@ void JobBook::enlist(Caller& caller) {
                       : "the servers have no --out to restore them from"));
   }
   if (is_new) {
-    if (enlist.is_evaluator)
+    if (enlist.is_evaluator && (is_fresh || !unloaded_.contains(name)))
       throw Error(ErrorCategory::peer_lost,
                   fmt::format("no worker has begun the job \"{}\"", name));
     require(!site_.one_job_patience || jobs_.empty(),
             "these servers are for one job, which has another name");
+    for (const auto& [other, entry] : jobs_) entry.hosted->unload_if_dormant();
     std::random_device random;
     const wire::OpenJob opening{name, std::uniform_int_distribution<wire::RunId>()(random),
                                 settings_for(enlist.settings, site_.out.has_value())};
@@ -72,6 +73,7 @@ void JobBook::enlist(Caller& caller) {
                      Entry{std::make_unique<HostedJob>(site_, switchboard_, opening, std::nullopt),
                            is_fresh})
             .first;
+    if (unloaded_.erase(name) > 0 && enlist.is_evaluator) job->second.hosted->note_earlier_leaver();
   }
   job->second.hosted->admit(std::move(caller));
 }
@@ -101,7 +103,8 @@ wire::Status JobBook::status() {
   for (const std::string& name : cut_off_) all[name] = {name, "lost"};
   if (site_.index == 0 && site_.out && !site_.one_job_patience) {
     for (const std::string& name : checkpoint::PosixFiles().list(*site_.out)) {
-      if (is_stored(name)) all[name] = {name, "stored"};
+      if (const auto newest = newest_checkpoint(name))
+        all[name] = {.name = name, .state = "stored", .step = checkpoint::step_of(*newest)};
     }
   }
   for (const auto& [name, job] : jobs_) all[name] = job.hosted->status();
@@ -128,9 +131,21 @@ void JobBook::drop(const std::string& name) {
   transport::print_line(fmt::format("job {}: its checkpoints are now in {}", name, aside.string()));
 }
 
-void JobBook::close_all(const Error& reason) {
+void JobBook::close_all(const Error& reason, const std::function<void(const Error&)>& on_delay) {
+  constexpr std::chrono::seconds kTimeForOneTry(3);
   for (const auto& [name, job] : jobs_) job.hosted->close(reason);
-  for (const auto& [name, job] : jobs_) static_cast<void>(job.hosted->await_end());
+  bool has_told = on_delay == nullptr;
+  for (const auto& [name, job] : jobs_) {
+    while (!job.hosted->await_end(kTimeForOneTry)) {
+      const std::string fault = job.hosted->news().save_fault;
+      if (fault.empty() || std::exchange(has_told, true)) continue;
+      on_delay(
+          {ErrorCategory::storage,
+           fmt::format("the job \"{}\" was not saved: {}. ps 0 keeps trying, and exits once it "
+                       "is. Then stop any others",
+                       name, fault)});
+    }
+  }
   for (const auto& [name, job] : std::exchange(jobs_, {})) {
     if (const HostedJob::News news = job.hosted->news(); news.is_unsaved) {
       throw Error(ErrorCategory::storage,
@@ -144,8 +159,12 @@ std::optional<Error> JobBook::reap() {
   std::erase_if(jobs_, [&](const auto& job) {
     const HostedJob::News news = job.second.hosted->news();
     if (!news.verdict) return false;
-    if (news.status.step > 0 && news.verdict->category() == ErrorCategory::peer_lost)
+    if (news.is_unloaded) {
+      cut_off_.erase(job.first);
+      if (news.leavers > 0) unloaded_.insert(job.first);
+    } else if (news.status.step > 0 && news.verdict->category() == ErrorCategory::peer_lost) {
       cut_off_.insert(job.first);
+    }
     verdict = news.verdict;
     return true;
   });
@@ -154,10 +173,12 @@ std::optional<Error> JobBook::reap() {
 
 void JobBook::require_ps_0() const { require(site_.index == 0, "only ps 0 takes this call"); }
 
-bool JobBook::is_stored(const std::string& name) const {
+std::optional<checkpoint::Path> JobBook::newest_checkpoint(const std::string& name) const {
   checkpoint::PosixFiles files;
   const auto out = site_.out_of(name);
-  return out && !checkpoint::checkpoints_in(files, checkpoint::folder_in(*out)).empty();
+  if (!out) return std::nullopt;
+  const auto all = checkpoint::checkpoints_in(files, checkpoint::folder_in(*out));
+  return all.empty() ? std::nullopt : std::optional(all.front());
 }
 
 }  // namespace shardwell::runtime

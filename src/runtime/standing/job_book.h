@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -24,8 +25,9 @@ class JobBook {
   [[nodiscard]] wire::Status status();
   /// Its checkpoints are moved aside, not removed.
   void drop(const std::string& name);
-  /// Saves and ends every job. Throws if one could not be saved.
-  void close_all(const Error& reason);
+  /// Saves and ends every job. While a save fails it is tried again, and `on_delay` is told once.
+  /// Throws if a job has ended unsaved.
+  void close_all(const Error& reason, const std::function<void(const Error&)>& on_delay = {});
 
   /// Clears away the runs that have ended, and returns the verdict of one of them.
   std::optional<Error> reap();
@@ -41,12 +43,16 @@ class JobBook {
   };
 
   void require_ps_0() const;
-  [[nodiscard]] bool is_stored(const std::string& name) const;
+  [[nodiscard]] std::optional<checkpoint::Path> newest_checkpoint(const std::string& name) const;
+  [[nodiscard]] bool is_stored(const std::string& name) const {
+    return newest_checkpoint(name).has_value();
+  }
 
   const Site& site_;
   transport::Switchboard& switchboard_;
   std::map<std::string, Entry> jobs_;
-  std::set<std::string> cut_off_;  // Jobs that have trained, and then lost a ps.
+  std::set<std::string> cut_off_;   // Jobs that have trained, and then lost a ps.
+  std::set<std::string> unloaded_;  // Jobs whose workers had all left.
 };
 
 }  // namespace shardwell::runtime

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include "checkpoint/folder.h"
-#include "cluster/memory.h"
 #include "runtime/collective.h"
 #include "runtime/out_folder.h"
 #include "runtime/standing/servers.h"
@@ -12,9 +11,7 @@ namespace shardwell::runtime {
 namespace {
 
 Agreement agreement_at(const Site& site, wire::Settings settings) {
-  const auto neighbours =
-      std::ranges::count(site.cluster, site.cluster[site.index].host, &cluster::Address::host);
-  settings.memory_limit = site.memory_limit.value_or(cluster::memory_for_one_of(neighbours));
+  settings.memory_limit = site.memory_limit;
   return {
       wire::Roster::elastic(site.addresses()), std::move(settings), Transport::automatic, {}, {}};
 }
@@ -42,6 +39,8 @@ Connections JobRun::connect(transport::Switchboard& switchboard, transport::Conn
                            .self = site_.index,
                            .doorbell = &bell,
                            .label = fmt::format("job {}: ", job_.job)}};
+  connections.memory_of_all_jobs = site_.memory_used.get();
+  job_.cluster = site_.addresses();
   if (out) {
     auto claim =
         is_ps_0() ? std::make_unique<checkpoint::Claim>(checkpoint::folder_in(*out)) : nullptr;
@@ -57,7 +56,8 @@ Connections JobRun::connect(transport::Switchboard& switchboard, transport::Conn
   auto channel = std::make_unique<transport::SocketChannel>();
   for (wire::PsIndex ps = 1; is_ps_0() && ps < site_.cluster.size(); ++ps) {
     Line line(switchboard, site_.cluster[ps], job_.settings.timeout());
-    require(line.greeting().index == ps && line.greeting().cluster == site_.addresses(),
+    const auto& [index, cluster] = line.greeting();
+    require(index == ps && (cluster.empty() || cluster == job_.cluster),
             line.name() + " has another --cluster than ps 0");
     line.ask<wire::Agreed>(job_);
     channel->add(ps, std::move(line).release(), roster.describe_ps(ps) + " is lost: ");
@@ -124,6 +124,12 @@ wire::Pass JobRun::enlist(const wire::Enlist& enlist) {
 void JobRun::close(const Error& error) {
   if (!is_ps_0()) return engine_.member().interrupt();
   has_begun() ? coordinator().close(error) : fail(error);
+}
+
+bool JobRun::unload_if_dormant() {
+  if (!is_dormant()) return false;
+  fail({ErrorCategory::peer_lost, "it is saved and has no workers, so it is unloaded"});
+  return true;
 }
 
 wire::JobStatus JobRun::status(bool lists_variables) {

@@ -44,6 +44,17 @@ class JobRun {
   void close(const Error& error);
   void fail(const Error& error) { engine_.member().fail(error); }
 
+  /// On ps 0 of servers for many jobs: whether it is saved, and nobody is in it.
+  [[nodiscard]] bool is_dormant() {
+    return is_ps_0() && !site_.one_job_patience && has_begun() && coordinator().is_dormant();
+  }
+  /// Ends the run if so, and says whether it has.
+  bool unload_if_dormant();
+  /// Has evaluators see the job as one whose workers have left.
+  void note_earlier_leaver() { coordinator().note_earlier_leaver(); }
+  /// Why its last save failed, if it did.
+  [[nodiscard]] std::string save_fault() { return is_ps_0() ? coordinator().save_fault() : ""; }
+
   [[nodiscard]] wire::JobStatus status(bool lists_variables);
   /// Once it has ended: whether ps 0 was to save it, and did not.
   [[nodiscard]] bool is_unsaved() {

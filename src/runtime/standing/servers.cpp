@@ -22,7 +22,8 @@ std::map<wire::PsIndex, Line> call_all(transport::Switchboard& switchboard,
       if (listed.empty()) listed = line.greeting().cluster;
       const wire::PsIndex index = line.greeting().index;
       require(
-          line.greeting().cluster == listed && !lines.contains(index),
+          (line.greeting().cluster == listed || line.greeting().cluster.empty()) &&
+              !lines.contains(index),
           fmt::format("{} and {} are not two servers of one cluster. Give each the same --cluster",
                       lines.empty() ? "" : lines.begin()->second.name(), line.name()));
       lines.emplace(index, std::move(line));
@@ -45,7 +46,8 @@ Line::Line(transport::Switchboard& switchboard, const cluster::Address& address,
   try {
     connection_.set_timeout(timeout);
     greeting_ = connection_.await<wire::Greeting>();
-    if (greeting_.index >= greeting_.cluster.size()) wire::malformed();
+    if (!greeting_.cluster.empty() && greeting_.index >= greeting_.cluster.size())
+      wire::malformed();
   } catch (const Error& error) {
     throw Error(error.category(),
                 fmt::format("cannot reach the ps at {}: {}", address.text(), error.what()));
@@ -71,6 +73,7 @@ void stop_cluster(transport::Switchboard& switchboard, std::span<const cluster::
     try {
       line.ask<wire::Agreed>(wire::StopServer{});
     } catch (const Error& error) {
+      if (error.category() == ErrorCategory::storage) throw;  // ps 0 needs the others to save.
       note(error);
     }
   }

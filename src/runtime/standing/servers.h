@@ -47,7 +47,7 @@ class Line {
                                              wire::Duration timeout = std::chrono::seconds(10));
 
 /// Stops every server that can be reached, ps 0 first. Then throws the first error, if there was
-/// one.
+/// one. A job that cannot be saved keeps the others running.
 void stop_cluster(transport::Switchboard& switchboard, std::span<const cluster::Address> given);
 
 }  // namespace shardwell::runtime

@@ -2,11 +2,13 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "cluster/address.h"
+#include "store/memory_budget.h"
 #include "wire/roster.h"
 #include "wire/settings.h"
 
@@ -15,15 +17,21 @@ namespace shardwell::runtime {
 /// What one standing server is.
 struct Site {
   cluster::Address listen;
-  std::vector<cluster::Address> cluster;  ///< Empty for a server on its own.
+  std::vector<cluster::Address> cluster;  ///< Empty for a server on its own, or see below.
   wire::PsIndex index = 0;
   std::optional<std::string> secret_file{};
   std::optional<std::filesystem::path> out{};
-  std::optional<std::size_t> memory_limit{};  ///< For each job.
+  std::optional<std::size_t> memory_limit{};  ///< For all jobs together.
 
   /// For a ps of `TF_CONFIG`: it serves one job, and exits when that is done or has been without
   /// workers for this long.
   std::optional<wire::Duration> one_job_patience{};
+  /// For a ps of a sparse `TF_CONFIG`: `cluster` is empty until the first caller has told it.
+  bool learns_cluster = false;
+
+  /// What the jobs hold.
+  std::shared_ptr<store::MemoryBudget::Total> memory_used =
+      std::make_shared<store::MemoryBudget::Total>();
 
   [[nodiscard]] std::vector<std::string> addresses() const {
     std::vector<std::string> texts;

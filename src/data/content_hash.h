@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "data/text_source.h"
+#include "data/workshop.h"
+
+namespace shardwell::data {
+
+/// 128 bits of XXH3, in hexadecimal.
+[[nodiscard]] std::string hash_of_text(std::string_view text);
+
+/// A hash of every byte of some files, by which the cache knows them. The workers of a workshop
+/// divide the reading: each calls `read_share`, waits for the others, and then asks for the
+/// `value`.
+class ContentHash {
+ public:
+  /// The workshop outlives this.
+  ContentHash(std::span<const TextSource> sources, const Workshop& workshop);
+
+  void read_share() const;
+  [[nodiscard]] std::string value() const;
+
+  /// Tells these files from others for as long as the job loads, without reading them.
+  [[nodiscard]] const std::string& stamp() const { return stamp_; }
+  /// Whether no file has been written since this was made.
+  [[nodiscard]] bool is_current() const { return current_stamp() == stamp_; }
+
+ private:
+  struct Chunk {
+    std::filesystem::path file;
+    std::uint64_t begin = 0;
+    std::uint64_t end = 0;
+  };
+
+  [[nodiscard]] std::string current_stamp() const;
+  [[nodiscard]] static std::string read(const Chunk& chunk);
+  [[nodiscard]] std::filesystem::path result_of(std::size_t chunk) const;
+
+  const Workshop& workshop_;
+  std::vector<Chunk> chunks_;
+  std::string stamp_;
+};
+
+}  // namespace shardwell::data

@@ -23,7 +23,7 @@ constexpr auto kGlance = 100ms;
 // The ranks of a killed launcher take a moment to follow it.
 constexpr auto kTimeToDie = 3s;
 
-/// The words of a claim's file.
+/// The content of a lease file.
 struct Holder {
   std::uint64_t beat = 0;
   std::uint64_t token = 0;
@@ -145,7 +145,7 @@ void Claim::renew() {
   if (is_held(folder_, token_)) static_cast<void>(write(0));  // `check` tells of a loss.
 }
 
-// The dead runs' claims go first: they have kept others who saw them from taking their numbers.
+// Remove dead runs' files first: until now they have kept others from reusing their numbers.
 Claim::~Claim() {
   if (!is_held(folder_, token_)) return;
   for (std::uint64_t number = 1; number <= number_; ++number)

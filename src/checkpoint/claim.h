@@ -8,19 +8,19 @@
 
 namespace shardwell::checkpoint {
 
-/// A run's hold on a folder of checkpoints. It needs no lock, which cluster file systems often
-/// lack.
+/// A run's exclusive lease on a folder of checkpoints. It needs no file locks, which cluster file
+/// systems often lack.
 ///
-/// The holder is the one that made the file `claim-N` with the highest N, and it rewrites that file
-/// every second. It is dead if its process is gone or, on another host, if the file stands still.
-/// A successor makes `claim-N+1`, and only one can.
+/// The holder is the run that created the file `claim-N` with the highest N, and it rewrites that
+/// file every second. The lease expires when its process is gone or, seen from another host, when
+/// the file stops changing. A successor creates `claim-N+1`, which only one can do.
 class Claim {
  public:
   static constexpr std::chrono::seconds kRenewal{1};
   static constexpr std::chrono::seconds kPatience{10};
 
-  /// Makes the folder if need be. Throws a usage error if it cannot be written, or if a live run
-  /// holds it. `patience` is how long a claim from another host is watched.
+  /// Creates the folder if need be. Throws a usage error if it cannot be written, or if a live run
+  /// holds it. The second argument is how long a lease from another host is watched.
   explicit Claim(Path folder, std::chrono::milliseconds patience = kPatience);
   Claim(const Claim&) = delete;
   Claim& operator=(const Claim&) = delete;

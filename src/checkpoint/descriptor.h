@@ -11,9 +11,11 @@
 
 #include "shardwell/error.h"
 
+// An owning file descriptor, and errors from errno.
+
 namespace shardwell::checkpoint {
 
-/// "cannot write /a/b: No space left on device"
+/// Throws a storage error such as "cannot write /a/b: No space left on device".
 [[noreturn]] inline void fail_to(const char* action, const std::filesystem::path& path,
                                  int code = errno) {
   throw Error(ErrorCategory::storage, "cannot " + std::string(action) + " " + path.string() + ": " +

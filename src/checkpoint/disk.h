@@ -8,8 +8,8 @@
 
 namespace shardwell::checkpoint {
 
-/// Where a ps keeps checkpoints, and its way to get slow work done while it serves. The runtime
-/// implements it with a thread, and the simulator on a virtual clock.
+/// A ps's checkpoint folder, with background I/O. The runtime implements it with a thread, and the
+/// simulator on a virtual clock.
 class Disk {
  public:
   using Work = std::function<void(Files& files)>;
@@ -25,13 +25,13 @@ class Disk {
 
   /// The job's folder of checkpoints, as this rank reaches it. Empty if it saves none.
   [[nodiscard]] virtual const Path& folder() const = 0;
-  /// Tells this run from all others.
+  /// A random id of this run.
   [[nodiscard]] virtual std::uint64_t token() const = 0;
   /// For work on ps 0: throws a storage error if another run has taken the folder.
   virtual void check_claim() const = 0;
 
-  /// Runs `work` after all that was started before, beside the server. Later calls `done` as one of
-  /// the server's events.
+  /// Runs `work` in the background, after all earlier work. `done` is called later, on the server's
+  /// thread.
   virtual void start(Work work, Done done) = 0;
 };
 

@@ -13,8 +13,8 @@ namespace shardwell::checkpoint {
 
 using Path = std::filesystem::path;
 
-/// All that checkpoints ask of a file system, so that tests can give them one that fails. Every
-/// call throws a storage error that names the path and the cause.
+/// The file operations that checkpoints need, as an interface so that tests can inject faults.
+/// Every call throws a storage error that names the path and the cause.
 class Files {
  public:
   // NOLINTBEGIN(*-special-member-functions): interfaces without state.

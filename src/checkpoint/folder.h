@@ -7,14 +7,14 @@
 
 #include "checkpoint/format.h"
 
-// The folder `checkpoints` of a job. A checkpoint is written under a draft's name, and gets its
-// own, "00000007-step-1200", in one rename when all of it has been stored.
+// A job's folder `checkpoints`. A checkpoint is written into a temporary folder, its draft, which
+// is renamed to "00000007-step-1200" or the like once all of it is stored.
 
 namespace shardwell::checkpoint {
 
 [[nodiscard]] inline Path folder_in(const Path& out) { return out / "checkpoints"; }
 
-/// `token` is the job's claim, and `number` counts its saves.
+/// `token` is that of the job's lease, and `number` counts its saves.
 [[nodiscard]] std::string draft_name(std::uint64_t token, std::uint64_t number);
 
 /// The checkpoints in a folder, newest first.

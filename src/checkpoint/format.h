@@ -20,7 +20,7 @@ namespace shardwell::checkpoint {
 
 inline constexpr std::uint32_t kFormatVersion = 1;
 
-/// A checkpoint's files are not what was written. An older one may do.
+/// Thrown when a checkpoint's files are damaged. An older checkpoint may still be usable.
 struct Damage : std::runtime_error {
   Damage(const Path& path, const std::string& how)
       : std::runtime_error(path.string() + " " + how) {}
@@ -76,7 +76,7 @@ struct Manifest {
   }
 };
 
-/// A stretch of a part's file.
+/// Describes one block of a part's file.
 struct Block {
   // The `array` of a table.
   static constexpr std::uint32_t kRows = 0;

@@ -8,17 +8,19 @@
 #include "checkpoint/format.h"
 #include "store/keys.h"
 
+// Reads the file that one ps wrote for a checkpoint.
+
 namespace shardwell::checkpoint {
 
-/// A block of a table's rows with their state, or of the sightings of ids that wait for admission.
+/// A block of table rows with their state, or of the push counts of ids that wait for admission.
 struct Entries {
   std::span<const store::Key> keys;  ///< Ascending.
   std::span<const std::uint32_t> ages;
   std::span<const std::byte> values;  ///< Equally many bytes for each key.
 };
 
-/// Reads one part, a block at a time. Every call throws `Damage` rather than return what was not
-/// written. What a call returns lasts until the next.
+/// Reads and verifies one part of a checkpoint, a block at a time. Every call throws
+/// `CorruptCheckpoint` rather than return bad data. A result is valid until the next call.
 class PartReader {
  public:
   PartReader(Files& files, Path path, const wire::PartSeal& seal);

@@ -24,7 +24,7 @@ void Snapshot::reserve(std::uint64_t bytes) {
 }
 
 void Snapshot::take(std::span<store::Image> shards, store::Crew& crew) {
-  // Long enough for memcpy to write past the cache.
+  // Long enough for memcpy to use non-temporal stores.
   constexpr std::uint64_t kTask = std::uint64_t{128} << 20U;
   backed_ = std::max(backed_, bytes_for(shards));
   memory_.grow(backed_);

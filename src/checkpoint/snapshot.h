@@ -15,7 +15,7 @@ class Snapshot {
   [[nodiscard]] static std::uint64_t bytes_for(std::span<store::Image> shards);
 
   [[nodiscard]] std::uint64_t capacity() const { return backed_; }
-  /// Has the kernel back this much now, which takes several times as long as a copy into it.
+  /// Prefaults this much memory, which takes several times as long as a copy into it.
   void reserve(std::uint64_t bytes);
   void release() { *this = {}; }
 

@@ -4,6 +4,8 @@
 #include "shardwell/options.h"
 #include "train/config.h"
 
+// The flags of `train` for checkpoints.
+
 namespace shardwell::cli {
 
 [[nodiscard]] FlagGroup checkpoint_flags();

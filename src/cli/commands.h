@@ -6,6 +6,8 @@
 #include "cli/flags.h"
 #include "shardwell/options.h"
 
+// The subcommands of `shardwell`.
+
 namespace shardwell::cli {
 
 struct Command {

@@ -9,6 +9,8 @@
 
 #include "shardwell/error.h"
 
+// The command-line parser.
+
 namespace shardwell::cli {
 
 /// The words after the subcommand's name.

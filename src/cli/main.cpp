@@ -50,8 +50,8 @@ int dispatch(Arguments arguments) {
   }
 }
 
-/// Every rank that a launcher started has probably found the same fault. They meet, so that one of
-/// them says it, and so that any rank that found none does not wait for the rest.
+/// Every rank has probably found the same error. They rendezvous, so that only one prints it, and
+/// so that a rank that found none does not wait for the rest.
 int fail_together(const Error& error) {
   try {
     static_cast<void>(runtime::assemble({}, std::nullopt, runtime::print_error, error));

@@ -3,6 +3,8 @@
 #include "cli/flags.h"
 #include "train/config.h"
 
+// The flags of `train` for optimizers and schedules.
+
 namespace shardwell::cli {
 
 inline constexpr std::uint64_t kMaxEpochs = 1'000'000;

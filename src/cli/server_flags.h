@@ -8,6 +8,8 @@
 #include "shardwell/options.h"
 #include "transport/switchboard.h"
 
+// The flags that name standing servers.
+
 namespace shardwell::cli {
 
 inline constexpr Flag kSecretFlag{"secret-file", "FILE",

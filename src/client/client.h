@@ -21,25 +21,24 @@
 
 namespace shardwell::client {
 
-/// A worker's side of the protocol. It has no thread, no clock and no I/O.
+/// The worker's side of the protocol: a state machine without threads, clocks or I/O.
 ///
-/// Each call of the API checks its arguments, throwing a usage error that leaves all as it was, and
-/// queues an operation. `advance` and `receive` then carry the queue out through the port; an
-/// exception from those two ends the job.
+/// Each API call validates its arguments and queues an `Operation`; a usage error changes nothing.
+/// `advance` and `receive` run the queue through the port. An exception from them ends the job.
 class Client {
  public:
   explicit Client(const wire::Context& context) : link_(context, variables_) {}
 
-  /// Comes first, in a job that uses a disk.
+  /// Must be the first call in a job that may resume from a checkpoint.
   std::shared_ptr<JoinOperation> join(wire::Join how = {}) { return submit<JoinOperation>(how); }
   std::shared_ptr<DeclareOperation> declare(store::VariableSpec spec,
                                             std::span<const float> values);
   std::shared_ptr<Operation> pull(Variable& variable, Buffer<float> values, bool is_exact = false);
-  /// The shard's own memory, if it is the whole tensor and holds still until this worker's next
-  /// commit. Its last commit must be done.
+  /// Returns the shard's own memory if one mapped shard holds the whole tensor and cannot change
+  /// before this worker's next commit. REQUIRES: the last commit is done.
   std::optional<std::span<const float>> values_in_place(const Variable& variable);
-  /// The replica on the GPU, and what to wait for before it is read, if anything. This worker's
-  /// last commit must be done.
+  /// Returns the tensor's replica on the GPU, and the pull to wait for first, if one is needed.
+  /// REQUIRES: the last commit is done.
   std::pair<Buffer<const float>, std::shared_ptr<Operation>> cuda_view(Variable& variable,
                                                                        CudaStream stream);
   /// `as_new` says whether an id without a row reads as its initial values.
@@ -56,9 +55,9 @@ class Client {
   std::shared_ptr<Operation> push(Variable& variable, wire::PushKind kind, Elements values);
   std::shared_ptr<Operation> push(const Variable& table, wire::PushKind kind,
                                   std::span<const std::uint64_t> ids, Buffer<const float> rows);
-  /// On the host or, given a stream, on the GPU.
+  /// Lends a gradient buffer: in host memory, or on the GPU if a stream is given.
   Buffer<float> lend_gradient(Variable& variable, std::optional<CudaStream> stream);
-  /// For one variable or, given null, for all that have an optimizer.
+  /// Sets the rate of one variable or, given null, of all that have an optimizer.
   void set_learning_rate(const Variable* variable, double lr);
   void clip_norm(double norm);
   void remember(std::span<const std::byte> bytes) { draft_->remembered = checked_copy(bytes); }
@@ -77,17 +76,17 @@ class Client {
   std::shared_ptr<Operation> sit_out();
   std::shared_ptr<Operation> leave();
 
-  /// Takes back an operation whose turn has not come. False if it has.
+  /// Cancels a read that has not started. Returns false if it is too late.
   bool cancel(Operation& operation);
 
-  /// Does a bounded amount of work. False if there is none until the next event.
+  /// Does a bounded amount of work. Returns false if there is none until the next event.
   bool advance();
   void receive(wire::Rank from, const wire::Reply& reply);
   void tick(wire::Duration elapsed);
 
-  /// This worker's part in rounds; null unless it has a GPU.
+  /// Null unless the worker has a GPU.
   [[nodiscard]] GpuLink* gpu_link() { return link_.gpu ? &*link_.gpu : nullptr; }
-  /// Throws a usage error unless this is memory of the worker's GPU.
+  /// Throws a usage error unless the address is in the memory of the worker's GPU.
   void check_reach(const void* data, std::size_t size) const;
 
   [[nodiscard]] bool should_stop() const { return link_.should_stop; }
@@ -108,7 +107,7 @@ class Client {
   static std::shared_ptr<Operation> keeping(std::shared_ptr<Operation> operation,
                                             std::shared_ptr<const void> kept);
   std::shared_ptr<Staged> stage(Variable& variable, wire::PushKind kind);
-  /// Finds or makes the variable's entry in one of the draft's maps.
+  /// Finds or creates the variable's entry in one of the pending step's maps.
   template <class T, class Make>
   std::shared_ptr<T> stage(std::map<wire::VariableId, std::shared_ptr<T>>& pushes,
                            const Variable& variable, wire::PushKind kind, Make make) {
@@ -130,9 +129,9 @@ class Client {
   // These are in client_gpu.cpp.
   [[nodiscard]] device::Stream stream_of(CudaStream stream) const;
   std::shared_ptr<Operation> await(device::Fence fence, std::shared_ptr<const void> kept);
-  /// Starts copying to `pinned`, and points `values` there. Later local operations come after it.
+  /// Starts a copy to `pinned`, and points `values` there. Later local operations wait for it.
   device::Memory download(Elements& values, device::Memory pinned);
-  /// Goes on from a pull into `pinned`.
+  /// Queues the upload of what `pull` leaves in `pinned`.
   std::shared_ptr<Operation> upload(std::shared_ptr<Operation> pull, const device::Memory& pinned,
                                     Buffer<float> into);
   std::shared_ptr<Operation> pull_from_gpus(Variable& variable, Buffer<float> values);
@@ -146,7 +145,7 @@ class Client {
   Variables variables_;
   Link link_;
   std::shared_ptr<Operation> finished_ = std::make_shared<FinishedOperation>();
-  std::set<std::string> declared_names_;  // In a job without a name.
+  std::set<std::string> declared_names_;  // Kept only in an unnamed job.
   Grouper grouper_;
   HighWaterMark row_buffers_;
   std::optional<Draft> draft_;

@@ -1,4 +1,4 @@
-// The part of Client that deals with a GPU: with buffers on it, and with shards on the ps's.
+// The members of `Client` that handle CUDA buffers, and tensors whose shards are on GPUs.
 
 #include <utility>
 
@@ -72,8 +72,8 @@ GpuStaged& Client::stage_on_gpu(Variable& variable, wire::PushKind kind) {
   });
 }
 
-// A CUDA buffer is copied on its own stream, which keeps later work there from overwriting it.
-// DLPack lends a buffer on `cudaStreamLegacy`, which its owner's stream need not wait for.
+// The copy runs on the buffer's own stream, so later work there cannot overwrite its source. But
+// DLPack lends buffers on `cudaStreamLegacy`, which the owner's stream may not wait for.
 std::shared_ptr<Operation> Client::push_to_gpus(Variable& variable, wire::PushKind kind,
                                                 const Elements& values) {
   GpuStaged& staged = stage_on_gpu(variable, kind);
@@ -120,7 +120,7 @@ void Client::prepare_commit() {
   draft_->gpu_check = GpuCheck(link_.gpu->stream(), draft_->gpu_pushes);
 }
 
-// Its memory must not be lent again while queued work still writes it.
+// Keeps a dropped step's memory alive until the GPU work that writes it has run.
 void Client::retire(Draft draft) {
   const device::Stream& stream = link_.gpu->stream();
   for (const auto& [id, staged] : draft.gpu_pushes) stream.wait(staged->written());

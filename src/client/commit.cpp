@@ -21,7 +21,7 @@ bool CommitOperation::advance(Link& link) {
 }
 
 void CommitOperation::announce(Link& link) {
-  if (draft_.samples == 0) {  // A mean over nothing has no weight, and may well be NaN.
+  if (draft_.samples == 0) {  // A mean over no samples has no weight, and may be NaN.
     const auto is_gradient = [](const auto& entry) {
       return entry.second->kind() == wire::PushKind::gradient;
     };

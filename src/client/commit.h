@@ -13,9 +13,9 @@
 
 namespace shardwell::client {
 
-/// A step, as far as it has been filled.
+/// What the worker has put into a step so far.
 struct Draft {
-  /// Memory for a gradient that is not where the ps reads it from. The commit pushes it.
+  /// A lent gradient buffer that the ps cannot read in place. The commit pushes it.
   struct Loan {
     Variable* variable = nullptr;
     device::Memory memory;
@@ -31,16 +31,16 @@ struct Draft {
   std::map<wire::VariableId, std::shared_ptr<Staged>> pushes;
   std::map<wire::VariableId, std::shared_ptr<StagedRows>> row_pushes;
   std::map<wire::VariableId, double> rates;
-  std::map<std::pair<wire::VariableId, bool>, Loan>
-      loans;             ///< By whether they are on the GPU, too.
-  GpuPushes gpu_pushes;  ///< In place of `pushes`.
+  std::map<std::pair<wire::VariableId, bool>, Loan> loans;  ///< Keyed also by "is on the GPU".
+  GpuPushes gpu_pushes;  ///< Replaces `pushes` when shards are on GPUs.
   GpuCheck gpu_check;
   std::optional<std::string> remembered;
   std::vector<wire::Completion> completed;
   std::optional<double> clip_norm;
 };
 
-/// Checks a step, announces it to every ps, and serves their fetches until all have applied it.
+/// Commits a step: checks its values, announces it to every ps, and answers their fetches until all
+/// have applied it.
 class CommitOperation final : public Operation {
  public:
   explicit CommitOperation(Draft draft)

@@ -6,7 +6,7 @@
 namespace shardwell::client {
 namespace {
 
-/// A whole number of elements of any type.
+/// Returns the payload of one round, a multiple of every element size.
 std::size_t round_bytes(const wire::Context& job) {
   const std::uint64_t share = job.settings.collective_budget() / job.budget_shares();
   return std::clamp<std::uint64_t>(share / 8 * 8, 8, store::kPieceElements * sizeof(float));

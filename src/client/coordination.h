@@ -7,7 +7,7 @@
 
 #include "client/operation.h"
 
-// The operations that move no parameters.
+// The operations that move no parameters: collectives, queues, counters, checkpoints, statistics.
 
 namespace shardwell::client {
 
@@ -72,7 +72,8 @@ class WatchOperation final : public Operation {
   wire::Watched answer_;
 };
 
-/// Learns where the job begins, or stands.
+/// Asks ps 0 for the step and the program's bytes: those of the resumed checkpoint, or the current
+/// ones.
 class JoinOperation final : public Operation {
  public:
   explicit JoinOperation(wire::Join join) : Operation(Ordering::exclusive), join_(join) {}
@@ -92,7 +93,7 @@ class CheckpointOperation final : public Operation {
   explicit CheckpointOperation(wire::Checkpoint checkpoint)
       : Operation(Ordering::exclusive), checkpoint_(std::move(checkpoint)) {}
 
-  /// Why standing servers have not stored it, if they have not.
+  /// The error of a save that failed on standing servers, or empty.
   [[nodiscard]] const std::string& fault() const { return fault_; }
 
  private:

@@ -8,7 +8,7 @@
 
 namespace shardwell::client {
 
-/// Asks ps 0 for a variable, and hands out its first values if they are wanted.
+/// Declares a variable to ps 0, and sends its initial values if a ps asks for them.
 class DeclareOperation final : public Operation {
  public:
   DeclareOperation(Variables& variables, store::VariableSpec spec, std::span<const float> values,
@@ -19,7 +19,7 @@ class DeclareOperation final : public Operation {
         values_(values),
         identifies_run_(identifies_run) {}
 
-  /// Once done: the variable, or a usage error that says why it was refused.
+  /// Returns the variable, or throws a usage error if it was refused. REQUIRES: `done()`.
   [[nodiscard]] Variable& variable() const;
 
  private:

@@ -9,7 +9,7 @@
 
 namespace shardwell::client {
 
-/// A buffer of any of the types that can be pushed.
+/// A buffer of float32, float16 or bfloat16, with its type known at run time.
 struct Elements {
   template <class T>
   explicit Elements(Buffer<const T> buffer)

@@ -11,17 +11,17 @@
 
 namespace shardwell::client {
 
-/// What the operations of a worker with a GPU share, and that worker's part in rounds.
+/// The GPU state that a worker's operations share, and the worker's side of NCCL rounds.
 ///
-/// In sync mode a step sends the new weights back to the replica of each tensor that was pushed, so
-/// the next pull involves no other rank.
+/// In sync mode a step sends the new weights back to the worker's replica of each pushed tensor, so
+/// the next pull needs no communication.
 class GpuLink final : public wire::Party {
  public:
   GpuLink(const wire::Context& context, Variables& variables);
 
-  /// Copies to the GPU and within it, and the checks of a commit.
+  /// Runs uploads, copies within the GPU, and the check for NaN.
   [[nodiscard]] const device::Stream& stream() const { return stream_; }
-  /// Copies of pushes to the host.
+  /// Runs copies of pushes to the host.
   [[nodiscard]] const device::Stream& download_stream() const { return download_stream_; }
 
   /// Notes that work on this stream may read a replica, until `end_views`.
@@ -30,25 +30,25 @@ class GpuLink final : public wire::Party {
   void await_views() const;
   void end_views();
 
-  /// Allocates the replica if need be. A process on its own uses the shard.
+  /// Returns the replica, and allocates it if need be. A single process uses the shard itself.
   [[nodiscard]] float* replica_of(Variable& variable) const;
-  /// Whether the replica has the weights, given that this worker holds steps up.
+  /// Whether the replica is up to date. REQUIRES: steps wait for this worker.
   [[nodiscard]] bool is_current(const Variable& variable) const {
     return is_alone() || variable.replica_era == era_;
   }
   void mark_current(Variable& variable) const { variable.replica_era = era_; }
-  /// Steps may now pass without this worker.
+  /// Call this when steps may be applied without this worker.
   void outdate_replicas() { ++era_; }
   [[nodiscard]] bool is_alone() const { return context_.roster.size() == 1; }
 
-  /// Offers these pushes, which last until the next call, to the rounds that name this worker.
+  /// Sets the pushes that this worker sends in rounds. They must live until the next call.
   void offer(const GpuPushes* pushes) { pushes_ = pushes; }
-  /// Is told of a round as soon as it arrives.
+  /// Call this as soon as a round's message arrives.
   void expect(const wire::Round& round);
-  /// Whether a round that has arrived has yet to finish with the pushes or the replicas.
+  /// Whether an announced round still uses the pushes or the replicas.
   [[nodiscard]] bool has_passes() const { return passes_ > 0; }
 
-  /// Is asked, of a read that was sent with this ticket, until it says yes.
+  /// Returns true once, when the read with this id has arrived.
   [[nodiscard]] bool take_arrival(wire::Ticket ticket) { return arrived_.erase(ticket) > 0; }
 
   void list_reads(const wire::Round& round, wire::Transfers& transfers) override;

@@ -22,8 +22,8 @@ bool UploadOperation::advance(Link& link) {
   return true;
 }
 
-// NCCL is told of a buffer only once it is free. Else one worker's compute would hold up a round,
-// and with it every rank.
+// The read is requested only once its buffer is free. Otherwise one worker's computation would
+// block an NCCL round, and with it every rank.
 bool GpuPullOperation::advance(Link& link) {
   if (!fence_.is_passed()) return false;
   switch (stage_) {

@@ -10,7 +10,7 @@
 
 namespace shardwell::client {
 
-/// Is done when the GPU has passed a fence.
+/// Completes when the GPU has passed a fence.
 class FenceOperation final : public Operation {
  public:
   explicit FenceOperation(device::Fence fence)
@@ -25,7 +25,7 @@ class FenceOperation final : public Operation {
 /// Copies what a pull has left in pinned memory to the caller's buffer on the GPU.
 class UploadOperation final : public Operation {
  public:
-  /// `ready` comes after the caller's earlier work on the buffer.
+  /// `ready` marks the end of the caller's earlier work on the buffer.
   UploadOperation(std::shared_ptr<Operation> pull, device::Memory pinned, Buffer<float> into,
                   device::Fence ready)
       : Operation(Ordering::shared),
@@ -43,10 +43,10 @@ class UploadOperation final : public Operation {
   device::Fence fence_;
 };
 
-/// Copies a tensor whose shards are on GPUs: from its replica if that is current, else in a round.
+/// Pulls a tensor whose shards are on GPUs: from its replica if that is current, else over NCCL.
 class GpuPullOperation final : public Operation {
  public:
-  /// `values` may be the replica. `ready` comes after the caller's earlier work on it.
+  /// `values` may be the replica. `ready` marks the end of the caller's earlier work on it.
   GpuPullOperation(Variable& variable, Buffer<float> values, device::Fence ready)
       : Operation(Ordering::shared),
         variable_(variable),
@@ -64,7 +64,7 @@ class GpuPullOperation final : public Operation {
   Buffer<float> values_;
   device::Fence fence_;
   Stage stage_ = Stage::waiting;
-  device::Memory landing_;  // For values that go on to the host.
+  device::Memory landing_;  // A GPU buffer for a pull into host memory.
 };
 
 }  // namespace shardwell::client

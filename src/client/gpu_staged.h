@@ -12,7 +12,7 @@
 
 namespace shardwell::client {
 
-/// A step's values for one tensor, on the worker's GPU. A single 16-bit push stays that narrow.
+/// A step's values for one tensor, in GPU memory. A single 16-bit push stays in 16 bits.
 class GpuStaged {
  public:
   /// `replica` is where the new weights should go after the step, or null.
@@ -24,14 +24,14 @@ class GpuStaged {
   [[nodiscard]] bool has_values() const { return memory_ != nullptr; }
   [[nodiscard]] wire::Push push() const;
   [[nodiscard]] device::Source source() const { return {memory_.get(), 1, format_}; }
-  /// Comes after every write.
+  /// Marks the end of all queued writes.
   [[nodiscard]] const device::Fence& written() const { return written_; }
 
   /// Queues a copy of `values` on `stream` or, after an earlier push, their addition.
   void write(const device::Stream& stream, const Elements& values);
 
-  /// Like `write`, for floats that the work on `stream` leaves in memory of the variable's `room`.
-  /// They are not copied if they are all there is.
+  /// Like `write`, for floats that work on `stream` leaves in `memory`, which has the variable's
+  /// padded size. If they are the first values, the memory is adopted without a copy.
   void take(const device::Stream& stream, device::Memory memory, const Elements& values);
 
  private:
@@ -41,13 +41,13 @@ class GpuStaged {
   device::Memory memory_;
   kernels::Format format_ = kernels::Format::float32;
   device::Fence written_;
-  device::Memory uploaded_;             // For values to add that a kernel cannot read.
-  std::vector<device::Memory> in_use_;  // By queued work.
+  device::Memory uploaded_;             // An aligned GPU copy of values to add.
+  std::vector<device::Memory> in_use_;  // Memory that queued work still reads.
 };
 
 using GpuPushes = std::map<wire::VariableId, std::shared_ptr<GpuStaged>>;
 
-/// Looks through a step's pushes for values that must not be applied, in one launch for many.
+/// Checks a step's pushes for NaN, infinity and overflow, with one launch for many tensors.
 class GpuCheck {
  public:
   GpuCheck() = default;
@@ -57,8 +57,7 @@ class GpuCheck {
   /// Whether the check has run, and so all that was queued on the stream before it.
   [[nodiscard]] bool is_done() { return done_.is_passed(); }
 
-  /// Once done: the first fault, in words that follow the worker's name. Pushes may have been
-  /// removed meanwhile.
+  /// Describes the first bad push that is still in `pushes`. REQUIRES: `is_done()`.
   [[nodiscard]] std::optional<std::string> fault(const GpuPushes& pushes) const;
 
  private:

@@ -10,8 +10,8 @@
 
 namespace shardwell::client {
 
-/// Groups the ids of a call by key. A push mostly has the ids of a recent pull, and several tables
-/// often share theirs, so the last few lists are remembered.
+/// Deduplicates and sorts the ids of a call. It caches the last few results, because a push usually
+/// has the ids of a recent pull, and tables often share their ids.
 class Grouper {
  public:
   [[nodiscard]] std::shared_ptr<const store::KeyGroups> group(std::span<const std::uint64_t> ids);

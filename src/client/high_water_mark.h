@@ -8,8 +8,8 @@
 
 namespace shardwell::client {
 
-/// Buffers are kept from call to call, and so grow to fit the largest. This tells when that one is
-/// so long ago that they should be given back.
+/// Tracks the largest recent call. Buffers grow to fit that one and are reused; this tells when it
+/// is old enough for them to be freed.
 class HighWaterMark {
  public:
   explicit HighWaterMark(std::uint64_t bytes = 0) : mark_(bytes) {}
@@ -20,7 +20,7 @@ class HighWaterMark {
   }
   void tick(wire::Duration elapsed) { age_ += elapsed; }
 
-  /// If it returns true, the mark starts again from nothing.
+  /// Returns true, and resets the mark, if the buffers should be freed.
   [[nodiscard]] bool take_if_stale() {
     const bool is_stale = mark_ >= kWorthGivingBack && (smaller_calls_ >= kCalls || age_ >= kAge);
     if (is_stale) *this = HighWaterMark();

@@ -17,13 +17,14 @@
 
 namespace shardwell::client {
 
-/// The row numbers that a pull from a table brought, for a push of the same ids.
+/// The row numbers that a pull returned. A push of the same ids sends them back, which saves the ps
+/// a lookup.
 struct PulledRows {
   std::shared_ptr<const store::KeyGroups> groups;
-  std::vector<std::uint32_t> numbers;  ///< By group.
+  std::vector<std::uint32_t> numbers;  ///< One for each unique key.
 };
 
-/// The worker's connection to its job: the state that all its operations share.
+/// The state that all operations of one worker share.
 struct Link {
   Link(const wire::Context& job, Variables& variables)
       : context(job),
@@ -43,19 +44,19 @@ struct Link {
     return store::KeyRange{}.part(ps, ps_count());
   }
 
-  /// Whether a pull may ask for more. Less on its way stays in the cache, more keeps each ps busy.
+  /// Flow control for pulls: enough in flight to keep each ps busy, little enough to stay in cache.
   [[nodiscard]] bool may_ask() const {
     return bytes_awaited < std::clamp<std::uint64_t>(ps_count(), 2, 8) << 20U;
   }
 
-  /// Whether the tensors are too large for a copy to be in the cache when it is next read.
+  /// Whether the tensors are so large that copies should use non-temporal stores.
   [[nodiscard]] bool outgrows_cache() const { return tensor_floats > (std::uint64_t{4} << 20U); }
 
   void send(wire::PsIndex ps, wire::Ticket ticket, wire::Request::Body body) const {
     context.port.send(context.roster.ps()[ps], wire::Request{ticket, std::move(body)});
   }
 
-  /// Whether no update can start before this worker commits, given that its last one is applied.
+  /// Whether every step waits for this worker, so that no shard changes between its commits.
   [[nodiscard]] bool holds_steps() const {
     return context.settings.mode == Mode::sync && !sits_out;
   }
@@ -71,7 +72,7 @@ struct Link {
     if (gpu) gpu->outdate_replicas();
   }
 
-  /// Notes a pull of a whole tensor that its ps ranks did not see.
+  /// Counts, for the statistics, a read of a whole tensor that no ps saw.
   void count_read(const Variable& variable) {
     for (const Variable::Shard& shard : variable.shards) {
       bytes_read[shard.ps] += shard.layout.range().size() * sizeof(float);
@@ -85,15 +86,16 @@ struct Link {
   bool sits_out = context.settings.is_elastic;
   bool should_stop = false;
   std::uint64_t last_step = 0;
-  std::uint64_t tensor_floats = 0;        ///< In all that this worker has declared.
-  std::uint64_t bytes_awaited = 0;        ///< Asked for by pulls, and not here yet.
-  std::vector<std::uint64_t> bytes_read;  ///< By ps: one-sided reads that it has not been told of.
+  std::uint64_t tensor_floats = 0;  ///< Summed over the declared tensors.
+  std::uint64_t bytes_awaited = 0;  ///< Requested by pulls, and not yet received.
+  /// By ps: bytes of one-sided reads that are not reported yet.
+  std::vector<std::uint64_t> bytes_read;
   std::vector<std::uint64_t> keys_awaited;                       ///< By ps.
   std::map<wire::VariableId, std::array<PulledRows, 2>> pulled;  ///< The last two, for a prefetch.
   RegionPool regions;
   wire::Packer packer;
   std::optional<GpuLink> gpu;
-  store::RowMerger merger;  ///< Only keeps its memory between steps.
+  store::RowMerger merger;  ///< Reused from step to step.
 };
 
 }  // namespace shardwell::client

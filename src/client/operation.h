@@ -8,14 +8,14 @@
 
 namespace shardwell::client {
 
-/// What an operation waits for before it starts, so that calls take effect in program order.
+/// Which earlier operations one waits for, so that calls take effect in program order.
 enum class Ordering : std::uint8_t {
-  local,      ///< Earlier local operations. It involves no other rank.
-  shared,     ///< Earlier exclusive operations. Reads run side by side.
-  exclusive,  ///< All earlier operations.
+  local,      ///< Waits for earlier local operations, and involves no other rank.
+  shared,     ///< Waits for earlier exclusive operations, so reads run concurrently.
+  exclusive,  ///< Waits for all earlier operations.
 };
 
-/// One call of the API, on its way.
+/// One API call in progress, as a small state machine.
 class Operation {
  public:
   explicit Operation(Ordering ordering) : ordering_(ordering) {}
@@ -32,7 +32,7 @@ class Operation {
   [[nodiscard]] wire::Ticket ticket() const { return ticket_; }
   void finish() { done_ = true; }
 
-  /// The reply as a `T`. Anything else is a fault of the protocol.
+  /// Returns the reply as a `T`, or throws a protocol error.
   template <class T>
   static const T& expect(const wire::Reply::Body& reply) {
     const T* expected = std::get_if<T>(&reply);
@@ -43,9 +43,9 @@ class Operation {
  private:
   friend class Client;
 
-  /// Called once, when the operation's turn comes.
+  /// Called once, when the operations that this one waits for are done.
   virtual void start(Link& /*link*/) {}
-  /// Then called until it is done: does a bounded amount of work, or returns false.
+  /// Called until `done()`. Does a bounded amount of work, or returns false.
   virtual bool advance(Link& /*link*/) { return false; }
   virtual void receive(Link& /*link*/, wire::PsIndex /*from*/, const wire::Reply::Body& /*reply*/) {
     wire::malformed();
@@ -55,10 +55,10 @@ class Operation {
   wire::Ticket ticket_ = 0;
   bool started_ = false;
   bool done_ = false;
-  std::shared_ptr<const void> kept_;  // What must last until it is done.
+  std::shared_ptr<const void> kept_;  // Kept alive until the operation is done.
 };
 
-/// For a call that has nothing left to do.
+/// An operation that is done from the start.
 class FinishedOperation final : public Operation {
  public:
   FinishedOperation() : Operation(Ordering::local) { finish(); }

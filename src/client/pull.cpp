@@ -9,7 +9,7 @@ namespace {
 
 constexpr int kTriesInPlace = 3;
 
-/// Reads a piece from a shard in this process's memory. False if the ps kept writing it.
+/// Copies a chunk from a mapped shard under its seqlock. Returns false if every try was torn.
 bool read_in_place(const std::byte* shard, const store::ShardLayout& layout, std::uint64_t piece,
                    std::span<float> into, bool past_cache) {
   const auto& version =

@@ -8,7 +8,7 @@
 
 namespace shardwell::client {
 
-/// Copies a tensor from its shards, each piece by the cheapest way that cannot tear it.
+/// Pulls a tensor chunk by chunk: from shared memory, by a one-sided get, or in messages.
 class PullOperation final : public Operation {
  public:
   PullOperation(const Variable& variable, std::span<float> values,
@@ -23,8 +23,8 @@ class PullOperation final : public Operation {
 
   const Variable& variable_;
   std::span<float> values_;
-  kernels::Format format_;  // Of what crosses a link.
-  std::uint64_t turn_ = 0;  // Counts over the first piece of each shard, then the second, ...
+  kernels::Format format_;  // Of chunks that travel in messages.
+  std::uint64_t turn_ = 0;  // Round-robin position over the shards' chunks.
   std::uint64_t elements_asked_ = 0;
   std::uint64_t bytes_arrived_ = 0;
 };

@@ -8,7 +8,7 @@
 namespace shardwell::client {
 namespace {
 
-/// The keys that a worker may have waiting at one ps, so that all workers' fit its budget.
+/// Returns how many keys a worker may have outstanding at one ps, within that ps's budget.
 std::uint64_t most_keys_awaited(const wire::Context& job) {
   return std::max<std::uint64_t>(
       64, job.settings.row_budget() / sizeof(store::Key) / job.budget_shares());

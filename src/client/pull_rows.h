@@ -13,8 +13,8 @@
 
 namespace shardwell::client {
 
-/// Asks each ps for its rows, a piece at a time, and then copies each to every place that wants it.
-/// A ps on this host writes its pieces into this worker's window.
+/// Pulls table rows: asks each ps for its unique keys in chunks, then expands them to the caller's
+/// ids. A ps on the same host writes straight into this worker's window.
 class PullRowsOperation final : public Operation {
  public:
   PullRowsOperation(const Variable& table, std::shared_ptr<const store::KeyGroups> groups,
@@ -35,9 +35,10 @@ class PullRowsOperation final : public Operation {
   std::shared_ptr<const store::KeyGroups> groups_;
   bool as_new_;
   std::span<float> rows_;
-  std::vector<store::Range> unasked_;               // Of the groups, by ps.
-  std::map<std::uint64_t, std::uint64_t> awaited_;  // Each piece's size, by its first group.
-  RegionPool::Loan distinct_;                       // A row for each group.
+  std::vector<store::Range> unasked_;  // By ps: the unique keys not yet requested.
+  // From each chunk's first key index to its size.
+  std::map<std::uint64_t, std::uint64_t> awaited_;
+  RegionPool::Loan distinct_;  // One row for each unique key.
   std::vector<std::uint32_t> numbers_;
   std::uint64_t arrived_ = 0;
 };
@@ -55,7 +56,7 @@ class ScanOperation final : public Operation {
 
   [[nodiscard]] std::span<const std::uint64_t> ids() const { return ids_; }
   [[nodiscard]] std::span<const float> rows() const { return rows_; }
-  /// Where to go on, unless these were the last.
+  /// The cursor for the next scan, or nothing at the end of the table.
   [[nodiscard]] std::optional<Cursor> next() const { return next_; }
 
  private:

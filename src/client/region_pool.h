@@ -11,8 +11,8 @@
 
 namespace shardwell::client {
 
-/// Lends memory that the ps ranks can reach, for transfers whose size changes from step to step.
-/// A port never takes addresses back, so sizes are rounded to powers of two and used again.
+/// A pool of window memory for transfers whose size changes from step to step. A port never frees
+/// addresses, so sizes are rounded up to powers of two and reused.
 class RegionPool {
  public:
   struct GiveBack {
@@ -24,7 +24,7 @@ class RegionPool {
 
   explicit RegionPool(wire::Port& port) : port_(port) {}
 
-  /// The content is left over from before.
+  /// The memory is not zeroed.
   [[nodiscard]] Loan borrow(std::size_t bytes) {
     bytes = std::bit_ceil(std::max<std::size_t>(bytes, 4096));
     auto& spare = spare_[bytes];

@@ -14,8 +14,8 @@
 
 namespace shardwell::client {
 
-/// A step's values for one tensor, in memory that the ps ranks can read. The memory returns to the
-/// variable when the last of the step, its copies and its commit lets go.
+/// A step's values for one tensor, in memory that the ps ranks can read. The memory is reused once
+/// the step, its copies and its commit have all released this object.
 class Staged {
  public:
   Staged(wire::Port& port, Variable& variable, wire::PushKind kind);
@@ -30,21 +30,21 @@ class Staged {
   [[nodiscard]] wire::Push push() const { return {variable_.id, kind_, region_.address}; }
   [[nodiscard]] std::span<float> values() const;
 
-  /// From now on the caller may write the values, so they are checked only at the commit.
+  /// Marks the buffer as written by the caller, so its values are checked only at the commit.
   void lend() { lent_ = has_values_ = true; }
   [[nodiscard]] bool is_lent() const { return lent_; }
 
-  /// Whether values have been promised so far. From now on they have.
+  /// Marks the buffer as written, and returns whether it already was.
   [[nodiscard]] bool promise_values() { return std::exchange(has_values_, true); }
   [[nodiscard]] bool has_values() const { return has_values_; }
 
-  /// Writes, or adds, `source` at `offset`. A pass over the tensor starts at 0 and goes in order.
+  /// Copies or adds `source` at `offset`. REQUIRES: each push writes in order, from offset 0.
   void write(std::size_t offset, std::span<const float> source, bool add, bool past_cache);
 
-  /// Sends a ps what it asks for, compressed if the job wants that.
+  /// Sends a ps the chunk that it asks for, compressed if the job uses compression.
   void answer(Link& link, wire::PsIndex ps, wire::Ticket ticket, const wire::Fetch& fetch);
 
-  /// Why these values must not be applied, in words that follow the worker's name.
+  /// Describes a value that must not be applied, as a phrase to follow the worker's name.
   [[nodiscard]] std::optional<std::string> fault() const;
 
  private:
@@ -53,8 +53,8 @@ class Staged {
   wire::Region region_;
   bool lent_ = false;
   bool has_values_ = false;
-  float peak_ = 0;  // The largest magnitude that the last pass left, or NaN.
-  // By their first element. Clipping fetches a piece twice, and top-k must take it only once.
+  float peak_ = 0;  // The largest magnitude after the last push, or NaN.
+  // Top-k results by offset. Clipping fetches a chunk twice, but top-k must select only once.
   std::map<std::uint64_t, wire::Packer> largest_;
 };
 
@@ -74,11 +74,11 @@ class StageOperation final : public Operation {
   std::size_t copied_ = 0;
 };
 
-/// Why a push whose largest magnitude is `peak` must not be applied, if it must not.
+/// Describes what is wrong with a push whose largest magnitude is `peak`, if anything is.
 [[nodiscard]] std::optional<std::string> fault_of(float peak, const Variable& variable,
                                                   wire::PushKind kind);
 
-/// Answers a ps that cannot read `values` where they lie.
+/// Sends a range of `values` to a ps that cannot read them in place.
 void answer_fetch(Link& link, wire::PsIndex ps, wire::Ticket ticket, const wire::Fetch& fetch,
                   std::span<const float> values);
 

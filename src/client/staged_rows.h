@@ -20,27 +20,27 @@ class StagedRows {
 
   [[nodiscard]] wire::PushKind kind() const { return kind_; }
 
-  /// `values` has a row for each place of the groups.
+  /// `values` has a row for each id that `groups` was made from.
   void add(Link& link, const store::KeyGroups& groups, std::span<const float> values);
 
-  /// Merges what the calls to `add` left. The calls below come after it.
+  /// Merges the lists of all calls to `add`. Call this before the functions below.
   void seal(Link& link);
 
   [[nodiscard]] store::Rows rows() const { return lists_.front(); }
   [[nodiscard]] std::size_t width() const { return table_.size; }
-  /// Announces the rows with this ps's keys.
+  /// Returns the announcement of the rows that belong to this ps.
   [[nodiscard]] wire::RowPush push(const Link& link, wire::PsIndex ps) const;
-  /// Why these rows must not be applied, in words that follow the worker's name.
+  /// Describes a value that must not be applied, as a phrase to follow the worker's name.
   [[nodiscard]] std::optional<std::string> fault() const;
 
  private:
-  /// Adds a list, of which the caller writes the notes and the values.
+  /// Adds a list, and returns where the caller must write its metadata and values.
   std::pair<store::RowNote*, float*> append(Link& link, std::span<const store::Key> keys);
 
   const Variable& table_;
   wire::PushKind kind_;
   std::vector<store::Rows> lists_;
-  RegionPool::Loan memory_;  // Of the first list, which is mostly the only one.
+  RegionPool::Loan memory_;  // Holds the first list, usually the only one.
   std::vector<wire::Bytes> later_lists_;
 };
 

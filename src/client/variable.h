@@ -28,19 +28,19 @@ struct Variable {
   std::uint64_t size = 0;
   bool has_optimizer = false;
   std::vector<Shard> shards;
-  /// Room for a push that no step is using. There are two at most: a step is filled while the one
-  /// before it is applied.
+  /// Unused push buffers. There are at most two, since one step is filled while the previous one is
+  /// applied.
   std::vector<wire::Region> spare;
-  store::Pages copy;     ///< What a view lends when it cannot lend the shard.
-  store::Pages carried;  ///< What top-k has not sent yet.
+  store::Pages copy;     ///< Backs a view when the shard itself cannot be lent.
+  store::Pages carried;  ///< The error feedback of top-k compression.
 
-  /// The floats in a buffer on the GPU. A collective needs equal shares, and so more than `size`.
+  /// The floats in a GPU buffer: `size`, padded so that a collective has equal shares.
   std::uint64_t room = 0;
   device::Memory replica;         ///< The worker's own copy on its GPU, if it has needed one.
-  std::uint64_t replica_era = 0;  ///< For `GpuLink`.
+  std::uint64_t replica_era = 0;  ///< The replica is current while this equals the GPU state's era.
 };
 
-/// The variables that a worker has declared. They never move.
+/// The variables that a worker has declared. Their addresses are stable.
 using Variables = std::map<wire::VariableId, Variable>;
 
 }  // namespace shardwell::client

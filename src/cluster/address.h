@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+// Addresses of standing servers, and names of their jobs.
+
 namespace shardwell::cluster {
 
 struct Address {

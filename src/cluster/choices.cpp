@@ -1,4 +1,4 @@
-// The words for the launch choices of <shardwell/options.h>.
+// Parses and prints the enumerations of <shardwell/options.h>.
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>

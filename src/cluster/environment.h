@@ -7,6 +7,8 @@
 
 #include "shardwell/options.h"
 
+// What environment variables say about the options and the launcher.
+
 namespace shardwell::cluster {
 
 /// Looks up a variable. One that is empty counts as unset.
@@ -48,8 +50,8 @@ struct Neighbourhood {
 /// Nothing if the launcher does not say.
 [[nodiscard]] std::optional<Neighbourhood> neighbourhood_of(const Environment& environment);
 
-/// Before Open MPI starts, which would fail without naming the cure: throws a usage error if srun
-/// offers it no way to the other ranks, and returns advice if only a way that it may lack.
+/// Call it before Open MPI starts, which would fail with an unhelpful message. Throws a usage error
+/// if srun offers neither PMIx nor PMI, and returns advice if it offers only PMI.
 [[nodiscard]] std::optional<std::string> check_srun(const Launch& launch);
 
 /// Throws a usage error if the launcher started several ranks and MPI sees only this one.

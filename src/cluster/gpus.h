@@ -11,7 +11,7 @@ namespace shardwell::cluster {
 
 /// Which GPU each rank gets.
 struct GpuDeal {
-  /// By rank: a place among its seat's GPUs, unless it sees none.
+  /// By rank: an index into the GPUs that it sees, unless it sees none.
   std::vector<std::optional<std::size_t>> choices;
   bool workers_share = false;      ///< Whether two workers got the same.
   bool all_have_their_own = true;  ///< The ps ranks too.

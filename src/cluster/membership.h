@@ -9,7 +9,7 @@
 
 namespace shardwell::cluster {
 
-/// This process's part in a job whose ps processes are reached by address.
+/// The addresses of a job's standing servers, and this process's role among them.
 struct Membership {
   std::vector<Address> servers;
   Role role = Role::worker;

@@ -6,6 +6,8 @@
 #include <optional>
 #include <string>
 
+// How much memory is free, under the host's and the cgroups' limits.
+
 namespace shardwell::cluster {
 
 /// Gives a small file's content, or nothing if it cannot be read.

@@ -8,14 +8,15 @@
 
 #include "shardwell/options.h"
 
+// Chooses which ranks are ps ranks, workers and evaluators.
+
 namespace shardwell::cluster {
 
-/// What is known of a rank before it has a role.
+/// A rank's host and GPUs, from which its role is chosen.
 struct Seat {
-  std::uint32_t host = 0;    ///< Equal for the ranks of one host.
-  std::optional<Role> role;  ///< If it was given one.
-  std::vector<std::string>
-      gpus{};  ///< Those that it sees. Each is equal for all ranks that see it.
+  std::uint32_t host = 0;           ///< Equal for the ranks of one host.
+  std::optional<Role> role;         ///< If it was given one.
+  std::vector<std::string> gpus{};  ///< The GPUs that it sees, by ids that are equal on all ranks.
 };
 
 /// Makes evaluators of the last ranks that have no role, until there are `wanted` or more.

@@ -18,7 +18,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Whoever records a handshake can try guesses at leisure.
+// A recorded handshake allows offline guessing.
 constexpr std::size_t kShortestSecret = 16;
 constexpr std::size_t kLongestSecret = 4096;
 constexpr std::string_view kHowToMake = "Make one with: openssl rand -hex 32";
@@ -29,7 +29,7 @@ constexpr std::string_view kHowToMake = "Make one with: openssl rand -hex 32";
                           std::generic_category().message(errno)));
 }
 
-/// Editors and `echo` add what is no part of it.
+/// Strips the byte-order mark and white space that editors and `echo` add.
 std::string cleaned(std::string_view text, std::string_view source) {
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());

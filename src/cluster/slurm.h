@@ -7,6 +7,8 @@
 
 #include "cluster/environment.h"
 
+// Reads Slurm's host lists and variables.
+
 namespace shardwell::cluster {
 
 /// "r[1-2]n[08-10],login" as `scontrol show hostnames` lists it. Throws a usage error.

@@ -8,6 +8,8 @@
 #include "data/encoding.h"
 #include "data/parsed_text.h"
 
+// Infers the task and its classes from the labels.
+
 namespace shardwell::data {
 
 enum class TaskChoice : std::uint8_t { automatic, classification, regression };

@@ -7,6 +7,8 @@
 #include "data/csv_sample.h"
 #include "data/schema.h"
 
+// Infers which CSV columns are numbers, categories and the label.
+
 namespace shardwell::data {
 
 /// The names that make a column the label when the user names none.

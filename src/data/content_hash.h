@@ -16,18 +16,17 @@ namespace shardwell::data {
 /// 128 bits of XXH3, in hexadecimal.
 [[nodiscard]] std::string hash_of_text(std::string_view text);
 
-/// A hash of every byte of some files, by which the cache knows them. The workers of a workshop
-/// divide the reading: each calls `read_share`, waits for the others, and then asks for the
-/// `value`.
+/// A hash of every byte of some files, which is their key in the cache. The workers share the
+/// reading: each calls `read_share`, waits for the others, and then calls `value`.
 class ContentHash {
  public:
-  /// The workshop outlives this.
+  /// `directory` outlives this.
   ContentHash(std::span<const TextSource> sources, const Workshop& workshop);
 
   void read_share() const;
   [[nodiscard]] std::string value() const;
 
-  /// Tells these files from others for as long as the job loads, without reading them.
+  /// A hash of the files' sizes and times, which identifies them while the job loads.
   [[nodiscard]] const std::string& stamp() const { return stamp_; }
   /// Whether no file has been written since this was made.
   [[nodiscard]] bool is_current() const { return current_stamp() == stamp_; }

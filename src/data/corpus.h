@@ -13,9 +13,11 @@
 #include "data/encoding.h"
 #include "data/workshop.h"
 
+// Loads a job's data: the entry point of this module.
+
 namespace shardwell::data {
 
-/// What the user said of the data.
+/// The user's flags about the data.
 struct DataChoices {
   std::vector<std::filesystem::path> train;
   std::vector<std::filesystem::path> validation;
@@ -36,14 +38,15 @@ struct Team {
   std::function<void()> barrier;
 };
 
-/// A job's data.
+/// A job's training and validation data, and how it is encoded.
 struct Corpus {
-  std::unique_ptr<Workshop> workshop;  ///< Holds the parsed files, where they cannot go sooner.
+  /// Keeps the parsed files, where they cannot be removed earlier.
+  std::unique_ptr<Workshop> workshop;
   Encoding encoding;
   std::shared_ptr<Dataset> train{};
   std::shared_ptr<Dataset> validation{};           ///< May be null.
   std::vector<std::shared_ptr<Dataset>> wholes{};  ///< The same, before any split.
-  double default_split = 0;                        ///< The share that was held out unasked.
+  double default_split = 0;                        ///< The share that was held out by default.
 };
 
 /// Collective. Every worker gets the same, or throws the same input error. Given a `known`

@@ -14,8 +14,8 @@ bool is_like_a_year(std::string_view cell, double tolerance) {
   return value && std::abs(*value - 2000) <= tolerance && (tolerance > 100 || cell.size() == 4);
 }
 
-/// Above 0 if the cell is unlike the rest of its column, below 0 if it is like it. A new word is
-/// weak evidence, which counts only while there are no names to go by.
+/// Returns a score above 0 if the cell is unlike the rest of its column, and below 0 if it is like
+/// it. A new word is weak evidence, which counts only if no column names are expected.
 int oddness(const std::string& cell, std::size_t column, Records body, bool weighs_words) {
   if (is_missing(cell)) return 0;
   std::set<std::string_view> words;

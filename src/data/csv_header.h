@@ -9,6 +9,8 @@
 #include "data/cells.h"
 #include "data/csv_sample.h"
 
+// Finds the title, the header and the first row of a CSV file.
+
 namespace shardwell::data {
 
 [[nodiscard]] inline bool is_number(std::string_view cell) {

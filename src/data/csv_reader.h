@@ -11,9 +11,11 @@
 #include "data/row.h"
 #include "data/schema.h"
 
+// Parses the rows of a CSV file.
+
 namespace shardwell::data {
 
-/// Where one file keeps a schema's columns: a field for each, in the schema's order.
+/// Maps a schema's columns to the fields of one file.
 struct CsvLayout {
   Dialect dialect;
   std::vector<std::size_t> numbers{};

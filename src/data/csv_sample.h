@@ -10,6 +10,8 @@
 #include "data/schema.h"
 #include "data/text_window.h"
 
+// Infers a CSV file's dialect from its first lines.
+
 namespace shardwell::data {
 
 /// How one CSV file is written.
@@ -32,7 +34,7 @@ struct CsvSample {
   bool is_whole_file = false;
 };
 
-/// A file's first lines, from which its format is worked out.
+/// A file's first lines, from which its format is inferred.
 struct Head {
   std::string text;
   Position begin;
@@ -42,7 +44,7 @@ struct Head {
 
 [[nodiscard]] Head read_head(const TextFile& file, std::size_t bytes);
 
-/// What is known of a file before it is looked at.
+/// The column names or schema that a file is expected to match.
 struct Expectation {
   std::vector<std::string> names;  ///< That a header would have.
   const Schema* schema = nullptr;  ///< Null while that is being worked out.

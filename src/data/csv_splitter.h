@@ -14,8 +14,8 @@ namespace shardwell::data {
 
 inline constexpr std::size_t kMaxColumns = std::size_t{1} << 16U;
 
-/// Cuts text into records and their fields, as RFC 4180 says, and as people bend it: blanks may
-/// surround quotes, a backslash may escape one, and one inside an unquoted field is just a quote.
+/// The CSV tokenizer. It follows RFC 4180, and accepts common deviations: blanks may surround
+/// quotes, a backslash may escape one, and a quote inside an unquoted field is plain text.
 class CsvSplitter {
  public:
   /// A space as the separator stands for any run of them.

@@ -8,6 +8,8 @@
 
 #include "data/batch.h"
 
+// The interface to a data set.
+
 namespace shardwell::data {
 
 /// Starts on a cache line, as a matrix does.

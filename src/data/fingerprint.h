@@ -12,7 +12,7 @@ namespace shardwell::data {
 /// the files lie, and how they are packed or cut, does not matter.
 [[nodiscard]] std::uint64_t fingerprint_of(const Corpus& corpus, const DataChoices& choices);
 
-/// What version 1 of the trainer's state has in its place: a hash of up to 64 MB of the rows.
+/// The fingerprint of version 1 of the trainer's state: a hash of up to 64 MB of the rows.
 [[nodiscard]] std::uint64_t sampled_fingerprint_of(const Corpus& corpus,
                                                    const DataChoices& choices);
 

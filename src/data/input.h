@@ -10,6 +10,8 @@
 
 struct gzFile_s;
 
+// Reads plain and gzip files, and reports bad input.
+
 namespace shardwell::data {
 
 /// Throws an input error: "<path>: <what>".

@@ -7,6 +7,8 @@
 
 // The library's own conversions cast any number, be it negative, a fraction or 1e99.
 
+// Reads counts from JSON strictly.
+
 namespace shardwell::data {
 
 [[nodiscard]] inline std::uint64_t count_in(const nlohmann::json& json) {

@@ -21,7 +21,7 @@ struct Spelling {
   std::uint64_t count = 0;
 };
 
-/// Keeps the spellings of the labels in a stretch of rows, while they could be classes.
+/// Collects the distinct labels of a chunk of rows, for as long as they could be classes.
 class LabelLog {
  public:
   static constexpr std::uint32_t kUnlisted = std::numeric_limits<std::uint32_t>::max();

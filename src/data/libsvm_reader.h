@@ -5,6 +5,8 @@
 #include "data/row.h"
 #include "data/text_window.h"
 
+// Parses the LIBSVM format.
+
 namespace shardwell::data {
 
 /// Whether these lines are mostly of the form `label index:value index:value ...`.

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+// Writes files atomically.
+
 namespace shardwell::data {
 
 /// Whether a file must survive a power cut.

@@ -12,7 +12,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// All that decides the parts, but for the text itself.
+/// Describes everything but the text itself that affects the parsed chunks.
 std::string describe_parsing(std::span<const TextSource> sources, const ParseRules& rules) {
   std::string facts =
       fmt::format("{} {} {}", kPartFormat, rules.skips_bad_rows, rules.most_numeric_labels);

@@ -13,10 +13,10 @@
 
 namespace shardwell::data {
 
-/// The rows of some sources in order, parsed into files and mapped.
+/// The rows of some text files, parsed into chunk files and mapped into memory.
 ///
-/// Each worker calls `hash_share`, `parse_share`, `mend`, `open` and `keep`, and waits for the
-/// others after each.
+/// Each worker calls `hash_share`, `parse_share`, `mend`, `open` and `keep`, with a barrier after
+/// each.
 class ParsedText {
  public:
   struct Piece {
@@ -31,23 +31,23 @@ class ParsedText {
     std::uint64_t index = 0;
   };
 
-  /// The workshop outlives the calls below.
+  /// `directory` outlives the calls below.
   ParsedText(std::vector<TextSource> sources, ParseRules rules, const Workshop& workshop);
 
-  /// With a cache: hashes the stretches of the files that nobody has claimed.
+  /// With a cache: hashes this worker's share of the files.
   void hash_share() const;
 
-  /// Parses stretches that nobody has claimed, unless the cache has them.
+  /// Parses this worker's share of the chunks, unless the cache has them.
   void parse_share();
 
-  /// One worker parses again any part that is missing or began at the wrong place. On NFS a file
-  /// must not be replaced once another host has mapped it.
+  /// One worker reparses each chunk that is missing or began at the wrong offset. This is a
+  /// separate stage, because on NFS a file must not be replaced once another host has mapped it.
   void mend() const;
 
-  /// Maps the parts. Throws an input error for the first bad row.
+  /// Maps the parsed chunks. Throws an input error for the first bad row.
   void open(const Narrator& say);
 
-  /// Moves the parts into the cache, if there is one.
+  /// Moves the parsed chunks into the cache, if there is one.
   void keep() const;
 
   /// Of all rows, as they were parsed.
@@ -70,7 +70,7 @@ class ParsedText {
   const Workshop& workshop_;
   std::vector<Stretch> stretches_;
   ContentHash content_;
-  std::string name_;  // Of the text and the rules, and of the subfolder that has their parts.
+  std::string name_;  // A hash of the text and the rules, which names the subfolder.
   bool is_cached_ = false;
   std::filesystem::path folder_;
   std::vector<Piece> pieces_;

@@ -26,7 +26,7 @@ namespace shardwell::data {
 /// Raise it with every change to these files, or to what parsing makes of a text.
 inline constexpr int kPartFormat = 2;
 
-/// Its lines count from 0, since a part cannot know how many come before it.
+/// The summary of a parsed chunk. Its line numbers count from the start of the chunk.
 struct PartInfo {
   std::uint64_t begin = 0;  ///< Offsets in the text.
   std::uint64_t end = 0;
@@ -41,7 +41,7 @@ struct PartInfo {
   std::optional<BadRow> first_bad_row{};  ///< It ended the part, unless it was skipped.
 };
 
-/// What each record of a schema's parts holds.
+/// The layout of a row in a chunk's `.rows` file.
 struct RecordLayout {
   explicit RecordLayout(const Schema& schema);
 
@@ -57,7 +57,7 @@ class PartWriter {
   PartWriter(std::filesystem::path stem, const Schema& schema);
 
   void add(LabelLog::Entry label, const Row& row);
-  /// Makes the part appear. The counts of rows and entries, and the digest, are filled in.
+  /// Publishes the chunk. This fills in the counts of rows and entries, and the digest.
   void commit(PartInfo info, Durability durability);
 
  private:
@@ -73,7 +73,7 @@ class PartWriter {
 
 class Part {
  public:
-  /// Nothing if there is no such part, or its files do not agree.
+  /// Returns nothing if the chunk is missing, or its files are inconsistent.
   [[nodiscard]] static std::optional<Part> open(const std::filesystem::path& stem,
                                                 const Schema& schema);
 
@@ -93,7 +93,7 @@ class Part {
   MappedFile entries_;
 };
 
-/// Throws an input error for a part whose content cannot be right.
+/// Throws an input error for a cached chunk whose content cannot be right.
 [[noreturn]] void damaged_cache();
 
 }  // namespace shardwell::data

@@ -10,16 +10,18 @@
 #include "data/part.h"
 #include "data/text_source.h"
 
+// Cuts text files into chunks, and parses each into the cache's format.
+
 namespace shardwell::data {
 
-/// What decides the content of parts, beside the text.
+/// The options that affect how text is parsed.
 struct ParseRules {
   Schema schema;
   bool skips_bad_rows = false;
   std::size_t most_numeric_labels = 0;  ///< As for `LabelLog`.
 };
 
-/// The rows of a source that begin at the offsets [begin, end).
+/// A unit of parsing: the rows of a file that begin at the offsets [begin, end).
 struct Stretch {
   const TextSource* source = nullptr;
   bool is_first = false;
@@ -27,11 +29,11 @@ struct Stretch {
   std::uint64_t end = 0;
 };
 
-/// Cuts sources into stretches by their sizes alone. One that is packed stays whole.
+/// Cuts files into chunks by their sizes alone. A compressed file is one chunk.
 [[nodiscard]] std::vector<Stretch> cut_into_stretches(std::span<const TextSource> sources);
 
-/// Where a stretch's first row most likely begins. A line may begin inside a quoted field, and
-/// only the end of the stretch before can tell for sure.
+/// Guesses where a chunk's first row begins. A line may begin inside a quoted field, so only the
+/// end of the previous chunk can tell for sure.
 [[nodiscard]] std::uint64_t guess_first_row(const Stretch& stretch);
 
 /// Parses a stretch whose first row begins at `begin`. False if a bad row ended it.

@@ -11,8 +11,8 @@
 
 namespace shardwell::data {
 
-/// An endless order of a binary job's rows in which positive ones have a given share of every
-/// stretch. Each class is gone through in passes of its own.
+/// An endless order of a binary job's rows in which positive rows have a given share of every
+/// batch. Each class is shuffled in passes of its own.
 class Resampler {
  public:
   /// Lists the rarer class in a scratch file. Throws an input error if a class has no rows.

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+// A parsed row, and the interface of the readers that produce one.
+
 namespace shardwell::data {
 
 inline constexpr float kMissing = std::numeric_limits<float>::quiet_NaN();
@@ -34,7 +36,8 @@ struct BadRow {
   }
 };
 
-/// Lines that are no errors, and that the user should hear of since they change the count of rows.
+/// Counts of lines that are not errors, but that change the number of rows, so the user should hear
+/// of them.
 struct Oddities {
   struct Count {
     std::uint64_t count = 0;

@@ -8,6 +8,8 @@
 #include "data/encoding.h"
 #include "data/row.h"
 
+// Fits the standardisation of numeric features.
+
 namespace shardwell::data {
 
 /// Reads training row number `index` of a random order.
@@ -16,12 +18,12 @@ using SampleRow = std::function<const Row&(std::uint64_t index)>;
 /// Standardises these values, after compressing their tails if those are heavy.
 [[nodiscard]] Scale fit_scale(std::vector<double> values);
 
-/// What to take from such numbers before they are rounded to floats: their median if they lie far
-/// from 0 and near each other, as timestamps do, and else 0. None is NaN.
+/// Returns the offset to subtract from a column before it is rounded to float: the median if the
+/// values are large and close together, as timestamps are, and else 0. REQUIRES: none is NaN.
 [[nodiscard]] double origin_for(std::vector<double> values);
 
-/// Moves the origins of columns whose numbers have lost their differences all the same, since the
-/// start of the file did not show them. If it returns true, parse the data again.
+/// Moves the origin of each column that has still lost precision, because the start of the file was
+/// not typical. Returns true if the data must be parsed again.
 [[nodiscard]] bool move_origins(Schema& schema, std::uint64_t rows, const SampleRow& sample);
 
 /// Sets the scales and the dense indices from a bounded sample of the `rows` training rows.

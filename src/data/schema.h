@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+// The columns of the training data.
+
 namespace shardwell::data {
 
 enum class Format : std::uint8_t { csv, libsvm, idx };
@@ -16,7 +18,7 @@ enum class Kind : std::uint8_t { number, category, label, weight, ignored };
 struct Column {
   std::string name;  ///< Empty without a header.
   Kind kind = Kind::ignored;
-  double origin = 0;  ///< Is taken from numbers whose differences a float would lose.
+  double origin = 0;  ///< Subtracted from each number before it is rounded to float.
 };
 
 /// What the training data's columns are. Every other file is read against it.
@@ -34,7 +36,7 @@ struct Schema {
   }
 };
 
-/// What the user said of how CSV files are written. The rest is worked out.
+/// The user's flags about the CSV dialect. The rest is inferred.
 struct CsvChoices {
   std::optional<char> separator;
   std::optional<char> decimal;
@@ -42,7 +44,7 @@ struct CsvChoices {
   std::optional<bool> quotes;
 };
 
-/// What the user said of the columns, as lists of names, positions from 1 and ranges.
+/// The user's flags about columns, as lists of names, positions from 1 and ranges.
 struct ColumnChoices {
   std::optional<std::string> label;
   std::optional<std::string> weight;

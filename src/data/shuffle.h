@@ -20,9 +20,8 @@ class Shuffle {
   unsigned half_bits_;
 };
 
-/// A shuffle that keeps data larger than memory off the disk's slow path. It shuffles blocks of a
-/// thousand rows, and then the rows within each window of a million. Fewer rows than that are
-/// simply shuffled.
+/// A shuffle with locality, for data larger than memory. It shuffles blocks of a thousand rows, and
+/// then the rows within each window of a million. Smaller data is shuffled fully.
 class SampleOrder {
  public:
   /// `size` is at least 1.

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+// Lists the user's files, and detects their compression and encoding.
+
 namespace shardwell::data {
 
 /// A file of text, plain or gzip.

@@ -13,9 +13,11 @@
 #include "data/schema.h"
 #include "data/text_files.h"
 
+// Opens text files for reading against a schema.
+
 namespace shardwell::data {
 
-/// Is told what has been decided, a line at a time.
+/// Receives messages for the user, a line at a time.
 using Narrator = std::function<void(std::string_view line)>;
 
 /// A file, and all that it takes to read its rows against a schema.
@@ -31,10 +33,10 @@ struct TextSource {
   [[nodiscard]] std::string describe_label() const;
 };
 
-/// Adds up the oddities of many files, and tells of the first of each kind.
+/// Sums the parse warnings of many files, and logs the first of each kind.
 class OddityReport {
  public:
-  /// `first_line` is added to the oddities' lines.
+  /// `first_line` is added to the warnings' line numbers.
   void add(const TextFile& file, const Oddities& oddities, std::uint64_t first_line = 0);
   void tell(const Narrator& say) const;
 

@@ -12,6 +12,8 @@
 #include "data/recoder.h"
 #include "data/text_files.h"
 
+// Buffered reading of text, in whole lines.
+
 namespace shardwell::data {
 
 /// The most that a row may take.

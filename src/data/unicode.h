@@ -3,6 +3,8 @@
 #include <string>
 #include <string_view>
 
+// Normalises text to UTF-8.
+
 namespace shardwell::data {
 
 [[nodiscard]] bool is_utf8(std::string_view text);

@@ -29,7 +29,7 @@ constexpr std::string_view kWorkshopPrefix = "shardwell-";
 constexpr std::size_t kTokenDigits = 16;
 constexpr std::string_view kHostPrefix = "host ";
 
-/// The name of a file by which each host that uses a workshop makes itself known.
+/// Returns the name of the file by which this host marks the folder as used.
 std::string own_host_mark() {
   std::array<char, 256> name{};
   gethostname(name.data(), name.size() - 1);

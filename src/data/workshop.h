@@ -13,9 +13,9 @@ namespace shardwell::data {
 /// A number that no other process will draw.
 [[nodiscard]] std::uint64_t random_token();
 
-/// A folder in which the workers that see it divide up the parsing: those of one host or, on a
-/// shared file system, all. It goes with the object, unless its content has been kept. The folder
-/// of a run that was killed goes when the next is made beside it.
+/// A temporary folder through which the workers that see it share the parsing: those of one host
+/// or, on a shared file system, all. The destructor removes it, unless its content was moved to the
+/// cache. The constructor removes those of killed runs.
 class Workshop {
  public:
   /// Makes the folder in `cache`, or else among the temporary files. `token` names it.

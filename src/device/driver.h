@@ -11,8 +11,8 @@
 
 struct CUevent_st;
 
-// The little that we ask of CUDA. Nothing links the driver: it is loaded when a GPU is first looked
-// for, so a node without one pays nothing, and a build without the toolkit lacks only one file.
+// The part of the CUDA driver API that shardwell uses. The driver is loaded at run time, so a node
+// without a GPU pays nothing, and a build without the toolkit lacks only one file.
 
 namespace shardwell::device {
 

@@ -10,12 +10,14 @@
 
 #include "device/driver.h"
 
+// GPU memory, streams and events.
+
 namespace shardwell::device {
 
 class Gpu;
 
-/// GPU or pinned memory, whose content is left over from before. When the last copy goes it is lent
-/// again at once, so keep one until all queued work on it has run.
+/// GPU or pinned memory, not zeroed. It is reused as soon as the last pointer is dropped, so keep
+/// one until all queued work on it has run.
 using Memory = std::shared_ptr<std::byte>;
 
 template <class T>
@@ -23,7 +25,7 @@ template <class T>
   return reinterpret_cast<T*>(memory.get());
 }
 
-/// A point in a stream's work. A default one has been passed.
+/// A CUDA event: a point in a stream's work. A default-constructed one counts as passed.
 class Fence {
  public:
   Fence() = default;
@@ -61,8 +63,8 @@ class Stream {
   CudaStream stream_;
 };
 
-/// One GPU. It outlives its memory, streams and fences, and reuses all that is given back, because
-/// to allocate or free would stall the GPU. Memory and fences may be dropped on any thread.
+/// One GPU, with caching allocators for its memory and events, because to allocate or free would
+/// stall it. It outlives its memory, streams and fences, which may be dropped on any thread.
 class Gpu {
  public:
   explicit Gpu(int ordinal) : ordinal_(ordinal), driver_(open_driver(ordinal)) {}
@@ -81,8 +83,8 @@ class Gpu {
 
   [[nodiscard]] Stream make_stream(Priority priority = Priority::high);
 
-  /// Whether anything has found the GPU unfinished since the last call. A GPU wakes nobody, so
-  /// whoever drives it must then look again soon.
+  /// Whether anything has found GPU work unfinished since the last call. That wakes no thread, so
+  /// the caller must then poll again soon.
   [[nodiscard]] bool take_awaited() { return std::exchange(is_awaited_, false); }
   void mark_awaited() { is_awaited_ = true; }
 

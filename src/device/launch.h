@@ -11,6 +11,8 @@
 #include "device/gpu.h"
 #include "kernels/cuda/arguments.h"
 
+// Launches our CUDA kernels.
+
 namespace shardwell::kernels::cuda {
 
 /// The place in SHARDWELL_KERNELS of the kernel that takes these arguments.
@@ -41,7 +43,8 @@ void launch(const Stream& stream, std::uint64_t count, const Arguments& argument
                                static_cast<std::uint32_t>(blocks), &arguments);
 }
 
-/// Collects one kind of work on many tensors into few launches. They may run side by side.
+/// Batches one kind of work on many tensors into few kernel launches. The items may run
+/// concurrently.
 template <class Work>
 class Batcher {
  public:

@@ -34,7 +34,7 @@ void Liveness::excuse(wire::Rank rank) {
   if (Watched* const peer = find(rank)) peer->is_excused = true;
 }
 
-// Ranks that froze together were last heard up to an interval apart, and are named together.
+// Ranks that froze together were last heard up to an interval apart, so they are reported together.
 std::vector<wire::Rank> Liveness::tick(wire::Duration elapsed) {
   now_ += elapsed;
   if (now_ < next_look_) return {};

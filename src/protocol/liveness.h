@@ -7,23 +7,22 @@
 
 namespace shardwell::protocol {
 
-/// Tells a dead or frozen rank from a slow one. ps 0 and each other rank send each other beats,
-/// whatever else they are doing, and watch for each other's. In an elastic job that is left to the
-/// connections.
+/// Detects dead and frozen ranks by heartbeats, which ps 0 and each other rank exchange whatever
+/// else they are doing. In an elastic job the socket connections do this instead.
 class Liveness {
  public:
   explicit Liveness(const wire::Context& context);
 
-  /// How often a rank must call `beat`.
+  /// How often a rank must send its heartbeats.
   [[nodiscard]] wire::Duration interval() const { return timeout_ / 10; }
-  /// Touches nothing but the port, so it may be called beside the other calls.
+  /// Uses only the port, so another thread may call it concurrently with the rest.
   void beat() const;
 
   void hear(wire::Rank from);
   /// Stops watching a rank.
   void excuse(wire::Rank rank);
 
-  /// Counts time, and returns the ranks that are lost.
+  /// Advances the clock, and returns the ranks that have timed out.
   [[nodiscard]] std::vector<wire::Rank> tick(wire::Duration elapsed);
 
  private:

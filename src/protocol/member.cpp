@@ -14,7 +14,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto kWaitForVerdict = 5s;  // Then ps 0 is taken to be gone.
+constexpr auto kWaitForVerdict = 5s;  // After this, ps 0 is presumed dead.
 constexpr auto kWaitToTellAll = 1s;
 
 }  // namespace
@@ -95,7 +95,7 @@ void Member::receive(wire::Rank from, const wire::Interrupt& interrupt) {
       {ErrorCategory::peer_lost, context_.roster.describe(from) + " " + interrupt.reason});
 }
 
-// Each rank answers with its last message, so that none is in flight when the ranks part.
+// Each rank echoes `Stop` as its last message, so that nothing is in flight at shutdown.
 void Member::receive(wire::Rank from, const wire::Stop& stop) {
   if (!stop.warning.empty()) context_.port.notice("WARNING: " + stop.warning);
   stop_ = stop;
@@ -108,7 +108,7 @@ void Member::receive(wire::Rank from, const wire::Stop& stop) {
 void Member::receive(const wire::Abort& abort) {
   const Error error = abort.error();
   if (is_coordinator()) return fail(error);
-  if (is_guest() && failure_) return;  // This only says that the servers have heard of it.
+  if (is_guest() && failure_) return;  // The servers only acknowledge our own error.
   if (!verdict_) verdict_ = error;
   failure_.reset();
 }
@@ -136,7 +136,7 @@ void Member::tick(wire::Duration elapsed) noexcept {
   });
 }
 
-// To leave in a commit may cost the step, so that wait gets longer.
+// Leaving during a commit may lose the step, so a commit gets more time.
 void Member::end_wait_after_interrupt(wire::Duration elapsed) {
   waited_since_interrupt_ =
       client_->is_idle() ? wire::Duration() : waited_since_interrupt_ + elapsed;
@@ -192,7 +192,7 @@ void Member::lose(const std::vector<wire::Rank>& ranks) {
     return;
   }
   fail(error);
-  if (!is_coordinator()) patience_ = {};  // No verdict will come.
+  if (!is_coordinator()) patience_ = {};  // ps 0 cannot answer.
 }
 
 void Member::mention_stall(wire::Duration elapsed) {
@@ -263,7 +263,7 @@ void Member::fail_with_current_exception() noexcept {
   try {
     throw;
   } catch (const Error& error) {
-    // These name the workers or the files at fault. The rest happened to this rank.
+    // Errors of these categories already name their cause. The others need this rank's name.
     using enum ErrorCategory;
     const ErrorCategory category = error.category();
     const bool is_whole = category == usage || category == input || category == diverged ||

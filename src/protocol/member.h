@@ -14,24 +14,24 @@
 
 namespace shardwell::protocol {
 
-/// Is told of the error that ends a job, on one rank, before any other rank can exit because of it.
+/// Receives the error that ends a job. It is called on one rank, before any rank exits.
 using Reporter = std::function<void(const Error&)>;
 
-/// A longer gap between two ticks is time in which this rank did not run. Schedulers suspend whole
-/// jobs, so it says nothing about the others.
+/// A longer gap between two ticks means that this rank was suspended. Schedulers suspend whole
+/// jobs, so such a gap must not count towards the other ranks' timeouts.
 inline constexpr wire::Duration kLongestTick = std::chrono::milliseconds(300);
 
-/// Turns whatever was thrown into an `Error`. `who` is named unless it already was one.
+/// Converts the exception being handled to an `Error`, and names `who` if it was not one already.
 [[nodiscard]] Error current_error(const std::string& who, ErrorCategory otherwise);
 
-/// One rank's whole side of the protocol: its client and its server, and how the job ends. It has
-/// no thread, no clock and no I/O.
+/// One rank's side of the protocol: its client, its server, and how the job ends. It has no
+/// threads, clocks or I/O.
 ///
-/// A rank that fails sends its error to ps 0, which reports the first that it gets and passes that
-/// to every rank. So a job ends with one message, and with the same error everywhere. If only a
-/// program has failed or a worker is lost, ps 0 has the job saved in between: a rescue.
+/// A rank that fails sends its error to ps 0, which reports the first one and forwards it to every
+/// rank. So a job ends with one message, and with the same error everywhere. If only a program has
+/// failed or a worker is lost, ps 0 first makes an emergency save.
 ///
-/// In an elastic job a worker that fails, or breaks the protocol, ends only its own part.
+/// In an elastic job, a worker that fails or violates the protocol is only removed from the job.
 class Member {
  public:
   /// `default_memory_limit` and `disk` are for the server.
@@ -40,12 +40,12 @@ class Member {
 
   /// Any message but a `Round`.
   void receive(wire::Rank from, wire::Message&& message) noexcept;
-  /// Does a bounded amount of work. False if there is none until the next event.
+  /// Does a bounded amount of work. Returns false if there is none until the next event.
   bool advance() noexcept;
   /// Call it several times a second, with the time since the last call.
   void tick(wire::Duration elapsed) noexcept;
 
-  /// Runs something on the job's behalf, unless that has failed. An exception ends the job.
+  /// Runs `action` unless the job has failed. An exception from it fails the job.
   template <class Action>
   void attempt(Action action) noexcept {
     try {
@@ -55,11 +55,11 @@ class Member {
     }
   }
 
-  /// Starts to end the job with `error`. Keep driving until there is a `verdict`.
+  /// Starts to end the job with `error`. Keep calling `advance` until there is a final error.
   void fail(const Error& error) noexcept;
   void fail_with_current_exception() noexcept;
-  /// Like `fail`, for an error that leaves this rank able to take part in a rescue. `remembered` is
-  /// as for `Job::abort`.
+  /// Like `fail`, for an error of the program, after which this rank can still help with an
+  /// emergency save. `remembered` is as for `Job::abort`.
   void abort_program(const Error& error,
                      std::optional<std::span<const std::byte>> remembered = {}) noexcept;
   /// Asks ps 0 to have the job saved and stopped. A worker in an elastic job stops alone.
@@ -67,12 +67,12 @@ class Member {
 
   /// The error with which the job has ended, if it has failed.
   [[nodiscard]] const std::optional<Error>& verdict() const { return verdict_; }
-  /// Whether every worker has left, and nothing more will come or is left to send.
+  /// Whether the job has ended normally, and no message is left to send or to receive.
   [[nodiscard]] bool is_stopped() const {
     return stop_ && stops_awaited_ == 0 &&
            (context_.port.backlog() == 0 || patience_ <= wire::Duration());
   }
-  /// Once stopped: the error to end with if the job stopped early, as it was asked to.
+  /// Returns an `interrupted` error if the job was stopped early. REQUIRES: `is_stopped()`.
   [[nodiscard]] std::optional<Error> interruption() const;
 
   /// Whether the server has worked since the last call.
@@ -92,7 +92,7 @@ class Member {
   void receive(wire::Rank from, const wire::Interrupt& interrupt);
   void receive_from_guest(wire::Rank from, wire::Message&& message);
   [[nodiscard]] bool is_guest() const { return context_.settings.is_elastic && !server_; }
-  /// False if there is none, and the job must fail at once.
+  /// Returns false if there is nothing to save, so that the job must fail at once.
   [[nodiscard]] bool start_rescue(wire::Rescue request);
   void end_wait_after_interrupt(wire::Duration elapsed);
   void lose(const std::vector<wire::Rank>& ranks);
@@ -106,7 +106,7 @@ class Member {
   std::optional<client::Client> client_;
   std::optional<server::Server> server_;
 
-  wire::Duration stillness_{};  // Since anything but a beat came.
+  wire::Duration stillness_{};  // Since the last message that was not a heartbeat.
   bool has_served_ = false;
   bool has_interrupted_ = false;
   wire::Duration waited_since_interrupt_{};
@@ -114,8 +114,8 @@ class Member {
   std::optional<Error> rescued_from_;  // On ps 0: what the job ends with once it is saved.
   std::optional<wire::Stop> stop_;
   std::size_t stops_awaited_;
-  std::optional<Error> failure_;  // Known here, and not yet settled with the other ranks.
-  wire::Duration patience_{};     // That is left for settling it, or for the last message to leave.
+  std::optional<Error> failure_;  // A local error that ps 0 has not confirmed yet.
+  wire::Duration patience_{};     // For that confirmation, or for the last message to leave.
   std::optional<Error> verdict_;
 };
 

@@ -9,7 +9,7 @@
 
 namespace shardwell::runtime {
 
-/// The one friend of the public classes: it makes them, and looks inside them.
+/// The one friend of the public classes, through which the runtime constructs and inspects them.
 struct Access {
   template <class T, class... Arguments>
   [[nodiscard]] static T make(Arguments&&... arguments) {

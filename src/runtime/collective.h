@@ -6,7 +6,7 @@
 #include "shardwell/error.h"
 #include "transport/world.h"
 
-// For the stages of the start, which all ranks go through together.
+// Helpers for the collective stages of start-up.
 
 namespace shardwell::runtime {
 
@@ -26,7 +26,7 @@ template <class T>
   return all;
 }
 
-/// Collective: if any rank has a fault, all throw the first as a usage error, so it is said once.
+/// Collective. If any rank has an error, all throw the first, so that it is printed once.
 inline void require_of_all(transport::World& world, const std::string& fault) {
   for (const std::string& theirs : all_gather(world, fault)) require(theirs.empty(), theirs);
 }

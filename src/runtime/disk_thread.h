@@ -12,10 +12,10 @@
 
 namespace shardwell::runtime {
 
-/// The real disk: the file system, and a thread that does the work on it.
+/// The real `AsyncDisk`: POSIX files, and a thread that does the I/O.
 class DiskThread final : public checkpoint::Disk {
  public:
-  /// ps 0 brings the claim, which is renewed from here on.
+  /// ps 0 passes the folder's lease, which this then renews.
   DiskThread(checkpoint::Path folder, std::uint64_t token,
              std::unique_ptr<checkpoint::Claim> claim);
   DiskThread(const DiskThread&) = delete;
@@ -29,11 +29,11 @@ class DiskThread final : public checkpoint::Disk {
   void check_claim() const override { claim_->check(); }
   void start(Work work, Done done) override;
 
-  /// Before any work: what to ring when some has ended.
+  /// Sets the doorbell to ring when work finishes. Call it before `start`.
   void report_to(transport::Doorbell& bell) { bell_ = &bell; }
   /// Calls `done` for the oldest work, if that has ended.
   bool poll();
-  /// Cuts the work short, waits for it, and lets go of the folder.
+  /// Cancels the work, waits for it, and releases the lease.
   void close();
 
  private:
@@ -54,7 +54,8 @@ class DiskThread final : public checkpoint::Disk {
   std::mutex mutex_;
   std::condition_variable_any started_;
   std::deque<Task> tasks_;
-  std::atomic<std::size_t> ended_ = 0;  // So many of the first tasks. It changes under the mutex.
+  // How many of the first tasks have ended. It changes under the mutex.
+  std::atomic<std::size_t> ended_ = 0;
   std::jthread renewer_;
   std::jthread thread_;
 };

@@ -17,7 +17,7 @@ namespace shardwell::runtime {
 
 using Clock = std::chrono::steady_clock;
 
-/// Joins one rank's side of the protocol to its endpoint, its disk, its GPU and the clock. Not
+/// Drives one rank's state machine with its endpoint, its disk, its GPU and the clock. Not
 /// thread-safe.
 class Engine {
  public:
@@ -30,15 +30,15 @@ class Engine {
   Engine& operator=(Engine&&) = delete;
   ~Engine() { close_disk(); }
 
-  /// Does a bounded amount of work. False if there is none until the next event.
+  /// Does a bounded amount of work. Returns false if there is none until the next event.
   bool poll() noexcept;
 
-  /// For any thread: how often a poll has begun or ended, so it is odd during one.
+  /// Counts the starts and ends of polls, so it is odd during one. Any thread may call it.
   [[nodiscard]] std::uint64_t edges() const { return edges_.load(std::memory_order_relaxed); }
 
   /// The error with which the job has ended, if it has failed.
   [[nodiscard]] const std::optional<Error>& verdict() const { return member_.verdict(); }
-  /// Whether every worker has left, and our last message and round too.
+  /// Whether the job has ended normally, and our last message and NCCL round are done.
   [[nodiscard]] bool is_stopped() const {
     return member_.is_stopped() && (!rounds_ || rounds_->is_idle());
   }
@@ -49,10 +49,10 @@ class Engine {
     if (disk_) disk_->close();
   }
 
-  /// Whether the last `poll` found the GPU unfinished. It rings no bell when it is done.
+  /// Whether the last `poll` found GPU work unfinished. That wakes no thread, so poll again soon.
   [[nodiscard]] bool awaits_gpu() const { return awaits_gpu_; }
 
-  /// How long there has been no work, from the first of these calls after the last.
+  /// How long the engine has been idle, measured from the first such call after its last work.
   [[nodiscard]] Clock::duration idle_time();
   void restart_idle_time() { idle_since_.reset(); }
 
@@ -61,7 +61,7 @@ class Engine {
   [[nodiscard]] Timeline& timeline() { return timeline_; }
   [[nodiscard]] protocol::Member& member() { return member_; }
   [[nodiscard]] client::Client& client() { return *member_.client(); }
-  /// Whether this rank can send while the program runs its own code.
+  /// Whether this rank may send from a background thread, as heartbeats need.
   [[nodiscard]] bool has_pulse() const { return has_pulse_; }
   /// Whether anything can need this rank while the program runs its own code.
   [[nodiscard]] bool has_duties() { return member_.server() != nullptr || !client().is_idle(); }

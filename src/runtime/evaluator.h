@@ -12,11 +12,11 @@
 
 namespace shardwell::runtime {
 
-/// A rank that follows a job's checkpoints. It reads them from their folder and loads each into a
-/// job of its own, so the job that trains never hears from it.
+/// An evaluator rank. It reads each new checkpoint from the job's folder and loads it into a
+/// private job, so the training job gets no messages from it.
 class Evaluator {
  public:
-  /// Under a launcher, of which this rank has been set aside.
+  /// For an evaluator under a launcher.
   explicit Evaluator(Assembly assembly);
   /// On standing servers.
   explicit Evaluator(std::shared_ptr<Node> guest);
@@ -26,10 +26,11 @@ class Evaluator {
   Evaluator& operator=(Evaluator&&) = delete;
   ~Evaluator();
 
-  /// Waits for a checkpoint that it has not given yet, oldest first. Null once the job has ended.
+  /// Waits for the oldest checkpoint that it has not returned yet. Returns null once the job has
+  /// ended.
   [[nodiscard]] std::shared_ptr<Node> next();
 
-  /// Waits until the job has ended, and parts from it.
+  /// Waits until the job has ended, and disconnects.
   void finish();
 
   [[nodiscard]] const std::string& describe() const { return description_; }
@@ -51,7 +52,7 @@ class Evaluator {
 
   std::atomic<bool> is_busy_ = true;
   std::atomic<bool> has_ended_ = false;
-  std::jthread rounds_;  // Tells the other ranks, once they are done, that this one is alive.
+  std::jthread rounds_;  // Tells the finished ranks that this one is still scoring.
 };
 
 }  // namespace shardwell::runtime

@@ -9,15 +9,15 @@
 #include "runtime/hello.h"
 #include "wire/roster.h"
 
-// How the GPUs that the ranks have decide their roles, and the path that tensors take.
+// How the ranks' GPUs decide their roles, and where tensors live.
 
 namespace shardwell::runtime {
 
 /// Looks for GPUs and NCCL, as far as the options allow either.
 [[nodiscard]] Equipment survey(const Options& options, int ranks);
 
-/// For a job that leaves its roles open. Makes it colocated if every rank has a GPU of its own;
-/// else, if all insist on GPUs, has those serve that lack one.
+/// For a job without a fixed layout. Makes it colocated if every rank has a GPU of its own. Else,
+/// if all require GPUs, the ranks without one become ps ranks.
 void let_gpus_choose_roles(std::span<const Hello> hellos, std::span<cluster::Seat> seats, Ps& ps);
 
 struct GpuLayout {

@@ -14,9 +14,9 @@
 
 namespace shardwell::runtime {
 
-/// What a rank has for the GPU path. It looks only for what its options allow.
+/// The GPUs and the NCCL that a rank has found. It looks only for what its options allow.
 struct Equipment {
-  std::vector<std::string> gpus;  ///< Each is equal for ranks that see the same.
+  std::vector<std::string> gpus;  ///< Ids that are equal on all ranks that see the same GPU.
   std::vector<int> ordinals;
   std::string why_no_gpu;
   std::string why_no_nccl;           ///< Empty if it has NCCL, or is alone.
@@ -27,7 +27,7 @@ struct Equipment {
   }
 };
 
-/// What each rank tells all the others, after its protocol version.
+/// What each rank tells all others at start-up, after its protocol version.
 struct Hello {
   std::uint32_t host = 0;
   std::string host_name;

@@ -5,16 +5,16 @@
 
 namespace shardwell::runtime {
 
-/// Lets the program end one wait, through the function that it gave to `set_interrupt_check`.
+/// Lets the program interrupt one wait, through the function that it gave to `set_interrupt_check`.
 class InterruptCheck {
  public:
-  /// Whether `run` should be called now. A wait that is short never gets there.
+  /// Whether `run` should be called now. It is never due in a short wait.
   [[nodiscard]] bool is_due();
 
   /// Whether the program wants the wait to end. It may call the library meanwhile.
   [[nodiscard]] static bool run();
 
-  /// Both, for a wait that holds no lock and has nothing to wind up.
+  /// Does both, for a wait that holds no lock and needs no clean-up.
   void throw_if_interrupted();
 
  private:

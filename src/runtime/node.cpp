@@ -14,12 +14,12 @@ namespace {
 using namespace std::chrono_literals;
 using Listener = transport::Doorbell::Listener;
 
-// A caller that waits spins at first, since an answer from a rank with a core of its own comes
-// sooner than a system call would return. Then it yields its core, and then it sleeps.
+// A waiting caller first spins, since a rank with a core of its own answers faster than a system
+// call returns. Then it yields its core, and then it sleeps.
 constexpr auto kSpin = 3us;
 constexpr auto kSpinOnOwnCore = 20us;
 constexpr auto kYield = 5ms;
-// MPI rings no bell, so a rank that uses it polls, ever less often while nothing happens.
+// MPI wakes no thread, so a rank that uses it polls, with a backoff while nothing happens.
 constexpr auto kShortestNap = 50us;
 constexpr auto kLongestNap = 5ms;
 // Even a rank with nothing to do looks this often whether the job has failed.
@@ -91,8 +91,8 @@ Node::Node(Assembly assembly, Conduct conduct)
   background_ = std::thread([this] { run_background(); });
 }
 
-// A ps learns only from the workers whether the job saves. If not, a signal does what it would
-// have.
+// A ps learns only at the rendezvous whether the job saves. If it does not, a caught signal is
+// raised again.
 const SignalCatcher* Node::keep_signals_if_wanted() {
   const wire::Settings& settings = assembly_.agreement.settings;
   std::unique_ptr<SignalCatcher>& signals = assembly_.signals;
@@ -153,11 +153,10 @@ void Node::end() {
   if (has_failed && engine_.endpoint().calls_mpi()) immortal_ = shared_from_this();
 
   const auto watchdog = std::move(assembly_.watchdog);
-  // A launcher must not kill us before the folder is free.
+  // Keep catching signals until the lease is released.
   auto signals = std::move(assembly_.signals);
   is_signalled_ = signals && signals->caught() != 0;
-  // Nor at all, once one rank has exited with a status that a script acts on: srun would report
-  // the signal in its place.
+  // Keep catching them for good if the exit status matters: srun would report the signal instead.
   if (conduct_.owns_process && assembly_.world->size() > 1 &&
       (has_failed || engine_.member().interruption()))
     static_cast<void>(signals.release());
@@ -204,9 +203,9 @@ void Node::drive(const std::function<bool()>& done, std::unique_lock<std::mutex>
   constexpr unsigned kPollsBetweenChecks = 256;
   transport::Doorbell& bell = engine_.endpoint().doorbell();
   bell.stop_listening(Listener::background);
-  // A ps that shares its core sleeps at once. The kernel runs a sleeper as soon as it is woken,
-  // but one that yields waits for the end of a worker's time slice.
-  // On sockets the answer needs a core for the switchboard.
+  // A ps that shares its core sleeps at once: the kernel runs a woken thread immediately, but one
+  // that yields waits for the end of a worker's time slice. On sockets, the event loop needs the
+  // core.
   const bool yields =
       !context().settings.is_elastic && (role() != Role::ps || !engine_.endpoint().is_crowded());
   const auto spin = yields && !engine_.endpoint().is_crowded() ? kSpinOnOwnCore : kSpin;

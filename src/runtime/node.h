@@ -12,20 +12,20 @@
 
 namespace shardwell::runtime {
 
-/// One rank of a running job: its engine, and the threads that take turns to drive it.
+/// One rank of a running job: its progress engine, and the threads that take turns to drive it.
 ///
 /// A caller that waits drives the engine itself, so a blocking call never changes threads. While
-/// the program runs its own code, a background thread serves and carries on with overlapped calls.
+/// the program runs its own code, a background thread serves and continues asynchronous calls.
 class Node : public std::enable_shared_from_this<Node> {
  public:
   struct Conduct {
     Reporter report = [](const Error& /*error*/) {};
-    /// Whether the job is all that the process does. It is then ended if the job has failed and the
-    /// program does not come back, or if the ranks fail to part.
+    /// Whether the job is all that the process does. The process then exits if the job has failed
+    /// and the program does not return, or if shutdown hangs.
     bool owns_process = false;
   };
 
-  /// The caller's exclusive use of the client, for as long as this object lives.
+  /// Locks the engine for one API call, for as long as this object lives.
   class Call {
    public:
     /// Throws if the job has ended. Its time counts as `activity` or, by default, as what it waits
@@ -44,7 +44,7 @@ class Node : public std::enable_shared_from_this<Node> {
     /// These throw if the job fails first.
     void wait(const client::Operation& operation) const;
     void wait_for_commit() const;
-    /// Does what can be done at once, then looks.
+    /// Polls once, and returns whether the operation is done.
     [[nodiscard]] bool test(const client::Operation& operation) const;
 
    private:
@@ -52,7 +52,7 @@ class Node : public std::enable_shared_from_this<Node> {
     mutable std::unique_lock<std::mutex> lock_;
   };
 
-  /// Collective: connects the ranks that have met.
+  /// Collective: connects the ranks that have bootstrapped.
   Node(Assembly assembly, Conduct conduct);
   Node(const Node&) = delete;
   Node& operator=(const Node&) = delete;
@@ -60,7 +60,7 @@ class Node : public std::enable_shared_from_this<Node> {
   Node& operator=(Node&&) = delete;
   ~Node() { stop_background(); }
 
-  /// Waits until the job has its variables back, if it resumes. Throws if the job fails first.
+  /// Waits until a resumed job's variables are restored. Throws if the job fails first.
   void begin();
 
   /// Leaves, drives the engine until the job ends, and closes the world. Throws if the job failed.
@@ -70,7 +70,7 @@ class Node : public std::enable_shared_from_this<Node> {
   /// `remembered` is as for `Job::abort`.
   Error abort(const Error& error, std::optional<std::span<const std::byte>> remembered) noexcept;
 
-  // These never change, and need no `Call`.
+  // These never change, and need no lock.
   [[nodiscard]] const wire::Context& context() const { return engine_.context(); }
   [[nodiscard]] Role role() const { return context().roster.role(context().self); }
   [[nodiscard]] std::string describe() const { return context().roster.describe(context().self); }
@@ -89,7 +89,7 @@ class Node : public std::enable_shared_from_this<Node> {
   /// `lock` is the caller's on the engine, or is empty once the background thread has stopped.
   void drive(const std::function<bool()>& done, std::unique_lock<std::mutex>& lock);
   [[nodiscard]] bool is_interrupted_by_program(std::unique_lock<std::mutex>& lock);
-  /// How long to sleep: `polling` if MPI has to be asked for news.
+  /// Returns how long to sleep: `polling` if MPI must be polled.
   [[nodiscard]] Clock::duration sleep_time(bool polls_mpi, Clock::duration polling) const;
   void throw_if_failed() const;
   const SignalCatcher* keep_signals_if_wanted();

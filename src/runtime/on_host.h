@@ -9,8 +9,8 @@
 
 namespace shardwell::runtime {
 
-/// A buffer's elements where the host can use them: a CUDA buffer is copied, after the work on its
-/// stream. Make it outside of a `Node::Call`, so that the rank serves while this waits.
+/// Gives host access to a buffer: a CUDA buffer is copied, after the work on its stream. Construct
+/// it without the engine's lock, so that the rank serves while this waits.
 template <class T>
 class OnHost {
  public:

@@ -10,7 +10,7 @@ namespace shardwell::runtime {
 
 Way::Way(const Options& given, std::optional<Communicator> ranks)
     : options(given), communicator(ranks) {
-  // What is wrong in the environment of a launcher's rank must reach all, which `assemble` sees to.
+  // Under a launcher a bad variable must reach all ranks, which `bootstrap` sees to.
   const auto environment = cluster::process_environment();
   require(!communicator || !given.connect,
           "a job is either among the ranks of a communicator or on standing servers, not both");
@@ -26,8 +26,8 @@ Part::Part(Way& way, const Node::Conduct& conduct) : report_(conduct.report) {
     site_ = site_of(way.visit->membership, way.options);
     return;
   }
-  // A signal that comes while ranks meet must not be lost. One that comes while a worker still
-  // waits for its servers should end it.
+  // A signal during the ranks' rendezvous must not be lost. One that comes while a worker still
+  // waits for its servers should end the process.
   const auto catcher = [&] {
     return way.options.checkpoints.on_signals ? std::make_unique<SignalCatcher>() : nullptr;
   };

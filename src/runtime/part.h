@@ -10,7 +10,7 @@
 
 namespace shardwell::runtime {
 
-/// How a process comes to its job.
+/// How a process joins its job: through a launcher, or through standing servers.
 struct Way {
   /// Throws a usage error if the servers are named wrongly.
   Way(const Options& given, std::optional<Communicator> ranks);
@@ -20,7 +20,7 @@ struct Way {
   std::optional<Visit> visit;  ///< Unset under a launcher.
 };
 
-/// This process's part in one run of a job, whatever its role. `Job` and `run` are made of it.
+/// This process's role in one run of a job. Both `Job` and `run` are built on it.
 class Part {
  public:
   /// Collective under a launcher.
@@ -31,7 +31,7 @@ class Part {
   /// Null on an evaluator under a launcher, and on a ps of `TF_CONFIG`.
   [[nodiscard]] const std::shared_ptr<Node>& node() const { return node_; }
 
-  /// Waits until the job has its variables back.
+  /// Waits until a resumed job's variables are restored.
   void begin();
 
   // These are as those of `Job`.
@@ -43,7 +43,7 @@ class Part {
               std::optional<std::span<const std::byte>> remembered = {}) noexcept;
 
  private:
-  /// A `Worker` cannot move, so it is made in its place.
+  /// Constructs a `Worker` in place, since it cannot be moved.
   struct Seat {
     explicit Seat(const std::shared_ptr<Node>& node);
     Worker worker;

@@ -6,8 +6,8 @@
 
 namespace shardwell::runtime {
 
-/// A thread that sends the rank's beats and moves its queued messages on, whatever the others are
-/// busy with. If MPI keeps it from that for twice the timeout, the watchdog ends the process.
+/// Starts the thread that sends this rank's heartbeats and flushes its queued messages. If MPI
+/// blocks it for twice the timeout, the watchdog ends the process.
 [[nodiscard]] std::jthread start_pulse(Engine& engine, Watchdog& watchdog);
 
 }  // namespace shardwell::runtime

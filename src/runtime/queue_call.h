@@ -7,8 +7,8 @@
 
 namespace shardwell::runtime {
 
-/// Makes the call and waits. The answer is done or closed: anything else is thrown. `if_stuck`
-/// ends the message for a wait that nobody is left to end.
+/// Makes a call on a record queue, and waits. Every outcome but done and closed is thrown.
+/// `if_stuck` ends the message for a deadlock.
 wire::QueueAnswer call_queue(Node& node, wire::QueueCall call, std::string_view if_stuck = {});
 
 }  // namespace shardwell::runtime

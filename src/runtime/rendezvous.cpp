@@ -159,7 +159,7 @@ std::unique_ptr<transport::World> open_world(std::optional<Communicator> communi
                                              Transport transport, const Reporter& report) {
   const auto environment = cluster::process_environment();
   const auto launch = cluster::launch_of(environment);
-  // Tasks that cannot meet all find the same, and srun lets each run to its end.
+  // Every task finds this same error, and srun lets each run to its end, so only one prints it.
   const bool speaks =
       !launch || !launch->is_srun || environment("SLURM_PROCID").value_or("0") == "0";
   try {
@@ -269,7 +269,7 @@ Connections connect(Assembly& assembly, const Reporter& report) {
   const Agreement& agreed = assembly.agreement;
   transport::World& world = *assembly.world;
   if (world.size() > 1) {
-    // A dead run's claim may have to be waited out.
+    // A dead run's lease may have to expire first.
     assembly.watchdog->watch(agreed.settings.timeout() + 2 * checkpoint::Claim::kPatience,
                              [who = agreed.roster.describe(world.rank())] {
                                return "the other ranks to connect to " + who;

@@ -25,21 +25,21 @@ using protocol::Reporter;
 /// The reporter of `run` and of the command line.
 void print_error(const Error& error);
 
-/// What every rank knows once they have met.
+/// The layout and settings on which all ranks have agreed.
 struct Agreement {
   wire::Roster roster;
   wire::Settings settings;
   Transport transport = Transport::automatic;
   std::optional<std::size_t> window_bytes;
   GpuLayout gpus;
-  std::optional<std::string> out{};                ///< As this rank reaches it.
+  std::optional<std::string> out{};                ///< This rank's path to the folder.
   std::size_t workers = roster.workers().size();   ///< For `Worker::count`.
   std::vector<wire::Roster::Member> evaluators{};  ///< They are not in the roster.
 };
 
-/// Ranks that have met.
+/// What a rank has after the rendezvous, before it connects.
 struct Assembly {
-  std::unique_ptr<Watchdog> watchdog;  ///< It rests between the calls below.
+  std::unique_ptr<Watchdog> watchdog;  ///< It is disarmed between the calls below.
   std::unique_ptr<transport::World> world;
   Agreement agreement;
   std::unique_ptr<device::Gpu> gpu{};      ///< Once connected, if this rank uses one.
@@ -50,21 +50,22 @@ struct Assembly {
   void part() const;
 };
 
-/// How a rank reaches the others. The assembly outlives it.
+/// A rank's connections to the others. The bootstrap state outlives them.
 struct Connections {
   transport::Wiring wiring;
   device::Gpu* gpu = nullptr;
   std::unique_ptr<DiskThread> disk{};
   std::unique_ptr<transport::Nccl> nccl{};
-  std::vector<wire::Rank> mute{};  ///< The ranks that can send only inside the program's calls.
+  std::vector<wire::Rank> mute{};  ///< The ranks that cannot send heartbeats.
   store::MemoryBudget::Total* memory_of_all_jobs = nullptr;  ///< On a standing server.
 };
 
-/// Collective. If any rank's options are wrong, or any brings a `grievance`, all throw one error.
+/// Collective: the rendezvous. If any rank has wrong options or a `local_error`, all throw one
+/// error.
 [[nodiscard]] Assembly assemble(const Options& options, std::optional<Communicator> communicator,
                                 const Reporter& report, const std::optional<Error>& grievance = {});
 
-/// What `assemble` would agree on for these tasks, without starting them.
+/// Returns the layout that `bootstrap` would choose for these tasks, without starting them.
 [[nodiscard]] Agreement foresee(const Options& options, const std::vector<cluster::Task>& tasks);
 
 /// Collective. If a named transport cannot be had, all throw one error.

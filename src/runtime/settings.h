@@ -6,8 +6,7 @@
 
 #include "wire/settings.h"
 
-// From a user's options to what the protocol needs. Each throws a usage error that names the
-// option.
+// Converts a user's options to the protocol's settings. A usage error names the bad option.
 
 namespace shardwell::runtime {
 

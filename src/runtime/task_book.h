@@ -19,8 +19,8 @@ struct TaskOutcome {
   bool was_thrown = false;
 };
 
-/// One worker's side of `Tasks`. Tasks wait in a queue for each pin, and results in one more. A
-/// worker holds its task until it has pushed the result, so none is lost and none comes twice.
+/// One worker's side of `Tasks`, built on record queues: one for each pin, and one for results. A
+/// worker holds its task until it has pushed the result, so none is lost or delivered twice.
 class TaskBook {
  public:
   TaskBook(std::shared_ptr<Node> node, std::string_view name);

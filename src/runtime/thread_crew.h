@@ -11,10 +11,10 @@
 
 namespace shardwell::runtime {
 
-/// Spreads a ps's work over cores whose workers are waiting for it.
+/// A dedicated ps's thread pool, for the cores of workers that are waiting for its update.
 ///
 /// A waiting worker yields rather than sleeps, so the kernel sees no idle core, and would often run
-/// a helper on its waker's. Each helper is therefore tied to a core. The caller takes tasks too,
+/// a helper on its waker's. Each helper is therefore pinned to a core. The caller runs tasks too,
 /// and never waits for a helper to wake.
 class ThreadCrew final : public store::Crew {
  public:

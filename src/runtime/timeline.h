@@ -27,7 +27,7 @@ class Timeline {
   [[nodiscard]] Timing timing() const;
 
   [[nodiscard]] bool traces() const { return trace_.has_value(); }
-  /// The ps has worked from then until now. Call it only if this `traces`.
+  /// Records that the ps has worked from `since` until now. REQUIRES: `traces()`.
   void note_serving(Trace::Time since);
 
   /// Ends the trace. Given the world it is collective, and rank 0's file gets all the spans.

@@ -16,7 +16,7 @@ using namespace std::chrono_literals;
 
 constexpr wire::Duration kBetweenLooks = 100ms;
 constexpr wire::Duration kLatestMention = 15s;
-// The first rank to exit has the launcher kill the rest, so the one that speaks must be first.
+// When one rank exits the launcher kills the rest, so the rank that prints must exit first.
 constexpr wire::Duration kTimeToSpeak = 2s;
 
 }  // namespace

@@ -14,12 +14,12 @@ namespace shardwell::runtime {
 /// It never calls MPI, and counts only the time in which this process ran.
 class Watchdog {
  public:
-  /// Completes "waiting for ...". Nothing if another rank of this host will say the same.
+  /// Returns the end of "waiting for ...", or nothing if another rank of this host will print it.
   using Awaited = std::function<std::optional<std::string>()>;
 
   Watchdog();
 
-  /// Replaces what was watched before. The user is told once on the way.
+  /// Arms the watchdog anew. It warns once before the time is up.
   void watch(wire::Duration patience, Awaited awaited);
   /// Starts the count again.
   void feed();

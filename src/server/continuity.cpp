@@ -46,7 +46,8 @@ void Continuity::begin(Restorer::Outcome outcome) {
     joined_ = joined;
     for (const auto& [worker, ticket] : std::exchange(joining_, {})) join(worker, ticket, {});
   };
-  // On standing servers a job always has a checkpoint, so a job that has none has lost it.
+  // A job on standing servers is saved at once, so that a missing checkpoint always means data
+  // loss.
   if (context_.settings.is_elastic && saves() && manifest.parts.empty()) return save(open);
   open({});
 }
@@ -166,7 +167,7 @@ bool Continuity::advance() {
     for (const auto& call : calls) call(fault);
   };
   if (!is_frozen_) settle_counters();
-  // A program that saves by hand and ends well has saved what it wants.
+  // A program with manual checkpoints that ends normally has saved what it wants.
   const bool is_ours_to_save =
       saves_by_itself() || ((is_frozen_ || is_elastic) && may_save_alone());
   const bool has_nothing_new = is_frozen_ && !is_elastic && !has_unsaved_steps();

@@ -17,15 +17,15 @@
 
 namespace shardwell::server {
 
-/// What carries a job from one run to the next: decides when it is saved, and with what. Lives on
-/// ps 0. Without a disk it never saves, and only passes on a request to stop.
+/// Decides when the job is saved and what goes into the manifest, and starts the job from its
+/// checkpoint. It runs on ps 0. Without a disk it never saves, and only passes on requests to stop.
 class Continuity {
  public:
   /// Starts to restore the job into the registry, the sequencer and the queues.
   Continuity(const wire::Context& context, checkpoint::Disk* disk, Registry& registry,
              Sequencer& sequencer, WorkQueues& queues, RecordQueues& records);
 
-  /// Tells the worker where the job begins, once that is known.
+  /// Tells the worker the step and bytes that the job resumed from, as soon as they are known.
   void join(wire::WorkerIndex worker, wire::Ticket ticket, wire::Join join);
   void receive(wire::PsIndex ps, const wire::Verified& verified) {
     restorer_.value().receive(ps, verified);
@@ -39,26 +39,27 @@ class Continuity {
   /// From now on each step tells its workers to stop.
   void interrupt() { is_interrupted_ = true; }
 
-  /// The program's bytes, from a step: they are right after it, and after all later ones.
+  /// Sets the program's bytes from `Step::remember`. They stay valid for all later steps.
   void remember_from_now_on(std::string bytes);
-  /// The same from elsewhere. Under manual checkpoints they are right only until the next step.
+  /// Sets the program's bytes. Under manual checkpoints they are valid only until the next step.
   void remember_for_now(std::string bytes);
-  /// Returns the counter's value from before.
+  /// Adds to a counter, and returns its previous value.
   [[nodiscard]] std::int64_t count(const wire::Count& count);
   /// Has the next checkpoint store the counters as they are now.
   void settle_counters();
   void note_change() { has_changed_ = true; }
 
-  /// Sends a step to the ps ranks with what its workers should be told, and a save if one is due.
+  /// Broadcasts a step's order with its checkpoint and stop flags, then starts a save if one is
+  /// due.
   void issue(wire::Order order);
-  /// A failure is told to the user. If `stored` waits for the save, it also ends the job; but on
-  /// standing servers it is passed to `stored`, and the save is tried again.
+  /// Starts a save. Without `stored`, a failure is only a warning. With it, a failure ends the job,
+  /// except on standing servers, which pass it to `stored` and retry.
   void save(Curator::Done stored = {});
   [[nodiscard]] bool has_begun() const { return joined_.has_value(); }
   [[nodiscard]] bool saves() const { return context_.settings.checkpoints.has_value(); }
   [[nodiscard]] bool is_interrupted() const { return is_interrupted_; }
 
-  /// Of the checkpoints. Empty unless the job saves.
+  /// The folder of the checkpoints. Empty unless the job saves.
   [[nodiscard]] std::string folder() const { return saves() ? disk_->folder().string() : ""; }
   /// Whether no save is under way or asked for.
   [[nodiscard]] bool is_stored() const {
@@ -66,24 +67,24 @@ class Continuity {
   }
   /// Whether the newest checkpoint has all of the job.
   [[nodiscard]] bool is_up_to_date() const { return curator_ && is_stored() && !has_changed(); }
-  /// Whether the job would come back with all of its steps if it were saved and ended now.
+  /// Whether the ps ranks can save all steps so far without the workers.
   [[nodiscard]] bool can_keep_steps() const { return may_save_alone() || !has_unsaved_steps(); }
-  /// Whether steps would be lost if the job ended at once, and need not be.
+  /// Whether an emergency save would keep steps that are not stored yet.
   [[nodiscard]] bool is_worth_rescuing() const {
     return curator_ && (curator_->is_saving() || (has_unsaved_steps() && may_save_alone()));
   }
   [[nodiscard]] std::uint64_t stored_step() const { return stored_step_; }
-  /// Why the last save failed, if it did.
+  /// The error of the last save, or empty.
   [[nodiscard]] std::string fault() const { return curator_ ? curator_->last_fault() : ""; }
 
   /// A ps whose disk a save or the start waits for.
   [[nodiscard]] std::optional<wire::PsIndex> awaited() const;
 
-  /// Has `then` called once all that has changed is stored. A failure is as for `save`.
+  /// Calls `then` once all changes are stored. A failure is handled as in `save`.
   void when_stored(Curator::Done then) { awaiting_.push_back(std::move(then)); }
-  /// The job ends where its last step left it, not where its workers have got to.
+  /// Makes the final save use the counters of the last step, not their later values.
   void freeze() { is_frozen_ = true; }
-  /// False if there was nothing to do.
+  /// Returns false if there was nothing to do.
   bool advance();
 
  private:
@@ -93,7 +94,7 @@ class Continuity {
   [[nodiscard]] bool saves_by_itself() const {
     return curator_ && !context_.settings.checkpoints->manual;
   }
-  /// Whether a save without the workers would have the right bytes of the program's.
+  /// Whether the ps ranks know the program's bytes for the current step.
   [[nodiscard]] bool may_save_alone() const {
     return saves_by_itself() || (curator_ && remembered_until_ >= sequencer_.steps());
   }
@@ -109,18 +110,18 @@ class Continuity {
   std::optional<Restorer> restorer_;
   std::optional<Curator> curator_;
 
-  std::optional<wire::Joined> joined_;  // Once the job has begun.
+  std::optional<wire::Joined> joined_;  // Set once the checkpoint is restored.
   std::vector<std::pair<wire::WorkerIndex, wire::Ticket>> joining_;
   std::string remembered_;
-  std::uint64_t remembered_until_ = 0;  // The last step after which that is right.
+  std::uint64_t remembered_until_ = 0;  // The last step for which those bytes are valid.
   std::map<std::string, std::uint64_t> counters_;
-  // What counters were at the last step, if they have changed since. What a worker has drawn for a
-  // step that is yet to come must be drawn again after a resume.
+  // The values at the last step of counters that have changed since. Checkpoints store these, so a
+  // number that was drawn for an uncommitted step is drawn again after a resume.
   std::map<std::string, std::uint64_t> counters_before_;
   bool is_inherited_ = false;
   bool is_frozen_ = false;
   bool has_changed_ = false;         // Since the last save began.
-  std::uint64_t saved_changes_ = 0;  // Of the records, when it began.
+  std::uint64_t saved_changes_ = 0;  // The record queues' change count at the last save.
   std::uint64_t stored_step_ = 0;    // Of the newest checkpoint.
   bool is_due_ = false;
   bool is_interrupted_ = false;

@@ -85,7 +85,7 @@ void Coordinator::vet(wire::WorkerIndex worker, const wire::Request::Body& body)
   if (const auto* commit = std::get_if<wire::Commit>(&body)) {
     check_holds(worker, *commit);
     if (remaining_ > 1)
-      sequencer_.check_rejections(worker, commit->fault);  // The others may be well.
+      sequencer_.check_rejections(worker, commit->fault);  // Only this worker is dropped.
   }
   if (std::holds_alternative<wire::QueueCall>(body) && !context_.roster.place(worker))
     wire::malformed();
@@ -100,7 +100,8 @@ void Coordinator::check_holds(wire::WorkerIndex worker, const wire::Commit& comm
                   " completed work that it does not hold. Complete what take() gave, once");
 }
 
-// A trainer that saves by hand may need several steps to reach a place that it can resume from.
+// A trainer with manual checkpoints may need several steps to reach a point that it can resume
+// from.
 bool Coordinator::put_off_stop() {
   constexpr std::size_t kLateCommitsOfEach = 16;
   if (!continuity_.saves() || !context_.settings.checkpoints->manual || has_saved_to_stop_ ||
@@ -120,7 +121,8 @@ void Coordinator::wait(wire::WorkerIndex worker, Activity activity) {
 
 void Coordinator::settle() {
   if (is_ending_) return;
-  // First, while a worker whose commit is about to be released still counts as waiting.
+  // This comes first, while the workers whose commits are about to be released still count as
+  // waiting.
   registry_.unpark([this](wire::WorkerIndex worker) { return members_[worker].is_computing(); });
   const bool has_made_last_step = is_stopping_ && context_.settings.mode == Mode::sync;
   if (!has_made_last_step) sequencer_.release();

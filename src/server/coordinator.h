@@ -18,10 +18,10 @@
 
 namespace shardwell::server {
 
-/// What ps 0 decides for the whole job: who is a member, which variables exist, who takes part in
-/// a step, and when the job is over.
+/// Makes the job-wide decisions on ps 0: who is a member, which variables exist, which commits form
+/// a step, and when the job ends.
 ///
-/// A worker that waits here holds nobody up in any other wait, so waits cannot form a cycle.
+/// A worker that waits for one thing is excluded from all other waits, so they cannot deadlock.
 class Coordinator {
  public:
   /// `disk` is null in a job that neither saves nor starts from a checkpoint.
@@ -43,25 +43,25 @@ class Coordinator {
   void receive(wire::WorkerIndex worker, wire::Ticket ticket, wire::Leave leave);
   void receive(wire::PsIndex ps, const wire::Created& created);
   void receive(wire::PsIndex ps, wire::Measured measured);
-  /// The answers about checkpoints.
+  /// Forwards the replies about checkpoints.
   // NOLINTNEXTLINE(*-unnecessary-value-param): some of the answers are moved on.
   void receive(wire::PsIndex ps, auto answer) { continuity_.receive(ps, std::move(answer)); }
 
-  // For an elastic job.
+  // Membership changes, for an elastic job.
   void admit(wire::WorkerIndex worker);
   void evict(wire::WorkerIndex worker, const std::string& reason);
   /// Throws, and changes nothing, if the worker may not make this request now.
   void vet(wire::WorkerIndex worker, const wire::Request::Body& body) const;
   /// Saves the job, and then ends it with `error`.
   void close(const Error& error);
-  /// Whether the job is saved, and nobody is in it.
+  /// Whether the job is saved and has no workers.
   [[nodiscard]] bool is_dormant() const;
-  /// For a job that was dormant, and is taken up again only to be watched.
+  /// For an unloaded job that is loaded again only for an evaluator.
   void note_earlier_leaver() { ++leavers_; }
   [[nodiscard]] std::string save_fault() const { return continuity_.fault(); }
 
-  /// For a job under a launcher that is about to fail: makes no more steps, saves the last one, and
-  /// calls `then`. False, and it does nothing, if no step would be gained by that.
+  /// Makes an emergency save of a job under a launcher: stops ordering steps, saves the last one,
+  /// and calls `then`. Returns false, and does nothing, if no step would be gained.
   [[nodiscard]] bool rescue(wire::Rescue request, std::function<void()> then);
 
   [[nodiscard]] bool is_ending() const { return is_ending_; }
@@ -70,20 +70,20 @@ class Coordinator {
   [[nodiscard]] bool has(wire::WorkerIndex worker) const {
     return members_.at(worker).activity != Activity::left;
   }
-  /// How many workers have left in good order.
+  /// How many workers have left normally.
   [[nodiscard]] std::size_t leavers() const { return leavers_; }
   [[nodiscard]] std::uint64_t steps() const { return sequencer_.steps(); }
   /// Of the newest checkpoint.
   [[nodiscard]] std::uint64_t stored_step() const { return continuity_.stored_step(); }
-  /// That have been committed in this run.
+  /// The samples that were committed in this run.
   [[nodiscard]] std::uint64_t samples() const { return samples_; }
 
   void interrupt();
   void tick(wire::Duration elapsed);
-  /// False if there was nothing to do.
+  /// Returns false if there was nothing to do.
   bool advance() { return continuity_.advance(); }
 
-  /// Who is waited for, and by what, if anyone is.
+  /// Describes what the job is waiting for, if anything.
   [[nodiscard]] std::optional<std::string> describe_wait() const;
 
  private:
@@ -106,7 +106,7 @@ class Coordinator {
     std::optional<double> clip_norm{};
     std::optional<wire::VariableId> pushed{};  // The first variable of its commit.
 
-    /// Whether it is in its own code, and steps wait for it.
+    /// Whether the worker is running its own code while steps wait for it.
     [[nodiscard]] bool is_computing() const { return activity == Activity::running && !sits_out; }
   };
 

@@ -1,4 +1,4 @@
-// How workers come to a job and go, and how the job ends.
+// The members of `Coordinator` for workers that join and leave, and for the end of the job.
 
 #include <fmt/format.h>
 
@@ -141,8 +141,8 @@ bool Coordinator::is_dormant() const {
   return !is_ending_ && continuity_.is_up_to_date() && std::ranges::all_of(members_, has_left);
 }
 
-// The step that should be the last may never come. A program that saves by hand gets the time that
-// it needs, for as long as any worker is on its way to a step.
+// After an interrupt the final step may never come, so blocked workers are released after a while.
+// With manual checkpoints that waits for as long as any worker is still computing.
 void Coordinator::end_waits_after_interrupt(wire::Duration elapsed) {
   constexpr std::chrono::seconds kLongestWait(5);
   const auto waits = [](const Member& member) {

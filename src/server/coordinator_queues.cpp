@@ -1,4 +1,4 @@
-// How workers wait for queues of records.
+// The members of `Coordinator` for calls that block on a record queue.
 
 #include <algorithm>
 #include <utility>
@@ -27,7 +27,7 @@ void Coordinator::end_wait(const WaitingCall& waiting, wire::QueueAnswer answer)
   members_[waiting.worker].activity = Activity::running;
 }
 
-// One call that goes through may make way for an earlier one.
+// A call that succeeds may unblock an earlier one, so the scan starts again.
 void Coordinator::retry_queue_calls() {
   for (auto waiting = queue_calls_.begin(); waiting != queue_calls_.end() && !is_ending_;) {
     auto answer = records_.attempt(waiting->worker, waiting->call);
@@ -67,8 +67,8 @@ bool Coordinator::are_all_stuck() const {
       queue_calls_, [](const WaitingCall& waiting) { return waiting.call.timeout.has_value(); });
 }
 
-// Only the lowest worker is told, since what it does next may end the others' waits. On standing
-// servers a worker may yet come.
+// Only the lowest worker gets the error, since its next action may unblock the others. On standing
+// servers a new worker may still join, so that waits for the timeout.
 void Coordinator::break_deadlock() {
   if (!are_all_stuck() ||
       (context_.settings.is_elastic && stuck_for_ < context_.settings.timeout()))

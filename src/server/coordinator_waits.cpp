@@ -1,4 +1,4 @@
-// How the coordinator explains a stall.
+// The members of `Coordinator` that describe a stall to the user.
 
 #include <fmt/format.h>
 

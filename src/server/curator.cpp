@@ -12,7 +12,8 @@ namespace shardwell::server {
 void Curator::save(checkpoint::Manifest manifest, std::vector<wire::VariableId> variables,
                    bool is_awaited, Done done) {
   const std::string draft = checkpoint::draft_name(disk_.token(), ++started_);
-  if (started_ == 1) {  // What killed runs have left may be all that keeps this one from fitting.
+  // Temporary folders of killed runs may be what keeps this save from fitting on the disk.
+  if (started_ == 1) {
     const auto sweep = [this](checkpoint::Files& files) {
       disk_.check_claim();
       checkpoint::sweep_drafts(files, disk_.folder(), disk_.token());

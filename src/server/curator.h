@@ -14,10 +14,11 @@
 
 namespace shardwell::server {
 
-/// Turns the parts that the ps ranks write into checkpoints, and keeps the last few. Lives on ps 0.
+/// Commits the files that the ps ranks write as one checkpoint, and prunes old ones. It runs on ps
+/// 0.
 class Curator {
  public:
-  /// Is told why a save has failed, or nothing.
+  /// Receives the error of a save, or an empty string.
   using Done = std::function<void(const std::string& fault)>;
 
   /// `damaged` checkpoints are set aside once there is a new one.
@@ -25,9 +26,9 @@ class Curator {
           std::vector<checkpoint::Path> damaged)
       : context_(context), disk_(disk), damaged_(std::move(damaged)) {}
 
-  /// Has every ps save these variables, after the steps that have been ordered so far. `manifest`
-  /// lacks only what they report. The loss of the folder to another job ends this one.
-  /// `is_awaited` says that no step will come before `done` is called.
+  /// Has every ps save these variables after the steps that are ordered so far, and completes
+  /// `manifest` with their replies. `is_awaited` promises that no step comes before `done` is
+  /// called. Losing the folder's lease ends the job.
   void save(checkpoint::Manifest manifest, std::vector<wire::VariableId> variables, bool is_awaited,
             Done done);
 
@@ -36,7 +37,7 @@ class Curator {
   [[nodiscard]] bool is_saving() const { return !saves_.empty(); }
   /// A ps whose disk the oldest save waits for.
   [[nodiscard]] std::optional<wire::PsIndex> awaited() const;
-  /// Why the last save that has ended failed; empty if it did not.
+  /// The error of the last finished save, or empty.
   [[nodiscard]] const std::string& last_fault() const { return last_fault_; }
 
  private:

@@ -15,7 +15,7 @@
 
 namespace shardwell::server {
 
-/// One worker's values for a whole tensor, which it keeps until the ps has taken its part.
+/// One worker's push to a tensor. The worker keeps the values until the step is applied.
 struct Part {
   wire::WorkerIndex worker = 0;
   wire::Ticket ticket = 0;
@@ -26,25 +26,25 @@ struct Part {
   wire::PushKind kind = wire::PushKind::assign;
 };
 
-/// The workers from which nothing more will come.
+/// The workers that have left or died.
 using Lost = std::set<wire::WorkerIndex>;
 
-/// Brings the workers' values for one piece within reach of a kernel, in a fixed amount of memory.
+/// Fetches every worker's values for one chunk into a fixed pool of buffers, for a kernel to read.
 ///
-/// What lies in a mapped window is read in place. The rest is fetched into buffers. When those run
-/// out, the parts that have arrived are summed into one buffer and the others reused. That sum
-/// follows worker order as the kernels' does, so it changes no bit.
+/// Values in a mapped window are read in place. When the buffers run out, those that have arrived
+/// are summed into one and the rest are reused. That sum follows worker order, as the kernels do,
+/// so it changes no bit.
 ///
-/// A piece goes on without the parts of a lost worker: it is the mean over the samples that came.
-/// If none came, or an assignment is missing, `use` gets no sources.
+/// If a worker is lost, a chunk becomes the mean over the samples that arrived. If none did, or an
+/// assignment is missing, `use` gets no sources.
 class Gatherer {
  public:
   using Use = std::function<void(std::span<const kernels::Source>)>;
 
   Gatherer(const wire::Context& context, const Lost& lost);
 
-  /// Whether `gather` may be called. Only the newest piece can be short of buffers, so the older
-  /// ones always finish and free some.
+  /// Whether `gather` may be called. Only the newest chunk can wait for buffers, so older ones
+  /// always finish and free some.
   [[nodiscard]] bool accepting() const { return hungry_ == nullptr; }
 
   /// Calls `use`, now or from a later `advance`. `parts` must live until then.
@@ -52,14 +52,14 @@ class Gatherer {
 
   [[nodiscard]] bool expects(wire::WorkerIndex worker, const wire::Chunk& chunk) const;
   void receive(const wire::Chunk& chunk);
-  /// Call it once the worker is among the lost.
+  /// REQUIRES: the worker has been added to the lost workers.
   void lose(wire::WorkerIndex worker);
 
-  /// A worker whose values have been asked for and have not come, and their variable.
+  /// A worker and a variable for which a fetch is outstanding.
   using Awaited = std::optional<std::pair<wire::WorkerIndex, wire::VariableId>>;
   [[nodiscard]] Awaited awaited() const;
 
-  /// Uses a piece whose parts have all arrived, or asks for more. False if it could do neither.
+  /// Finishes a complete chunk, or fetches more. Returns false if it could do neither.
   bool advance();
 
  private:

@@ -9,12 +9,12 @@
 
 namespace shardwell::server {
 
-/// One visit to the shards on a GPU that a step has pushed to. All that it points to lasts until
-/// `done` is called.
+/// One step's pushes to the shards on a GPU. Everything that it points to lives until `done` is
+/// called.
 struct GpuSweep {
   std::span<const wire::WorkerIndex> workers;
   std::span<const Input> inputs;  ///< By ascending variable; the same on every ps.
-  /// If set, gets the norms of the inputs in the same places, and nothing is changed.
+  /// If not empty, this receives the norm of each input, and no shard is updated.
   std::span<wire::BlockNorms> norms;
   std::function<void()> done;
 };

@@ -59,7 +59,8 @@ void GpuSweeper::begin(const wire::Round& round, const device::Stream& stream) {
       if (!wave.is_collective) {
         room += room_of(task);
       } else if (!is_reduced(task) && !have_one_weight(task.input->parts)) {
-        const Part& own = own_part(*task.input);  // NCCL will only add.
+        // NCCL only adds, so each rank scales its own gradient first.
+        const Part& own = own_part(*task.input);
         auto* const gradient = wire::pointer_at<float>(own.address);
         weigher.add({gradient}, std::array{device::Source{gradient, own.weight}},
                     task.input->layout.whole());
@@ -71,7 +72,7 @@ void GpuSweeper::begin(const wire::Round& round, const device::Stream& stream) {
 
   if (most_room <= buffer_bytes_) return;
   const std::uint64_t budget = context_.settings.gradient_budget() / buffers_.size();
-  // Outgrown buffers stay with the GPU, so there are only two steps on the way to the budget.
+  // Outgrown buffers are never freed, so the size grows to the budget in at most two steps.
   buffer_bytes_ = most_room <= budget / 32 ? budget / 32
                   : most_room <= budget    ? budget
                                            : std::bit_ceil(most_room);
@@ -132,7 +133,8 @@ void GpuSweeper::compute(const wire::Round& /*round*/, std::size_t wave,
   for (Task& task : tasks_[wave]) {
     const std::uint64_t size = task.range.size();
     if (size == 0 || (task.norms != nullptr && !task.input->is_gradient)) continue;
-    if (std::exchange(pass, task.pass) != task.pass) updates_->flush();  // Steps go one by one.
+    // Updates of different steps must not share a launch.
+    if (std::exchange(pass, task.pass) != task.pass) updates_->flush();
     if (task.sources.size() > device::kMostSources) {
       auto* const total = device::as<float>(
           borrowed_.emplace_back(context_.gpu->allocate_roughly(size * sizeof(float))));

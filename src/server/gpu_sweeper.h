@@ -13,22 +13,22 @@
 
 namespace shardwell::server {
 
-/// A ps's part in rounds: takes gradients into two buffers in turn, applies them to the shards on
-/// its GPU, and sends weights from there.
+/// The ps's side of NCCL rounds: receives gradients into two alternating buffers, applies them to
+/// the shards on its GPU, and sends the weights back.
 class GpuSweeper final : public wire::Party {
  public:
   GpuSweeper(const wire::Context& context, Variables& variables);
 
-  /// For what shards do outside of rounds.
+  /// The stream for work on shards outside of rounds.
   [[nodiscard]] const device::Stream& stream() const { return stream_; }
 
-  /// Keeps the sweep for the round that names its step.
+  /// Queues the aggregation for the round that will name its step.
   void start(std::uint64_t step, GpuSweep sweep) { sweeps_.emplace(step, std::move(sweep)); }
   /// On ps 0.
   void receive(const wire::Round::Read& read) { planner_.value().add(read); }
 
-  /// On ps 0: announces a round, if none is under way and anything waits for one. What comes
-  /// meanwhile shares the next, so under load the links of many workers are in use at once.
+  /// On ps 0: announces a round if work is waiting and no round is running. Work that arrives
+  /// meanwhile is batched into the next, which keeps many workers' links busy at once.
   bool advance();
 
   [[nodiscard]] std::uint64_t bytes_in() const { return bytes_in_; }

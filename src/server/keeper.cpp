@@ -14,7 +14,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// The text of a failure of type `Expected`, or nothing. Any other is thrown on.
+/// Returns the message of a failure of type `Expected`, or nothing. Rethrows any other.
 template <class Expected>
 std::string fault_of(const std::exception_ptr& failure) try {
   if (failure) std::rethrow_exception(failure);

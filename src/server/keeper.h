@@ -11,29 +11,29 @@
 
 namespace shardwell::server {
 
-/// One ps's side of checkpoints: writes, verifies and loads parts, as ps 0 directs.
+/// One ps's side of checkpoints: writes, verifies and loads its files when ps 0 asks.
 ///
-/// A save copies the shards and writes the copy in the background. Without the memory for that, it
-/// writes them where they lie, and they must hold still meanwhile.
+/// A save takes a snapshot of the shards, and writes it in the background. If the snapshot does not
+/// fit in memory, the shards are written in place and updates wait.
 class Keeper {
  public:
-  /// `disk` is null in a job without checkpoints. All of these outlive the keeper's work.
+  /// `disk` is null in a job without checkpoints. All arguments outlive the background work.
   Keeper(const wire::Context& context, Variables& variables, const store::MemoryBudget& budget,
          checkpoint::Disk* disk)
       : context_(context), variables_(variables), budget_(budget), disk_(disk) {}
 
   /// Whether `save` must wait.
   [[nodiscard]] bool is_busy() const { return state_ != State::idle; }
-  /// Whether no shard may change.
+  /// Whether the shards are being read or written in place, so that no update may start.
   [[nodiscard]] bool holds_shards() const { return state_ == State::holding; }
 
-  /// No update may be under way.
+  /// REQUIRES: no update is under way.
   void save(const wire::Save& save);
   void verify(const wire::Verify& verify);
-  /// The job's variables are the manifest's, and have just been created.
+  /// REQUIRES: the job's variables have just been created from the manifest.
   void load(const wire::Load& load);
 
-  /// Readies the snapshot's memory when a save draws near, and gives it up when tables need it.
+  /// Prefaults the snapshot's memory when a save is near, and frees it when tables need the room.
   void tick(wire::Duration elapsed);
 
  private:

@@ -8,24 +8,24 @@
 
 namespace shardwell::server {
 
-/// One round of a collective. Lives on ps 0.
+/// Collects the workers' inputs to one round of a collective, and combines them. It runs on ps 0.
 class Meeting {
  public:
   explicit Meeting(const wire::Context& context) : context_(context) {}
 
-  /// Throws a usage error if those already here came for something else.
+  /// Throws a usage error if the workers that have arrived are in a different collective.
   void check(wire::WorkerIndex worker, const wire::Contribute& contribution) const;
-  /// Checks first.
+  /// Calls `check` first.
   void arrive(wire::WorkerIndex worker, wire::Ticket ticket, const wire::Contribute& contribution);
 
   void forget(wire::WorkerIndex worker) { arrivals_.erase(worker); }
 
   [[nodiscard]] std::size_t size() const { return arrivals_.size(); }
 
-  /// "a barrier"
+  /// Returns, for example, "a barrier".
   [[nodiscard]] std::string describe_call() const;
 
-  /// A worker that waits for a broadcast from one that is not here, if there is any.
+  /// Returns a worker that waits for a broadcast whose root is absent, if there is one.
   [[nodiscard]] std::optional<wire::WorkerIndex> orphan() const;
 
   /// Answers everyone who has arrived, and starts the next round.

@@ -8,7 +8,7 @@
 
 namespace shardwell::server {
 
-/// Adds up what the ps ranks have measured of a step's gradients. Lives on ps 0.
+/// Sums the ps ranks' partial norms into a step's global gradient norm. It runs on ps 0.
 class NormAdder {
  public:
   NormAdder(const Registry& registry, std::size_t ps_count)

@@ -11,8 +11,8 @@
 
 namespace shardwell::server {
 
-/// Answers the reads that workers cannot do by themselves. A read waits while earlier answers are
-/// still leaving, so readers cannot fill the ps's memory.
+/// Answers the pulls that workers cannot do one-sidedly. Requests wait while earlier replies are
+/// still being sent, which bounds the ps's memory.
 class Reader {
  public:
   Reader(const wire::Context& context, Variables& variables)
@@ -21,7 +21,7 @@ class Reader {
   using Read = std::variant<wire::Read, wire::ReadRows, wire::ScanRows>;
   void receive(wire::WorkerIndex worker, wire::Ticket ticket, const Read& read);
 
-  /// Answers one read. False if it could not.
+  /// Answers one request. Returns false if it could not.
   bool advance();
 
   [[nodiscard]] std::uint64_t bytes_out() const { return bytes_out_; }
@@ -31,7 +31,7 @@ class Reader {
     wire::WorkerIndex worker = 0;
     wire::Ticket ticket = 0;
     Read read;
-    std::vector<store::Key> keys{};  // Of a `ReadRows`, whose own last only as long as its frame.
+    std::vector<store::Key> keys{};  // A copy of a `ReadRows`' keys, which outlives its frame.
   };
 
   void answer(Pending& pending, const wire::Read& read);

@@ -14,7 +14,7 @@ namespace {
 
 using Outcome = wire::QueueAnswer::Outcome;
 
-/// Stands for the pusher of records that have come back.
+/// The source of records that a lost worker has returned.
 constexpr wire::WorkerIndex kReturned = std::numeric_limits<wire::WorkerIndex>::max();
 
 std::uint64_t footprint(const std::string& record) { return record.size() + 64; }
@@ -107,7 +107,7 @@ RecordQueues::Answer RecordQueues::sample(const Queue& queue, const wire::Sample
                          call.runs, call.length, queue.spec.capacity)}};
   }
   std::vector<const std::deque<Entry>*> sources;
-  std::vector<std::uint64_t> ends{0};  // The runs that there are, up to each source.
+  std::vector<std::uint64_t> ends{0};  // The cumulative count of possible runs, by source.
   for (const auto& [worker, entries] : queue.by_worker) {
     if (entries.size() < call.length) continue;
     sources.push_back(&entries);

@@ -15,17 +15,17 @@
 
 namespace shardwell::server {
 
-/// The job's queues of records, and the records that workers hold. Lives on ps 0.
+/// The job's record queues, and the records that workers hold as running tasks. They are on ps 0.
 class RecordQueues {
  public:
   /// `budget` outlives this.
   RecordQueues(store::MemoryBudget& budget, std::uint64_t seed) : budget_(budget), turn_(seed) {}
 
-  /// Carries the call out, or changes nothing and returns nothing if it must wait.
+  /// Performs the call. If it must wait, this changes nothing and returns nothing.
   [[nodiscard]] std::optional<wire::QueueAnswer> attempt(wire::WorkerIndex worker,
                                                          wire::QueueCall& call);
 
-  /// The worker is gone, and the record that it held is the next in its queue.
+  /// Puts the record that a departed worker held back at the front of its queue.
   void release(wire::WorkerIndex worker);
 
   /// Forgets the queues that are closed and empty, so that another run can use their names.
@@ -33,9 +33,9 @@ class RecordQueues {
 
   /// Rises with every change.
   [[nodiscard]] std::uint64_t changes() const { return changes_; }
-  /// It shares the records' bytes. Those that workers hold are back in their queues.
+  /// Returns the queues for a checkpoint, with held records put back. The bytes are shared.
   [[nodiscard]] std::vector<checkpoint::StoredRecordQueue> stored() const;
-  /// Before any call.
+  /// REQUIRES: no call has been made yet.
   void restore(const std::vector<checkpoint::StoredRecordQueue>& queues);
 
  private:
@@ -46,7 +46,7 @@ class RecordQueues {
     std::uint32_t holders = 0;
   };
 
-  /// Each worker's records lie together, so that a run is never a mixture.
+  /// Records are kept by the worker that pushed them, so a sampled run never mixes workers.
   struct Queue {
     wire::OpenQueue spec;
     std::map<wire::WorkerIndex, std::deque<Entry>> by_worker{};
@@ -68,7 +68,7 @@ class RecordQueues {
   Entry take_oldest(Queue& queue);
 
   store::MemoryBudget& budget_;
-  std::uint64_t turn_;  // Of the random numbers.
+  std::uint64_t turn_;  // The random generator's state.
   std::uint64_t changes_ = 0;
   std::map<std::string, Queue> queues_;
   std::map<wire::WorkerIndex, Held> held_;

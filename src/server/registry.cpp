@@ -21,7 +21,7 @@ Registry::Registry(const wire::Context& context)
 
 void Registry::declare(wire::WorkerIndex worker, wire::Ticket ticket, wire::Declare declare) {
   Declaration declaration{worker, ticket, std::move(declare.spec), declare.identifies_run};
-  // In async mode nobody else needs worker 0 to have started, so only its values are worth a wait.
+  // In async mode a worker need not wait for worker 0, unless worker 0 may supply the values.
   if (context_.settings.mode == Mode::async && !is_supplied(declaration.spec)) {
     declaration.passed = worker;
   }
@@ -136,7 +136,7 @@ void Registry::attach(const Declaration& declaration, Entry& entry) {
     entry.tuner = worker;
     if (spec.tuning != entry.spec.tuning) {
       entry.spec.tuning = spec.tuning;
-      entry.shards_missing += load_.size();  // A pull must not overtake the news.
+      entry.shards_missing += load_.size();  // Wait, so that no pull overtakes the change.
       context_.tell_every_ps(wire::Retune{entry.declared.variable, spec.tuning});
     }
   }

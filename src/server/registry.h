@@ -14,30 +14,30 @@
 
 namespace shardwell::server {
 
-/// Keeps one variable per name: creates it once, places it, and checks later declarations against
-/// it. Lives on ps 0.
+/// The job's variables by name. It creates each once, places its shards, and checks later
+/// declarations against the first. It runs on ps 0.
 class Registry {
  public:
   explicit Registry(const wire::Context& context);
 
   void declare(wire::WorkerIndex worker, wire::Ticket ticket, wire::Declare declare);
-  /// Before any declaration: creates a variable that the checkpoint `source` will fill.
+  /// Creates a variable that the checkpoint `source` will fill. Call it before any declaration.
   void restore(const checkpoint::StoredVariable& stored, const std::string& source);
-  /// Without its progress, which the ps ranks know.
+  /// Returns the manifest's entry, without the progress, which the ps ranks report.
   [[nodiscard]] checkpoint::StoredVariable stored(wire::VariableId id) const;
   void receive(wire::PsIndex ps, const wire::Created& created);
 
   void forget(wire::WorkerIndex worker) { parked_.erase(worker); }
 
-  /// A new variable is created as the lowest worker declares it, so a higher worker's declaration
-  /// is parked while a lower one may yet come. This lets go of those for which none will.
-  /// `is_running` tells whether a worker is in its own code and taking part in steps.
+  /// The lowest worker's declaration creates a variable, so those of higher workers are parked
+  /// while a lower one may still come. This releases the ones that need not wait any longer.
+  /// `is_running` tells whether a worker is running its own code and takes part in steps.
   void unpark(const std::function<bool(wire::WorkerIndex)>& is_running);
 
   /// The lowest parked declaration's name and the worker that it waits for, if there is one.
   [[nodiscard]] std::optional<std::pair<std::string, wire::WorkerIndex>> awaited() const;
 
-  /// Whether the workers have declared variables, and none of those that were restored.
+  /// Whether the workers have declared variables, but none of those in the checkpoint.
   [[nodiscard]] bool disowns_restored() const {
     return restored_ > 0 && entries_.size() > restored_ && !has_declared_restored_;
   }
@@ -55,7 +55,7 @@ class Registry {
     wire::Ticket ticket = 0;
     store::VariableSpec spec;
     bool identifies_run = false;
-    wire::WorkerIndex passed = 0;  // Workers below this have shown that they will not come first.
+    wire::WorkerIndex passed = 0;  // Workers below this index are known not to declare it first.
   };
 
   struct Entry {

@@ -46,8 +46,8 @@ bool RoundPlanner::is_collective(const Input& input) const {
              input.parts, [](const Part& part) { return part.format == kernels::Format::float32; });
 }
 
-// Two waves are under way at once, and share the budget. A collective needs no buffer and takes a
-// tensor whole; its waves are only there so that updates overlap with transfers.
+// Two waves are in flight at once, and share the buffer budget. A collective needs no buffer and
+// takes whole tensors; its waves only let updates overlap with transfers.
 void RoundPlanner::deal(wire::VariableId variable, const Load& load,
                         std::vector<wire::Round::Wave>& waves) {
   const store::GpuShard& shard = variables_.at(variable).on_gpu();

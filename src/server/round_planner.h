@@ -9,12 +9,12 @@
 
 namespace shardwell::server {
 
-/// The room that one part takes in a ps's buffers. Each starts on a boundary that suits any load.
+/// Returns the bytes that one push takes in a ps's buffer, padded so that any load is aligned.
 [[nodiscard]] inline std::uint64_t room_for(std::uint64_t elements, kernels::Format format) {
   return store::round_up(elements * kernels::bytes_of(format), 256);
 }
 
-/// Decides what a round holds, and tells the ranks that have a part in it. Lives on ps 0.
+/// Batches waiting steps and reads into an NCCL round, and announces it. It runs on ps 0.
 class RoundPlanner {
  public:
   RoundPlanner(const wire::Context& context, Variables& variables)
@@ -22,7 +22,7 @@ class RoundPlanner {
 
   void add(const wire::Round::Read& read) { reads_.push_back(read); }
 
-  /// Makes a round of these sweeps, by step, and of the reads so far. False if there are none.
+  /// Announces a round of these aggregations and the queued reads. Returns false if there are none.
   bool announce(const std::map<std::uint64_t, GpuSweep>& sweeps);
 
  private:
@@ -39,7 +39,7 @@ class RoundPlanner {
   wire::Context context_;
   Variables& variables_;
   std::vector<wire::Round::Read> reads_;
-  std::uint64_t room_ = 0;  // That is left in the last wave.
+  std::uint64_t room_ = 0;  // The bytes left in the last wave.
 };
 
 }  // namespace shardwell::server

@@ -86,7 +86,7 @@ bool RowSweeper::start_slice() {
     ++running->input;
     running->slice = 0;
   }
-  running_.splice(running_.end(), running_, running);  // Sweeps take turns.
+  running_.splice(running_.end(), running_, running);  // Round-robin.
   return true;
 }
 

@@ -12,7 +12,7 @@
 
 namespace shardwell::server {
 
-/// One worker's rows for this ps, which it keeps until the step is applied.
+/// One worker's push of table rows to this ps. The worker keeps them until the step is applied.
 struct RowPart {
   wire::WorkerIndex worker = 0;
   wire::Ticket ticket = 0;
@@ -27,20 +27,21 @@ struct RowInput {
   std::vector<RowPart> parts;
 };
 
-/// One visit to every row that was pushed to some tables.
+/// One pass over all rows that a step has pushed to tables.
 struct RowSweep {
   using Use = std::function<void(std::size_t input, wire::PushKind kind,
                                  std::span<const store::Rows> lists)>;
 
-  std::vector<RowInput> inputs;  ///< None is without parts.
-  /// Gets the workers' rows for a range of keys, once per kind of push: gradients, assignments,
-  /// then additions. They are in worker order, but assignments in reverse, so that the lowest wins.
+  std::vector<RowInput> inputs;  ///< Each has at least one push.
+  /// Receives the workers' rows for a key range, once for each kind of push: gradients,
+  /// assignments, then additions. Lists are in worker order, reversed for assignments so that the
+  /// lowest wins.
   Use use;
   std::function<void()> done;
 };
 
-/// Brings the workers' rows together in a fixed amount of memory, one slice of the key range at a
-/// time. What lies in a mapped window is read in place, and the rest is fetched.
+/// Collects the workers' table rows in bounded memory, one slice of the key range at a time. Rows
+/// in a mapped window are read in place, and the rest are fetched.
 class RowSweeper {
  public:
   RowSweeper(const wire::Context& context, const Lost& lost) : context_(context), lost_(lost) {}
@@ -49,10 +50,10 @@ class RowSweeper {
   /// Whether this is what was asked of the worker.
   [[nodiscard]] bool expects(wire::WorkerIndex worker, const wire::RowChunk& chunk) const;
   void receive(const wire::RowChunk& chunk);
-  /// Call it once the worker is among the lost. Slices then go on as a gatherer's pieces do.
+  /// Goes on without the worker's rows. REQUIRES: it has been added to the lost workers.
   void lose(wire::WorkerIndex worker);
 
-  /// Does about one slice's worth of work. False if there was none to do.
+  /// Processes about one slice. Returns false if there was nothing to do.
   bool advance();
 
   [[nodiscard]] std::uint64_t bytes_in() const { return bytes_in_; }

@@ -13,7 +13,7 @@ class SaveTimer {
   static constexpr std::chrono::seconds kShortestAdaptive{30};
   static constexpr std::chrono::minutes kLongestAdaptive{10};
 
-  /// As in `Checkpoints`.
+  /// `every_seconds` is as in `Checkpoints`.
   explicit SaveTimer(double every_seconds) : every_seconds_(every_seconds) {}
 
   void tick(wire::Duration elapsed, bool is_saving) { (is_saving ? cost_ : rest_) += elapsed; }

@@ -84,7 +84,7 @@ void Sequencer::order(std::vector<wire::WorkerIndex> workers) {
     check_rejections(worker, order.fault);
     workers_[worker].rejections = order.fault.empty() ? 0 : workers_[worker].rejections + 1;
   }
-  if (!order.fault.empty() && std::has_single_bit(++rejected_)) {  // Ever more rarely.
+  if (!order.fault.empty() && std::has_single_bit(++rejected_)) {  // Log at powers of two.
     context_.port.notice(
         fmt::format("step {} was rejected ({} so far): {}", order.step, rejected_, order.fault));
   }

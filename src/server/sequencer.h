@@ -11,28 +11,29 @@
 
 namespace shardwell::server {
 
-/// Decides which commits make a step, and when. Lives on ps 0.
+/// Decides which commits form a step, and when. It runs on ps 0.
 ///
 /// Each active worker has a clock that counts its commits. A commit at clock c is held until every
-/// active clock has reached c - K. Sync mode is K = 0, with the commits that come free together
-/// making one step; async mode makes a step of each, and K is the staleness, if there is one.
+/// active clock has reached c - K. Sync mode is K = 0, and the commits that are released together
+/// form one step. In async mode each commit is a step, and K is the staleness bound, if there is
+/// one.
 class Sequencer {
  public:
   /// Every worker starts active. `issue` gets each step, to send it to the ps ranks.
   Sequencer(const wire::Context& context, std::function<void(wire::Order)> issue);
 
-  /// Before the first step: numbers them from `step` + 1.
+  /// Numbers steps from `step` + 1. Call it before the first step.
   void resume_after(std::uint64_t step) { steps_ = step; }
 
-  /// Makes the worker active, level with the slowest, if it is not.
+  /// Makes an inactive worker active, with the clock of the slowest.
   void activate(wire::WorkerIndex worker);
 
-  /// Nobody waits for the worker any more.
+  /// Stops steps from waiting for the worker.
   void deactivate(wire::WorkerIndex worker);
 
-  /// The same for good. A commit of its that is held will never be ordered.
+  /// Deactivates the worker, and discards its held commit.
   void withdraw(wire::WorkerIndex worker);
-  /// Workers that are new are inactive.
+  /// Grows the set of workers. New ones are inactive.
   void make_room(std::size_t workers) { workers_.resize(workers); }
 
   /// Holds a commit. `fault` says why its step must be rejected, if it must.
@@ -41,8 +42,8 @@ class Sequencer {
   /// Throws a `diverged` error if this fault would be one too many in a row for the worker.
   void check_rejections(wire::WorkerIndex worker, const std::string& fault) const;
 
-  /// Orders the steps that are free to go. Throws a `diverged` error when a worker has had too many
-  /// rejected in a row.
+  /// Orders the steps whose commits are no longer held. Throws a `diverged` error when a worker has
+  /// had too many rejected in a row.
   void release();
 
   /// The workers whom a held commit waits for.

@@ -30,37 +30,37 @@ Server::Server(const wire::Context& context, std::uint64_t default_memory_limit,
 void Server::receive(wire::Rank from, wire::Request request) {
   const wire::WorkerIndex worker = context_.roster.worker_at(from);
   const wire::Ticket ticket = request.ticket;
-  std::visit(
-      store::Overloaded{
-          [&](wire::Commit& commit) {
-            bytes_read_ += commit.bytes_read;
-            if (coordinator_) coordinator_->receive(worker, ticket, commit);
-            updater_.receive(worker, ticket, std::move(commit));
-          },
-          [&](wire::Chunk& chunk) { sweeper_.gatherer().receive(chunk); },
-          [&](wire::PackedChunk& chunk) { sweeper_.gatherer().receive(unpacked(chunk)); },
-          [&](wire::RowChunk& chunk) { row_sweeper_.receive(chunk); },
-          [&](wire::Read& read) { reader_.receive(worker, ticket, read); },
-          [&](wire::ReadRows& read) { reader_.receive(worker, ticket, read); },
-          [&](wire::ScanRows& scan) { reader_.receive(worker, ticket, scan); },
-          [&](wire::ReadOnGpu& read) {
-            if (!gpu_sweeper_) wire::malformed();
-            gpu_sweeper_->receive({worker, ticket, read.variable, read.into});
-          },
-          [&](wire::SwapState& swap) {
-            when_free([this, worker, ticket, swap = std::move(swap)] {
-              context_.reply(worker, ticket, swap_state(variables_.at(swap.variable), swap));
-            });
-          },
-          [&](wire::Report& report) {
-            bytes_read_ += report.bytes_read;
-            when_free([this, worker, ticket, only = report.variable] {  // It clears out old rows.
-              context_.reply(worker, ticket, wire::Reported{stats(only)});
-            });
-          },
-          [&](auto& other) { coordinator().receive(worker, ticket, std::move(other)); },
-      },
-      request.body);
+  std::visit(store::Overloaded{
+                 [&](wire::Commit& commit) {
+                   bytes_read_ += commit.bytes_read;
+                   if (coordinator_) coordinator_->receive(worker, ticket, commit);
+                   updater_.receive(worker, ticket, std::move(commit));
+                 },
+                 [&](wire::Chunk& chunk) { sweeper_.gatherer().receive(chunk); },
+                 [&](wire::PackedChunk& chunk) { sweeper_.gatherer().receive(unpacked(chunk)); },
+                 [&](wire::RowChunk& chunk) { row_sweeper_.receive(chunk); },
+                 [&](wire::Read& read) { reader_.receive(worker, ticket, read); },
+                 [&](wire::ReadRows& read) { reader_.receive(worker, ticket, read); },
+                 [&](wire::ScanRows& scan) { reader_.receive(worker, ticket, scan); },
+                 [&](wire::ReadOnGpu& read) {
+                   if (!gpu_sweeper_) wire::malformed();
+                   gpu_sweeper_->receive({worker, ticket, read.variable, read.into});
+                 },
+                 [&](wire::SwapState& swap) {
+                   when_free([this, worker, ticket, swap = std::move(swap)] {
+                     context_.reply(worker, ticket, swap_state(variables_.at(swap.variable), swap));
+                   });
+                 },
+                 [&](wire::Report& report) {
+                   bytes_read_ += report.bytes_read;
+                   // Counting evicts expired rows.
+                   when_free([this, worker, ticket, only = report.variable] {
+                     context_.reply(worker, ticket, wire::Reported{stats(only)});
+                   });
+                 },
+                 [&](auto& other) { coordinator().receive(worker, ticket, std::move(other)); },
+             },
+             request.body);
 }
 
 void Server::receive(wire::Rank from, wire::Directive directive) {
@@ -132,7 +132,7 @@ bool Server::advance() {
   const bool began = updater_.advance();
   const bool swept = sweeper_.advance();
   const bool swept_rows = row_sweeper_.advance();
-  // Steps that can begin now should share the round.
+  // Steps that can begin now should share the NCCL round.
   const bool announced = gpu_sweeper_ && !began && gpu_sweeper_->advance();
   return reader_.advance() || swept || swept_rows || began || announced;
 }
@@ -182,7 +182,7 @@ void Server::create(wire::Create create) {
   fill(create);
 }
 
-// Takes the creator's values, if it has supplied them, and then tells ps 0 that the shard is there.
+// Fetches the initial values if their creator supplies them, then reports the shard to ps 0.
 void Server::fill(const wire::Create& create) {
   Variable& variable = variables_.back();
   const auto announce = [this, created = wire::Created{create.variable, variable.address}] {
@@ -201,8 +201,8 @@ void Server::fill(const wire::Create& create) {
     variable.dense().update(piece, sources, {kernels::AssignRule{}}, context_.crew);
   };
   sweeper_.start({{input.get(), 1}, use, [this, input, announce] {
-                    // Unannounced, the tensor stays out of the checkpoint from which the job is
-                    // taken up again.
+                    // The tensor is not reported, so it stays out of the checkpoint that the job
+                    // restarts from.
                     if (!has_lost(input->parts.front().worker)) return announce();
                     context_.port.send(
                         context_.roster.coordinator(),

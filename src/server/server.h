@@ -18,8 +18,8 @@
 
 namespace shardwell::server {
 
-/// A ps's side of the protocol. Messages go in through `receive`, and actions come out through the
-/// port. It has no thread, no clock and no I/O. An exception from any call ends the job.
+/// The ps's side of the protocol: a state machine without threads, clocks or I/O. Messages come in
+/// through `receive`, and go out through the port. An exception from any call ends the job.
 class Server {
  public:
   /// `default_memory_limit` applies if the settings have none. `disk` is null unless they use one.
@@ -31,34 +31,34 @@ class Server {
   /// Throws unless this is ps 0.
   [[nodiscard]] Coordinator& coordinator();
 
-  // For an elastic job, whose workers may die and are not trusted to keep the protocol.
-  /// Throws, and changes nothing, unless `receive` can take the request without harm.
+  // The next three are for elastic jobs, whose workers may die and are not trusted.
+  /// Throws, and changes nothing, unless the request is valid and safe to pass to `receive`.
   void vet(wire::Rank from, const wire::Request& request);
   void lose(wire::WorkerIndex worker, const std::string& reason);
   [[nodiscard]] bool has_lost(wire::WorkerIndex worker) const { return lost_.contains(worker); }
 
-  /// What this ps holds of each variable. It must not be starting.
+  /// Returns this ps's bytes and rows of each variable. REQUIRES: the restore has finished.
   [[nodiscard]] std::vector<wire::VariableStatus> survey();
 
   /// Counts the time in which this rank ran.
   void tick(wire::Duration elapsed);
 
-  /// Does a bounded amount of work. False if there is none until the next event.
+  /// Does a bounded amount of work. Returns false if there is none until the next event.
   bool advance();
 
-  /// This ps's part in rounds; null unless the shards of tensors are on GPUs.
+  /// This ps's side of NCCL rounds. Null unless the shards of tensors are on GPUs.
   [[nodiscard]] wire::Party* party() { return gpu_sweeper_.get(); }
 
-  /// Who is waited for, and by what, if anyone is.
+  /// Describes what this ps is waiting for, if anything.
   [[nodiscard]] std::optional<std::string> describe_wait() const;
 
  private:
-  /// It lasts until the next call.
+  /// The result is valid until the next call.
   [[nodiscard]] wire::Chunk unpacked(const wire::PackedChunk& chunk);
   void forget(wire::WorkerIndex worker);
   void create(wire::Create create);
   void fill(const wire::Create& create);
-  /// Runs something that changes shards: now, or when no save needs them to hold still.
+  /// Runs something that changes shards: now, or once no save is reading them in place.
   void when_free(std::function<void()> change);
   void retune(const wire::Retune& retune);
   [[nodiscard]] ShardStats stats(std::optional<wire::VariableId> only);
@@ -76,7 +76,7 @@ class Server {
   Updater updater_;
   Reader reader_;
   std::vector<float> unpacked_;
-  std::uint64_t bytes_read_ = 0;  // By workers, in place.
+  std::uint64_t bytes_read_ = 0;  // By workers' one-sided reads.
 };
 
 }  // namespace shardwell::server

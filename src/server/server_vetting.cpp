@@ -1,4 +1,4 @@
-// What a standing server checks of a request before it acts on it.
+// How a standing server validates a worker's request before it acts on it.
 
 #include <fmt/format.h>
 

@@ -12,7 +12,7 @@
 
 namespace shardwell::server {
 
-/// The workers' values for one shard.
+/// All pushes of one step to one tensor's shard.
 struct Input {
   wire::VariableId variable = 0;
   store::ShardLayout layout;
@@ -20,7 +20,7 @@ struct Input {
   bool is_gradient = false;
   store::Change change{};
   std::vector<Part> ignored{};  ///< Those that an assignment overrides.
-  bool was_measured = false;    ///< Whether a sweep of this step has taken its norm.
+  bool was_measured = false;    ///< Whether this step has already computed its norm.
 
   /// The parts, and then the ignored ones.
   template <class Visit>
@@ -30,18 +30,19 @@ struct Input {
   }
 };
 
-/// One visit to every piece of some shards, in no fixed order.
+/// One pass over every chunk of some shards, in no fixed order.
 struct Sweep {
   using Use =
       std::function<void(std::size_t input, std::uint64_t piece, std::span<const kernels::Source>)>;
 
-  std::span<const Input> inputs;  ///< They last until `done` is called.
+  std::span<const Input> inputs;  ///< They must live until `done` is called.
   Use use;
   /// Called after the last `use`. It may start another sweep.
   std::function<void()> done;
 };
 
-/// Runs sweeps, a piece of each in turn, so that one worker's link never holds up the others'.
+/// Aggregates the workers' dense pushes chunk by chunk. Concurrent aggregations take turns, so that
+/// one slow link does not block the others.
 class Sweeper {
  public:
   Sweeper(const wire::Context& context, const Lost& lost) : gatherer_(context, lost) {}
@@ -50,7 +51,7 @@ class Sweeper {
   [[nodiscard]] Gatherer& gatherer() { return gatherer_; }
   [[nodiscard]] const Gatherer& gatherer() const { return gatherer_; }
 
-  /// Does about one piece's worth of work. False if there was none to do.
+  /// Processes about one chunk. Returns false if there was nothing to do.
   bool advance();
 
   /// The bytes of values that sweeps have taken from workers.
@@ -64,7 +65,7 @@ class Sweeper {
     std::uint64_t open = 0;  // The elements of pieces that are started and not yet used.
 
     [[nodiscard]] bool all_started() const { return input == sweep.inputs.size(); }
-    /// Eight pieces on their way fill a link. More would leave the cache before they are used.
+    /// Eight chunks in flight fill a link. More would leave the cache before they are used.
     [[nodiscard]] bool wants_more() const {
       return !all_started() && open < 8 * store::kPieceElements;
     }

@@ -118,7 +118,7 @@ void Updater::begin(wire::Order order) {
   update.result.wants_checkpoint = order.wants_checkpoint;
   update.result.should_stop = order.should_stop;
 
-  // Highest worker first, so that the lowest has the last word on a rate.
+  // Highest worker first, so that the lowest worker's rate wins.
   for (auto worker = update.workers.rbegin(); worker != update.workers.rend(); ++worker) {
     const wire::Commit& commit = commits_[*worker]->commit;
     update.result.samples += commit.samples;

@@ -16,7 +16,7 @@
 
 namespace shardwell::server {
 
-/// Turns the workers' commits into updates of this ps's shards, as ps 0 orders.
+/// Applies the workers' commits to this ps's shards, in the order that ps 0 gives.
 class Updater {
  public:
   /// `gpu_sweeper` is null unless the shards of tensors are on the GPU.
@@ -33,11 +33,11 @@ class Updater {
   }
   /// A step that has been ordered with this worker in it, and is not applied yet.
   [[nodiscard]] std::optional<std::uint64_t> open_step_of(wire::WorkerIndex worker) const;
-  /// Call it once the worker is among the lost.
+  /// REQUIRES: the worker has been added to the lost workers.
   void lose(wire::WorkerIndex worker);
 
-  /// Begins the next step if its commits are here, or the next save if no step is under way. False
-  /// if it could not.
+  /// Begins the next step if its commits have arrived, or the next save if no step is under way.
+  /// Returns false if it could do neither.
   bool advance();
 
  private:

@@ -20,7 +20,7 @@ struct Variable {
   wire::Address address{};  ///< Of a dense shard.
   std::string name{};
   std::vector<std::int64_t> shape{};
-  std::uint64_t updates = 0;  ///< By the optimizer.
+  std::uint64_t updates = 0;  ///< How often the optimizer has been applied.
 
   [[nodiscard]] store::DenseShard& dense() { return std::get<store::DenseShard>(shard); }
   [[nodiscard]] store::GpuShard& on_gpu() { return std::get<store::GpuShard>(shard); }
@@ -31,7 +31,7 @@ struct Variable {
   [[nodiscard]] store::TableShard& table() { return std::get<store::TableShard>(shard); }
 };
 
-/// By id. Variables never move.
+/// Indexed by id. Their addresses are stable.
 using Variables = std::deque<Variable>;
 
 }  // namespace shardwell::server

@@ -11,20 +11,20 @@
 
 namespace shardwell::server {
 
-/// Knows of each number in the job's work queues whether it is free, held or done. Lives on ps 0.
+/// Tracks whether each number in the job's work queues is free, held or done. It runs on ps 0.
 class WorkQueues {
  public:
-  /// What the worker gets, which may be empty; or nothing if it must wait.
+  /// Returns the work to hand out, which may be empty, or nothing if the worker must wait.
   [[nodiscard]] std::optional<Work> take(wire::WorkerIndex worker, const wire::Take& take);
 
   /// Whether the worker holds each of these, and names none twice.
   [[nodiscard]] bool holds(wire::WorkerIndex worker,
                            const std::vector<wire::Completion>& completed) const;
-  /// The step that completes these has been ordered.
+  /// Marks work as done by a step that has been ordered.
   void complete(wire::WorkerIndex worker, const std::vector<wire::Completion>& completed);
-  /// The worker's steps have been applied on every ps.
+  /// Forgets the worker's done work. REQUIRES: every ps has applied its steps.
   void settle(wire::WorkerIndex worker);
-  /// The worker is gone, and what it held is free again.
+  /// Frees the work that a departed worker held.
   void release(wire::WorkerIndex worker);
 
   [[nodiscard]] std::vector<checkpoint::StoredQueue> stored() const;

@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
-// A tensor is cut into blocks by its size alone. Each ps holds one run of adjacent blocks, its
-// shard. A shard is moved and updated in pieces: as many whole blocks as fit in kPieceElements.
+// How tensors are sharded. A tensor is cut into blocks by its size alone. Each ps holds one run of
+// adjacent blocks, its shard. A shard is transferred and updated in chunks of whole blocks.
 
 namespace shardwell::store {
 
@@ -29,7 +29,7 @@ struct Range {
   return divide_up(value, to) * to;
 }
 
-/// The number of elements in each block of a tensor of `size` elements, but for the last.
+/// Returns the block size of a tensor of `size` elements. Its last block may be shorter.
 [[nodiscard]] std::uint64_t block_elements(std::uint64_t size);
 
 /// Which ps holds which elements: ps p has [bounds[p], bounds[p + 1]), which may be empty.
@@ -41,15 +41,16 @@ struct Placement {
   [[nodiscard]] std::uint64_t widest() const;
 };
 
-/// Deals a tensor's blocks out evenly, the odd ones to the ps ranks with the least `load`, and
-/// adds `cost` per element to that.
+/// Divides a tensor's blocks evenly. The remainder goes to the ps ranks with the least `load`,
+/// which then grows by `cost` for each element.
 [[nodiscard]] Placement place(std::uint64_t size, std::uint64_t cost,
                               std::span<std::uint64_t> load);
 
 /// Gives each ps in turn the same number of blocks until they run out, as a reduce-scatter needs.
 [[nodiscard]] Placement place_in_equal_runs(std::uint64_t size, std::size_t ps_count);
 
-/// The pieces of one shard, and how it lies in memory: a version word per piece, then the values.
+/// The chunks of one shard, and its memory layout: a seqlock version for each chunk, then the
+/// values.
 class ShardLayout {
  public:
   ShardLayout(const Placement& placement, std::size_t ps)

@@ -6,7 +6,7 @@
 
 namespace shardwell::store {
 
-/// What a step does with the values pushed to a variable: scales them, clamps them, applies a rule.
+/// How a step applies pushed values to a variable: it scales them, clamps them, and runs a rule.
 struct Change {
   kernels::Rule rule;
   float scale = 1;

@@ -5,7 +5,7 @@
 
 namespace shardwell::store {
 
-/// Runs independent tasks. This one does them itself; the runtime's shares them among cores.
+/// Runs independent tasks. This base class runs them serially; `runtime::ThreadPool` in parallel.
 class Crew {
  public:
   using Task = std::function<void(std::size_t index)>;

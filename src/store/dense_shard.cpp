@@ -9,8 +9,8 @@
 namespace shardwell::store {
 namespace {
 
-/// Elsewhere, weights that other cores read are best written past the cache: to take each line back
-/// from a core on another chiplet makes an update 7 times as slow.
+/// Where cores share no cache, weights that other cores read need non-temporal stores: taking each
+/// line back from a core on another chiplet makes an update 7 times as slow.
 bool cores_share_a_cache() {
 #ifdef __x86_64__
   return __builtin_cpu_is("intel");

@@ -18,14 +18,14 @@ namespace shardwell::store {
 /// One ps's part of a tensor, and the optimizer's state for it.
 class DenseShard {
  public:
-  /// Gives the shard its first values. `memory` has `layout.bytes()` zeroed bytes, outlives the
-  /// shard, and is read by other processes if it `is_shared`.
+  /// Initialises the shard. `memory` has `layout.bytes()` zeroed bytes, and outlives the shard.
+  /// `is_shared` says that other processes read it.
   DenseShard(const VariableSpec& spec, const ShardLayout& layout, std::byte* memory,
              std::uint64_t seed, bool is_shared = false);
 
   [[nodiscard]] const ShardLayout& layout() const { return layout_; }
 
-  /// Makes room for the state that `tuning` needs, and keeps what there is.
+  /// Allocates the optimizer state that the new options need, and keeps what exists.
   void retune(const Tuning& tuning);
 
   /// Updates one piece. The sources point at that piece's first element.

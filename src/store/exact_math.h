@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-// The C library picks its pow and cos by CPU, and their last bits differ. These use only
-// correctly rounded operations, so every ps of a mixed cluster computes the same value.
+// Reproducible pow and cos. The C library's versions differ between CPUs in their last bits. These
+// use only correctly rounded operations, so every ps of a mixed cluster computes the same value.
 
 namespace shardwell::store {
 

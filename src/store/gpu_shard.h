@@ -15,7 +15,7 @@ namespace shardwell::store {
 /// One ps's part of a tensor, and the optimizer's state for it, on its GPU.
 class GpuShard {
  public:
-  /// Gives the shard its first values. This, `retune` and `restore` use `stream`, and wait for it.
+  /// Initialises the shard. This, `reconfigure` and `restore` use `stream`, and wait for it.
   GpuShard(const VariableSpec& spec, const Placement& placement, std::size_t ps,
            const device::Stream& stream, std::uint64_t seed);
 
@@ -23,7 +23,7 @@ class GpuShard {
   /// The size of the tensor's widest shard. The weights have room for that many.
   [[nodiscard]] std::uint64_t widest() const { return widest_; }
 
-  /// Makes room for the state that `tuning` needs, and keeps what there is.
+  /// Allocates the optimizer state that the new options need, and keeps what exists.
   void retune(const Tuning& tuning);
 
   /// These two are as for a `DenseShard`.
@@ -33,7 +33,7 @@ class GpuShard {
   /// Where the weight of one of the tensor's elements lies.
   [[nodiscard]] float* weight(std::uint64_t element) const { return at(weights_, element); }
 
-  /// The work of applying `change` from this element on.
+  /// Returns the kernel arguments that apply `change` from this element on.
   [[nodiscard]] kernels::cuda::Update<kernels::Rule> update(std::uint64_t element,
                                                             const Change& change) const;
 

@@ -10,8 +10,8 @@
 #include "device/gpu.h"
 #include "store/blocks.h"
 
-// A shard as a few flat arrays. They point at the shard's own memory, and are valid while it holds
-// still; copying the arrays and pointing them at the copies makes a snapshot.
+// A shard's state as a few flat arrays, for checkpoints. They point at the shard's own memory, and
+// are valid until it changes. Copying the arrays and pointing at the copies makes a snapshot.
 
 namespace shardwell::store {
 
@@ -34,7 +34,7 @@ struct DenseImage {
   std::vector<Array> arrays;  ///< The weights, and then each slot of state.
 };
 
-/// Of a `KeyIndex`.
+/// The state of a `KeyIndex`.
 struct IndexImage {
   Array slots;
   std::vector<std::uint32_t> leaves;  ///< The place of each in `slots`, in key order.
@@ -44,7 +44,7 @@ struct TableImage {
   Array rows;
   std::size_t row_floats = 0;  ///< With their state.
   IndexImage numbers;          ///< Of the rows.
-  IndexImage sightings;        ///< Of ids that wait for admission.
+  IndexImage sightings;        ///< The push counts of ids that wait for admission.
   std::uint32_t now = 0;
   bool keeps_ages = false;
   std::uint32_t evict_after = 0;

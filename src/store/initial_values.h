@@ -8,7 +8,7 @@
 
 namespace shardwell::store {
 
-/// Names the random sequence from which a variable's first values are drawn.
+/// Returns the id of the random sequence from which a variable's initial values are drawn.
 [[nodiscard]] std::uint64_t stream_of(std::uint64_t seed, std::string_view name);
 
 /// The same for one row of a table.

@@ -61,7 +61,7 @@ void KeyIndex::insert(std::size_t leaf, const Slot& slot) {
   ++size_;
 }
 
-// Later slots move up into the gap, if that is not before their own first choice.
+// Backward-shift deletion: later slots move into the gap, unless that is before their home slot.
 void KeyIndex::erase(Slot& slot) {
   const std::size_t leaf = leaf_of(slot.key);
   const std::span<Slot> slots = slots_of(leaf);

@@ -11,12 +11,12 @@
 
 namespace shardwell::store {
 
-/// A map from keys to 32-bit values that never rehashes as a whole.
+/// A hash map from keys to 32-bit values that never rehashes as a whole.
 ///
 /// It is a sorted list of leaves: small hash tables of one size, each for a range of keys. A full
-/// leaf splits in two, so growing takes a bounded time and no spare memory, and keys can be visited
-/// in order. Splits are uneven, which keeps leaves from all filling at once: the index as a whole
-/// stays near 28 bytes a key.
+/// leaf splits in two, so growing takes bounded time and no spare memory, and keys can be visited
+/// in order. Splits are uneven, so leaves do not all fill at once, and the index stays near 28
+/// bytes a key.
 class KeyIndex {
  public:
   struct Slot {

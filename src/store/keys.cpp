@@ -41,8 +41,9 @@ void KeyGroups::assign(std::span<const Key> list) {
   for (std::uint32_t& leader : groups_) leader = group_at[leader];
 }
 
-// Ids repeat often, and only one of each need be sorted. An entry follows the last that has its low
-// bits if their keys are equal, and else leads itself. Leaves each entry's leader in `groups_`.
+// Ids repeat often, so most repeats are dropped before the sort. A small hash table on the low bits
+// maps each entry to an earlier equal one, its leader, or else to itself. `groups_` gets the
+// leaders.
 void KeyGroups::choose_leaders(std::span<const Key> list) {
   const std::size_t mask = std::bit_ceil(list.size()) - 1;
   scratch_.resize(std::max(scratch_.size(), 2 * mask + 3));  // Enough for each of its uses.

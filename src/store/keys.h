@@ -10,8 +10,8 @@
 #include "shardwell/table.h"
 #include "store/blocks.h"
 
-// Below the public API a row goes by its key, the `row_key` of its id. Keys are spread evenly, so
-// a range of them is a fair sample of a table, and they sort in linear time.
+// Inside the library a row is identified by its key, the `row_key` hash of its id. Keys are
+// uniform, so a range of them is a fair sample of a table, and they sort in linear time.
 
 namespace shardwell::store {
 
@@ -36,15 +36,15 @@ struct KeyRange {
   [[nodiscard]] Range within(std::span<const Key> sorted) const;
 };
 
-/// Sorts the distinct keys of a list, and says which of them each entry has.
+/// The sorted unique keys of a list, with the inverse index, as `numpy.unique` returns them.
 class KeyGroups {
  public:
   /// The list has fewer than 2^32 keys.
   void assign(std::span<const Key> list);
 
-  /// Distinct and ascending: one per group.
+  /// The unique keys, ascending.
   [[nodiscard]] std::span<const Key> keys() const { return keys_; }
-  /// The group of each of the list's entries.
+  /// For each entry of the list, the index of its key.
   [[nodiscard]] std::span<const std::uint32_t> groups() const { return groups_; }
 
  private:

@@ -8,9 +8,9 @@
 #include "kernels/cpu/kernels.h"
 #include "store/row_merger.h"
 
-// A table's rows have no order that all layouts share, so their squared norms are summed in a way
-// that needs none: each is rounded to a float and added to a double for its exponent. Those sums
-// are exact for up to 2^29 rows.
+// An order-independent sum of the squared norms of table rows, whose order depends on the layout.
+// Each norm is rounded to a float, and added to the double for its exponent. Those sums are exact
+// for up to 2^29 rows.
 
 namespace shardwell::store {
 

@@ -7,6 +7,8 @@
 #include "kernels/rules.h"
 #include "store/spec.h"
 
+// Turns optimizer options and schedules into the constants of the update kernels.
+
 namespace shardwell::store {
 
 /// The largest gradient that a step may carry. Its square, and any sum of such squares, is finite.

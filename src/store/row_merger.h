@@ -12,12 +12,14 @@
 #include "store/keys.h"
 #include "store/pages.h"
 
+// Merges lists of table rows by key.
+
 namespace shardwell::store {
 
-/// What travels with a pushed row.
+/// What accompanies each pushed row.
 struct RowNote {
   std::uint32_t sightings = 0;  ///< How often its id was pushed.
-  std::uint32_t number = 0;     ///< As a pull from the same shard gave it, or 0. Saves a lookup.
+  std::uint32_t number = 0;     ///< The row number that a pull returned, or 0. It saves a lookup.
 
   [[nodiscard]] RowNote joined(RowNote other) const {
     const std::uint32_t room = std::numeric_limits<std::uint32_t>::max() - sightings;
@@ -25,7 +27,7 @@ struct RowNote {
   }
 };
 
-/// Rows on their way into a table, by ascending key and with each key once.
+/// Table rows with unique, ascending keys.
 struct Rows {
   std::span<const Key> keys;
   std::span<const RowNote> notes;
@@ -39,7 +41,7 @@ struct Rows {
   }
 };
 
-/// What becomes of several rows with one key.
+/// How rows with the same key are combined.
 enum class Merge : std::uint8_t { sum, last };
 
 /// Merges each of the rows into that of its group in `out`, which starts as zeros.

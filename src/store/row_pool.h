@@ -10,7 +10,7 @@
 
 namespace shardwell::store {
 
-/// Rows of one size in one array, numbered from 1. A row that is given back is used again.
+/// A pool of equal-sized rows in one array, numbered from 1. Freed rows are reused.
 class RowPool {
  public:
   explicit RowPool(std::size_t floats) : floats_(floats) {}
@@ -28,7 +28,7 @@ class RowPool {
     return reinterpret_cast<float*>(memory_.data()) + (row - 1) * floats_;
   }
 
-  /// The row's content is left over from before.
+  /// The row is not zeroed.
   [[nodiscard]] std::uint32_t take() {
     if (!has_spare()) {
       memory_.grow(bytes() + row_bytes());

@@ -3,8 +3,9 @@
 #include <atomic>
 #include <cstdint>
 
-// Lets other processes read a piece while its ps may be writing it, and tell afterwards whether
-// it did. The version is odd during a write. A reader holds nothing, so a dead one blocks nobody.
+// A seqlock, which lets other processes read a chunk while its ps may be writing it, and detect a
+// torn read. The version is odd during a write. A reader holds no lock, so a dead one blocks
+// nobody.
 
 namespace shardwell::store {
 
@@ -21,7 +22,7 @@ void write_versioned(Version& version, Write write) {
   version.store(before + 2, std::memory_order_release);
 }
 
-/// Has `read` copy what `version` guards. False if a write overlapped, and it then has a mixture.
+/// Calls `read` to copy what `version` guards. Returns false if the copy may be torn.
 template <class Read>
 [[nodiscard]] bool read_versioned(const Version& version, Read read) {
   const std::uint64_t before = version.load(std::memory_order_acquire);

@@ -13,6 +13,8 @@
 #include "shardwell/table.h"
 #include "shardwell/tensor.h"
 
+// The declaration of a variable, and its validation.
+
 namespace shardwell::store {
 
 inline constexpr std::size_t kMaxNameBytes = 1024;

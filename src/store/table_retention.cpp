@@ -1,4 +1,4 @@
-// The part of TableShard that decides which ids have rows: admission, ageing and the memory limit.
+// The members of `TableShard` for admission, eviction by age, and the memory limit.
 
 #include <fmt/format.h>
 
@@ -53,7 +53,7 @@ std::uint32_t TableShard::take_row() {
 void TableShard::insert(Ledger& ledger, const Slot& slot) {
   KeyIndex& index = ledger.index;
   if (index.is_full(index.leaf_of(slot.key))) {
-    // Counts that may be evicted must not crowd out the rows that they are kept for.
+    // Counts of ids that wait for admission must not use up the memory of rows.
     const bool has_its_share = &ledger == &candidates_ && retention_.evict_when_full &&
                                index.bytes() >= budget_.limit() / 4;
     if (!has_its_share && budget_.allows(KeyIndex::kLeafBytes)) {

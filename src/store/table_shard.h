@@ -19,8 +19,8 @@ namespace shardwell::store {
 
 /// One ps's rows of a table, each followed in memory by its optimizer state.
 ///
-/// A row counts as gone from the moment that it is too old. Its memory comes back a little later,
-/// so results do not depend on when that is.
+/// A row is treated as evicted as soon as it is too old. Its memory is freed a little later, and
+/// results do not depend on when.
 class TableShard {
  public:
   /// `budget` outlives the shard.
@@ -31,24 +31,25 @@ class TableShard {
   /// `tuning` needs as much state per row as the one before.
   void retune(const Tuning& tuning);
 
-  /// Copies the rows of ascending keys. Those without one get zeros or, if `as_new` and a push
-  /// would admit them, their initial values. `numbers`, unless null, gets those for `RowNote`s.
+  /// Copies the rows of ascending keys. A key without a row gets zeros or, if `as_new` and a push
+  /// would admit it, its initial values. `numbers`, unless null, receives the row numbers.
   void read(std::span<const Key> keys, bool as_new, float* values, std::uint32_t* numbers,
             Crew& crew) const;
 
-  /// Merges the lists, which are not all empty, makes the rows that are due, and updates each once.
-  /// Of assignments the last wins. Throws a storage error if the rows do not fit.
+  /// Merges the lists, creates the rows that are admitted, and updates each row once. Of several
+  /// assignments the last wins. Throws a storage error if the rows do not fit. REQUIRES: some list
+  /// has rows.
   void update(std::span<const Rows> lists, const Change& change, Crew& crew);
 
   /// Ages the rows, and does a step's share of clearing out old ones.
   void end_step();
 
-  /// Replaces `keys` with up to `most` that have rows, ascending from `from`. Returns where to go
-  /// on, unless that was all.
+  /// Replaces `keys` with up to `most` keys that have rows, ascending from `from`. Returns the key
+  /// to continue from, or nothing at the end.
   [[nodiscard]] std::optional<Key> list(Key from, std::size_t most, std::vector<Key>& keys) const;
 
   [[nodiscard]] TableImage image() const;
-  /// These two take what an image had for a key that is new here. A row's state follows it.
+  /// These two restore an entry of a checkpoint. `row` includes its optimizer state.
   void restore_row(Key key, std::uint32_t age, const float* row);
   void restore_sightings(Key key, std::uint32_t age, std::uint32_t sightings);
 
@@ -59,7 +60,7 @@ class TableShard {
  private:
   using Slot = KeyIndex::Slot;
 
-  /// Row numbers by key, or sightings by key.
+  /// An index from keys to row numbers or push counts, with the state of its incremental eviction.
   struct Ledger {
     KeyIndex index;
     std::size_t last_turn = 0;  // The leaf that was last cleared out.
@@ -68,7 +69,7 @@ class TableShard {
     std::size_t take_turn() { return last_turn = (last_turn + 1) % index.leaves(); }
   };
 
-  /// What one task of an update found without rows.
+  /// The keys of one update task that have no rows yet.
   struct Missing {
     struct Entry {
       Key key = 0;
@@ -104,7 +105,7 @@ class TableShard {
   void make_room_in_index(Ledger& ledger, Key key);
   void write_initial_values(Key key, float* values) const;
 
-  // These two return whether anything went.
+  // These two return whether they evicted anything.
   bool erase_old(Ledger& ledger, std::size_t leaf, std::optional<Seniority> from = {});
   bool make_room(Ledger& ledger, std::size_t leaf);
   void erase_all_expired();
@@ -115,7 +116,7 @@ class TableShard {
   InitRule init_;
   std::uint64_t stream_;
   Retention retention_;
-  bool keeps_numbers_ = true;  // For as long as the shard lives, if it has never had to evict.
+  bool keeps_numbers_ = true;  // Row numbers are stable unless the table has ever evicted.
   bool rowwise_;
   std::vector<float> first_state_;
   MemoryBudget& budget_;

@@ -17,7 +17,7 @@ class Answerer {
   Answerer(const StoredModel& model, double threshold);
 
   void answer(const data::Row& row);
-  /// Takes the place of a row that could not be read.
+  /// Writes an error line in place of a row that could not be read.
   void refuse(std::string_view why);
 
   /// Writes all that has been asked so far. Throws a storage error if it cannot.

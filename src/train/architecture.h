@@ -9,6 +9,8 @@
 
 #include "data/encoding.h"
 
+// The layers and tables of the built-in models.
+
 namespace shardwell::train {
 
 enum class ModelKind : std::uint8_t { linear, mlp, wide_deep };

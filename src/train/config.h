@@ -13,6 +13,8 @@
 #include "shardwell/optimizer.h"
 #include "train/architecture.h"
 
+// The options of `shardwell train`.
+
 namespace shardwell::train {
 
 enum class Decay : std::uint8_t { constant, step, cosine };
@@ -23,7 +25,7 @@ struct OptimizerChoice {
   bool momentum_is_given = false;
 };
 
-/// The flags that were given and that change what a job learns, by name.
+/// The given flags that affect what a job learns, by name.
 using Recipe = std::map<std::string, std::string>;
 
 /// What `shardwell train` was asked for, checked for range. docs/train.md explains each choice.

@@ -1,6 +1,6 @@
-// All that there is to do lies in one work queue, so any worker can do any of it, and what a worker
-// leaves undone goes to another. Number 0 opens the job. Each epoch then has a number for each
-// sample, one for each validation row, one to sum it up, and one to write its results.
+// All work is in one work queue, so any worker can do any of it, and what a lost worker held goes
+// to another. Item 0 initialises the job. Each epoch then has an item for each sample, one for each
+// validation row, one to sum its metrics, and one to write its results.
 
 #include "train/elastic_trainer.h"
 
@@ -96,7 +96,7 @@ class ElasticTrainer {
            mark == state_.folder_mark;
   }
 
-  /// With the model. False if this worker cannot get at that.
+  /// Writes the model and the reports. Returns false if this worker cannot get the best model.
   [[nodiscard]] bool write_results(const RunState& state) {
     std::error_code absent;
     if (state.model_epoch == state.epochs.size()) {
@@ -243,7 +243,7 @@ class ElasticTrainer {
   SharedTally trained_;
   SharedTally validated_;
   Counter outsiders_;  // Workers whose `--out` is not the first worker's.
-  int sharers_;        // Of the last step.
+  int sharers_;        // The workers of the last step.
 };
 
 }  // namespace

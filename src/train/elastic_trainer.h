@@ -5,7 +5,7 @@
 
 namespace shardwell::train {
 
-/// One worker's part in a job on standing servers.
+/// Runs one worker of a training job on standing servers.
 void train_elastically(Worker& worker, const Config& config);
 
 }  // namespace shardwell::train

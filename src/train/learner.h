@@ -14,15 +14,16 @@
 
 namespace shardwell::train {
 
-/// Takes stretches of a job's data through its model. A trainer decides which, and when.
+/// What both trainers share: it trains and scores ranges of samples, ranks epochs, and writes
+/// results. The trainer decides which samples, and when.
 class Learner {
  public:
-  /// Declares the model, and says what the job is. `first` is as for `Model`.
+  /// Declares the model, and logs the job's layout. `first` is as for `Model`.
   Learner(Worker& worker, const Config& config, const data::Corpus& corpus, const Plan& plan,
           const StoredModel* first, Progress& progress);
 
-  /// Pushes the gradients of these positions in the endless order of samples. Call `outcomes`
-  /// before the next pass.
+  /// Pushes the gradients of these positions in the sample order. Call `outcomes` before the next
+  /// pass.
   void train(Work samples, Step& step);
   /// Waits for the last `train`. The result lasts until the next call of this class.
   [[nodiscard]] std::span<const Outcome> outcomes();
@@ -37,7 +38,7 @@ class Learner {
   /// Scores these positions of the training order, without dropout and without a step.
   void rescore(Work samples, Tally& tally);
 
-  // Training scores are those of the resampled batches, for which no threshold has to move.
+  // Training metrics use the resampled model's own probabilities, so their threshold is not moved.
   [[nodiscard]] Tally training_tally() const {
     return {corpus_.encoding.target, config_.threshold.value_or(0.5)};
   }

@@ -5,6 +5,8 @@
 #include <span>
 #include <type_traits>
 
+// Matrices and their products on the CPU.
+
 namespace shardwell::train {
 
 using Matrix = Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;

@@ -8,6 +8,8 @@
 #include "kernels/samples.h"
 #include "train/matrix.h"
 
+// A multi-layer perceptron on the CPU.
+
 namespace shardwell::train {
 
 /// Which hidden units a training pass drops: a function of the seed, the layer and the sample.

@@ -26,7 +26,7 @@ class Model {
   /// On the worker's GPU, if it has one.
   [[nodiscard]] Passes& passes() const { return *passes_; }
 
-  /// Which weights: those that are trained, or those of the last `copy`.
+  /// The weights that are being trained, or those of the last `copy`.
   enum class Weights : std::uint8_t { current, copied };
 
   // No other worker may commit during these two.

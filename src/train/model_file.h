@@ -18,7 +18,7 @@ namespace shardwell::train {
 
 inline constexpr const char* kModelFile = "model.safetensors";
 
-/// All of a model but its weights.
+/// Everything in a model file but its weights.
 struct ModelFacts {
   data::Encoding encoding;
   Architecture architecture;

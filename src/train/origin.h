@@ -12,8 +12,8 @@
 
 namespace shardwell::train {
 
-/// Where a run starts from: nothing, its own checkpoint, or another job's checkpoint or model. It
-/// refuses whatever does not fit the job that is asked for, before any file is changed.
+/// The starting point of a run: nothing, its own checkpoint, or another job's checkpoint or model.
+/// It refuses a starting point that does not fit the job, before any file is changed.
 class Origin {
  public:
   Origin(Worker& worker, const Config& config);
@@ -21,10 +21,10 @@ class Origin {
   /// Collective: loads the data, and reads it as the earlier run did.
   [[nodiscard]] data::Corpus load_corpus(const data::Narrator& say) const;
 
-  /// The state of a job on this corpus, as it was saved or as it begins. Its batch may be 0.
+  /// Returns the resumed state, or a new one, whose batch is 0.
   [[nodiscard]] RunState first_state(const data::Corpus& corpus) const;
 
-  /// In an elastic job that another worker has opened: its state now, if it is the same job.
+  /// For an elastic job that another worker has started: returns its state, if it is the same job.
   [[nodiscard]] RunState current_state(const data::Corpus& corpus);
 
   [[noreturn]] void refuse(const std::string& why, std::string_view other_cure = {}) const;

@@ -25,10 +25,10 @@ struct Variables {
   std::vector<Dense> layers;
   std::optional<Table> wide_table;
   std::optional<Table> embeddings;
-  bool are_forecast = false;  ///< Whether training looks ahead along the weights' path.
+  bool are_forecast = false;  ///< Whether gradients are taken at predicted weights.
 };
 
-/// Takes batches through a model, on the worker's CPU or on its GPU. Each batch goes through
+/// Runs a model's forward and backward passes, on the CPU or on a GPU. Each batch goes through
 /// `load`, `train` or `evaluate`, and `outcomes`. The next may be loaded before that last call.
 class Passes {
  public:

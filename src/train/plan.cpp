@@ -52,7 +52,8 @@ std::optional<std::string> monitor_of(const Config& config, const data::Corpus& 
   return config.class_weight && is_binary ? "val_auc" : "val_loss";
 }
 
-// The metric of a short epoch is noisy, and such epochs are cheap. A cosine must run to its end.
+// The metric of a short epoch is noisy, and such epochs are cheap. A cosine schedule must run to
+// its end.
 std::optional<std::uint64_t> patience_of(const Config& config, const Plan& plan) {
   if (config.patience || config.epochs || !plan.monitor || config.decay == Decay::cosine)
     return config.patience;
@@ -76,7 +77,7 @@ std::uint64_t default_epochs(const Config& config, const data::Corpus& corpus, c
   return enough;
 }
 
-// On tables the layers learn noise before the embeddings have learnt much. Images gain nothing.
+// On tabular data the layers fit noise before the embeddings have learnt much. Images gain nothing.
 double default_dropout(const Config& config, const data::Corpus& corpus) {
   return config.epochs || corpus.encoding.schema.format == data::Format::idx ? 0 : 0.3;
 }

@@ -11,13 +11,13 @@
 
 namespace shardwell::train {
 
-/// A `Config`, with what it left open worked out from the data and the mode.
+/// The training options, with every default resolved from the data and the mode.
 struct Plan {
   /// Throws a usage error for choices that do not fit the data. `earlier_batch` is 0 in a new job.
   Plan(const Config& config, const data::Corpus& corpus, const Worker& worker,
        std::uint64_t earlier_batch, const data::Narrator& say);
 
-  int commits;  ///< Under way at once.
+  int commits;  ///< Concurrent commits: 1 in sync mode.
   std::uint64_t batch;
   std::uint64_t epoch_samples;
   std::uint64_t steps_per_epoch;

@@ -8,10 +8,10 @@
 
 namespace shardwell::train {
 
-/// What the user sees on standard error: lines and, on a terminal, a bar below them.
+/// The trainer's output on standard error: log lines and, on a terminal, a progress bar below them.
 class Progress {
  public:
-  /// Only one worker should speak. The others get a `Progress` that says nothing.
+  /// Only one worker should print. For the others, `speaks` is false.
   explicit Progress(bool speaks);
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;

@@ -11,6 +11,8 @@
 #include "train/run_state.h"
 #include "train/time_spent.h"
 
+// The history and the summary of a run, as JSON files and as log lines.
+
 namespace shardwell::train {
 
 // In `--out`, beside the model.

@@ -10,7 +10,7 @@
 
 namespace shardwell::train {
 
-/// Writes the reports in `--out`. One that cannot be written is told of, and training goes on.
+/// Writes the reports in `--out`. If one cannot be written it warns, and training goes on.
 class ReportWriter {
  public:
   ReportWriter(std::filesystem::path out, Progress& progress)

@@ -21,9 +21,9 @@ struct RunState {
     double samples_per_second = 0;
   };
 
-  /// Steps that go on from `position`, a batch each, while this state stands in for them.
+  /// The steps after `position`, of one batch each, that an emergency save may add to this state.
   struct Stretch {
-    std::uint64_t first_step = 0;  ///< How many the job had made before.
+    std::uint64_t first_step = 0;  ///< The job's step count at `position`.
     std::uint64_t end = 0;         ///< A position.
   };
 
@@ -31,7 +31,7 @@ struct RunState {
   std::string model;  ///< As `Architecture::flags` gives it.
   std::uint64_t fingerprint = 0;
   bool is_fingerprint_sampled = false;  ///< As in version 1.
-  double default_split = 0;             ///< The share of the data that was held out unasked.
+  double default_split = 0;             ///< The share of the data that was held out by default.
   std::optional<Recipe> recipe;         ///< Version 1 has none.
   data::Encoding encoding;
   std::uint64_t batch = 0;
@@ -56,8 +56,8 @@ struct RunState {
 
   [[nodiscard]] bool is_between_epochs() const { return position == epoch_start; }
 
-  /// Moves on to where the job stood after `step`, and returns the positions that this passes.
-  /// `totals` lacks those.
+  /// Advances the state to `step`, and returns the positions passed. `totals` does not include
+  /// them.
   Work catch_up(std::uint64_t step);
 };
 

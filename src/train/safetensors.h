@@ -11,6 +11,8 @@
 #include "data/mapped_file.h"
 #include "data/output_file.h"
 
+// Reads and writes the safetensors format.
+
 namespace shardwell::train {
 
 /// What a safetensors header says of one tensor, whose elements are row-major.

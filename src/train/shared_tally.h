@@ -8,8 +8,8 @@
 
 namespace shardwell::train {
 
-/// A tally in a table on the ps ranks. It changes with steps, so it counts just the samples that a
-/// checkpoint has trained on, and outlives the workers.
+/// Metric sums in a table on the ps ranks. They change with steps, so they match what a checkpoint
+/// has trained on, and outlive the workers.
 class SharedTally {
  public:
   SharedTally(Worker& worker, std::string_view name)
@@ -28,7 +28,7 @@ class SharedTally {
     step.add(table_, ids, values);
   }
 
-  /// Adds all to `tally`, and has the step start again from 0.
+  /// Adds the sums to the accumulator, and has the step reset them to 0.
   void drain(Step& step, Tally& tally) const {
     std::vector<std::uint64_t> all;
     Tally::Totals totals;

@@ -19,7 +19,7 @@ namespace shardwell::train {
 /// Whether the optimizer moves steadily enough for a `Forecast` to help.
 [[nodiscard]] bool is_predictable(const Optimizer& optimizer);
 
-/// Follows a tensor's path since this worker's last pull further on, so that a gradient is taken
+/// Extrapolates a tensor along its path since this worker's last pull, so that a gradient is taken
 /// nearer to where it will be applied.
 class Forecast {
  public:

@@ -11,6 +11,8 @@
 #include "shardwell/worker.h"
 #include "train/objective.h"
 
+// Loss, accuracy, AUC and the other metrics.
+
 namespace shardwell::train {
 
 struct Metric {
@@ -23,7 +25,7 @@ struct Metric {
 /// In the order in which they are shown.
 using Metrics = std::vector<Metric>;
 
-/// Sums over samples, so that workers add theirs up and never average averages.
+/// Accumulates the sums from which metrics are computed, so that workers never average averages.
 class Tally {
  public:
   /// A binary job calls a sample positive if its probability is above `threshold`.
@@ -31,7 +33,7 @@ class Tally {
 
   void add(std::span<const Outcome> outcomes);
 
-  /// Collective: makes this the tally of all workers.
+  /// Collective: sums over all workers.
   void combine(Worker& worker);
 
   /// Its sums and counts that are not 0, by place, for a checkpoint.

@@ -10,7 +10,7 @@
 
 namespace shardwell::train {
 
-/// Where the time of this run's steps went.
+/// Each worker's time in the steps of this run, for the report and for finding stragglers.
 class TimeSpent {
  public:
   struct Account {

@@ -21,7 +21,7 @@ Work share_of(Work all, const Worker& worker) {
   return {all.begin + all.size() * index / count, all.begin + all.size() * (index + 1) / count};
 }
 
-/// Trains with a fixed set of workers, which meet for each checkpoint and at the end of each epoch.
+/// Trains with a fixed set of workers, which synchronise for each checkpoint and after each epoch.
 class Trainer {
  public:
   Trainer(Worker& worker, const Config& config)
@@ -57,7 +57,7 @@ class Trainer {
         save(Saving::to_the_end);
       }
     }
-    // The earlier run was to end otherwise.
+    // The earlier run may have ranked its epochs by another metric.
     if (state_.model_epoch < state_.epochs.size() && learner_.is_worth_keeping(state_))
       keep_model();
     learner_.time_spent().gather(worker_);
@@ -70,7 +70,7 @@ class Trainer {
 
   static constexpr std::uint64_t kLongValidation = 1'000'000;  // Rows.
 
-  /// Why the workers have met.
+  /// Why the workers have stopped stepping.
   enum Pause : std::uint8_t { kEndOfEpoch, kCheckpoint, kStop };
 
   [[nodiscard]] bool writes() const { return worker_.is_chief() && config_.out; }
@@ -104,8 +104,7 @@ class Trainer {
     if (!has_model[0]) state_.model_epoch = 0;
   }
 
-  // The ps ranks may have saved the job by themselves as it failed. The workers' sums went with
-  // them.
+  // An emergency save lacks the workers' metric sums, so those samples are scored again.
   void recover_totals() {
     if (unscored_.size() == 0) return;
     progress_.line(
@@ -122,7 +121,7 @@ class Trainer {
   bool run_epoch() {
     Tally training = learner_.training_tally();
     for (;;) {
-      // Between two pauses the chief's tally stands for all that went before.
+      // The chief's accumulator carries the sums from before the last pause.
       if (worker_.is_chief()) training.merge(state_.totals);
       const Pause pause = train_until_pause(training);
       training.combine(worker_);
@@ -227,7 +226,7 @@ class Trainer {
   Origin origin_;
   data::Corpus corpus_;
   RunState state_;
-  Work unscored_;  // What the earlier run trained on after its workers last met.
+  Work unscored_;  // The samples whose metrics an emergency save lacks.
   Plan plan_;
   Learner learner_;
   Counter taken_;

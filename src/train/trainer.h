@@ -5,7 +5,7 @@
 
 namespace shardwell::train {
 
-/// One worker's part in a training job, from reading the data to writing the results.
+/// Runs one worker of `shardwell train`, from reading the data to writing the results.
 void train(Worker& worker, const Config& config);
 
 }  // namespace shardwell::train

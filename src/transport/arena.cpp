@@ -13,7 +13,7 @@
 
 namespace shardwell::transport {
 
-// When the kernel itself writes to a page that it cannot back, the call fails and no signal comes.
+// If the kernel cannot allocate a page during read(), the call fails and raises no signal.
 bool reserve_pages(std::span<std::byte> memory) {
   const int zeros = open("/dev/zero", O_RDONLY | O_CLOEXEC);  // NOLINT(*-vararg)
   if (zeros < 0) return false;

@@ -10,15 +10,15 @@
 
 namespace shardwell::transport {
 
-/// Makes the kernel back `memory` now, and zeroes it. False if there is no room. A shared window
-/// is a sparse file, and the first touch of a page that does not fit would raise SIGBUS.
+/// Allocates and zeroes the pages of `memory` now. Returns false if there is no room. A shared
+/// window is a sparse file, so touching a page that does not fit would raise SIGBUS.
 [[nodiscard]] bool reserve_pages(std::span<std::byte> memory);
 
 /// Gives the whole pages within `memory` back to the system, in every process that maps them.
 void discard_pages(std::span<std::byte> memory);
 
-/// Hands out this rank's memory for shards and pushes, and never takes it back. It comes from the
-/// window while that lasts, and then from private memory.
+/// A bump allocator for shards and push buffers. It uses this rank's window until that is full, and
+/// then private memory.
 class Arena {
  public:
   /// Addresses from here on are private; lower ones are offsets into the window.
@@ -29,7 +29,7 @@ class Arena {
 
   [[nodiscard]] wire::Region allocate(std::size_t bytes);
 
-  /// Where one of this arena's addresses lies. Null if `bytes` there were never handed out.
+  /// Translates an address. Returns null unless the whole range was allocated.
   [[nodiscard]] std::byte* find(std::uint64_t address, std::size_t bytes) const;
 
  private:

@@ -21,16 +21,16 @@ class Channel {
   Channel& operator=(Channel&&) = delete;
   virtual ~Channel() = default;
 
-  /// For a channel whose news comes through another thread of this process.
+  /// Sets the doorbell to ring, for a channel that receives on another thread.
   virtual void report_to(Doorbell& /*bell*/) {}
 
   /// Queues a copy. What is queued for one rank between two flushes travels together.
   virtual void send(wire::Rank to, const wire::Message& message) = 0;
 
-  /// Moves queued bytes on. False if none could move.
+  /// Sends queued bytes. Returns false if none could be sent.
   virtual bool flush() = 0;
 
-  /// Delivers what has arrived. False if nothing has.
+  /// Delivers the messages that have arrived. Returns false if there were none.
   virtual bool receive(const Deliver& deliver) = 0;
 
   /// The bytes that are queued or leaving.

@@ -11,12 +11,12 @@
 
 namespace shardwell::transport {
 
-/// What the user of a connection shares with the thread that moves its bytes.
+/// The inbox and outbox that a connection's user shares with the event loop's thread.
 struct Postbox {
-  /// Nothing more is read from a peer while so much of its frames waits here.
+  /// Reading from a peer pauses while this much is unprocessed.
   static constexpr std::size_t kFullInbox = std::size_t{8} << 20U;
 
-  /// Until a call has named another. Beats are always often enough for it.
+  /// The timeout until a call sets another. Heartbeats are always frequent enough for it.
   static constexpr wire::Duration kFirstTimeout = std::chrono::seconds(10);
 
   /// Call it with the mutex held.
@@ -25,7 +25,7 @@ struct Postbox {
     if (bell != nullptr) bell->ring();
   }
 
-  std::function<void()> nudge;  ///< Has the moving thread look. It never changes.
+  std::function<void()> nudge;  ///< Wakes the event loop. It never changes.
   std::mutex mutex;
   std::condition_variable news;
   Doorbell* bell = nullptr;
@@ -34,13 +34,13 @@ struct Postbox {
   std::size_t leaving = 0;
   bool is_stalled = false;  ///< Whether the peer has stopped taking what is leaving.
   wire::Bytes inbox;
-  std::size_t whole = 0;  ///< So much of the inbox is whole frames.
+  std::size_t whole = 0;  ///< The bytes of complete frames in the inbox.
   std::optional<Error> fault;
   bool is_abandoned = false;
 };
 
-/// One end of an authenticated, encrypted stream of frames. It beats by itself, and breaks when the
-/// peer has been silent for its timeout. Destroying it sends what is queued, and then closes.
+/// One end of an authenticated, encrypted stream of frames. It sends heartbeats, and breaks when
+/// the peer is silent for the timeout. The destructor sends what is queued, and then closes.
 class Connection {
  public:
   explicit Connection(std::shared_ptr<Postbox> box) : box_(std::move(box)) {}
@@ -58,13 +58,13 @@ class Connection {
 
   /// Both ends must choose the same.
   void set_timeout(wire::Duration timeout);
-  /// Rings the bell, which outlives this, at any news.
+  /// Rings `bell`, which must outlive this, whenever something arrives.
   void report_to(Doorbell& bell);
 
   void send_call(const wire::Call& call);
-  /// Nothing if none has come yet. Throws once the connection has broken.
+  /// Returns nothing if no call has arrived. Throws once the connection has broken.
   [[nodiscard]] std::optional<wire::Call> poll_call();
-  /// Waits for a `T`. Throws the error of an `Abort` too.
+  /// Waits for a `T`. If an `Abort` arrives instead, this throws its error.
   template <class T>
   [[nodiscard]] T await() {
     wire::Call call = await_call();
@@ -74,9 +74,10 @@ class Connection {
 
   void queue(const wire::Message& message);
   void flush() { box_->nudge(); }
-  /// Replaces `frames` with those that have come. False if none has. Throws as `poll_call` does.
+  /// Replaces `frames` with those received. Returns false if there are none; throws like
+  /// `poll_call`.
   bool take(wire::Bytes& frames);
-  /// What has not left yet; 0 while the peer takes nothing, so that it holds no other peer up.
+  /// The unsent bytes. It is 0 while the peer is stalled, so that this blocks no other peer.
   [[nodiscard]] std::size_t backlog() const;
 
  private:

@@ -4,14 +4,14 @@
 
 #include <vector>
 
-// Both calls are collective over `host`, the ranks of one host.
+// How the ranks of one host share its cores. Both calls are collective over `host`.
 
 namespace shardwell::transport {
 
-/// Whether the ranks outnumber the cores that they may run on, between them.
+/// Whether the ranks outnumber the cores that they may run on.
 [[nodiscard]] bool is_crowded(MPI_Comm host);
 
-/// Deals the cores that the ranks which `want` some may run on out among them.
+/// Divides the allowed cores among the ranks that `want` some, and returns this rank's.
 [[nodiscard]] std::vector<int> share_of_cores(MPI_Comm host, bool want);
 
 }  // namespace shardwell::transport

@@ -18,8 +18,8 @@ void futex(std::atomic<std::uint32_t>& word, int operation, std::uint32_t value,
 
 }  // namespace
 
-// The fences here and in ring() pair up: either the ringer sees the listener, or the listener's
-// last look sees the news.
+// This fence pairs with the one in ring(): either the ringer sees the listener, or the listener's
+// last poll sees the data.
 std::uint32_t Doorbell::listen(Listener listener) {
   const std::uint32_t before = token();
   listening_.fetch_or(static_cast<std::uint32_t>(listener));

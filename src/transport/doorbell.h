@@ -6,10 +6,10 @@
 
 namespace shardwell::transport {
 
-/// Lets a rank sleep until another process on its host has news for it. Zeroed shared memory is a
-/// valid doorbell. Ringing costs no system call unless somebody is listening.
+/// A futex in shared memory, on which a rank sleeps until another process sends it something.
+/// Zeroed memory is a valid doorbell. Ringing makes no system call unless a thread is listening.
 ///
-/// To sleep without missing news: `listen`, look for news once more, and only then `sleep`.
+/// To sleep without a lost wake-up: `listen`, poll once more, and only then `sleep`.
 class alignas(64) Doorbell {
  public:
   /// The two threads that may sleep on a rank's bell.
@@ -25,7 +25,7 @@ class alignas(64) Doorbell {
   /// Returns at once if anyone has been woken since the token was taken. May return early.
   void sleep(Listener listener, std::uint32_t token, std::chrono::nanoseconds timeout);
 
-  /// Wakes whoever listens. Call it after the news is in place.
+  /// Wakes whoever listens. Call it after the data has been written.
   void ring();
   /// Wakes a listener whether or not it listens.
   void wake(Listener listener) { wake(static_cast<std::uint32_t>(listener)); }

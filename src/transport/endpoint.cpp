@@ -37,7 +37,7 @@ void Endpoint::send(wire::Rank to, const wire::Message& message) {
   const std::scoped_lock lock(mutex_);
   has_sent_stop_ |= std::holds_alternative<wire::Stop>(message);
   if (has_sent_stop_ && std::holds_alternative<wire::Beat>(message))
-    return;  // Nobody would take it.
+    return;  // `Stop` is the last message.
   // Any message may be the one that tells its receiver to read our window.
   if (wiring_.getter != nullptr) wiring_.getter->publish();
   Channel* const channel = to < wiring_.peers.size() ? wiring_.peers[to].channel : nullptr;

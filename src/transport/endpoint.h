@@ -14,12 +14,15 @@
 #include "transport/getter.h"
 #include "wire/port.h"
 
+// One rank's end of all its channels.
+
 namespace shardwell::transport {
 
 /// Writes "shardwell: <text>" to standard error, as one line in one write.
 void print_line(std::string_view text);
 
-/// How one rank reaches the others. The memory that it points to outlives the endpoint.
+/// The channels and windows through which one rank reaches the others. The memory that it points to
+/// outlives the endpoint.
 struct Wiring {
   struct Peer {
     Channel* channel = nullptr;
@@ -33,17 +36,16 @@ struct Wiring {
   std::span<std::byte> window{};
   Doorbell* doorbell = nullptr;  ///< Null if no other process can ring.
   Getter* getter = nullptr;
-  bool calls_mpi = false;     ///< Then news does not ring the bell, and the rank must poll.
+  bool calls_mpi = false;     ///< MPI rings no doorbell, so the rank must then poll.
   bool crowded = false;       ///< Whether the ranks of this host outnumber their cores.
-  std::vector<int> cores{};   ///< Over which a dedicated ps may spread its work.
+  std::vector<int> cores{};   ///< For a dedicated ps's thread pool.
   Channel* others = nullptr;  ///< Reaches the ranks that `peers` has no channel for.
   std::string label{};        ///< Goes before each notice.
 };
 
-/// The real port: sends each message through the channel that reaches its rank.
+/// The real `Port`: routes each message to the channel that reaches its rank.
 ///
-/// One thread at a time uses it. Beside that, another may call `send` and `flush`, so that a rank
-/// gives signs of life while it is busy.
+/// One thread at a time uses it, except that the heartbeat thread may call `send` and `flush`.
 class Endpoint final : public wire::Port {
  public:
   explicit Endpoint(Wiring wiring);
@@ -65,9 +67,9 @@ class Endpoint final : public wire::Port {
            std::function<void()> done) override;
   void notice(std::string_view text) override { print_line(wiring_.label + std::string(text)); }
 
-  /// Delivers messages and ends gets. False if there were none.
+  /// Delivers messages and completes gets. Returns false if there were none.
   bool receive(const Deliver& deliver);
-  /// Moves queued messages on. False if none could move.
+  /// Sends queued messages. Returns false if none could be sent.
   bool flush();
 
   [[nodiscard]] wire::Rank rank() const { return wiring_.self; }
@@ -81,7 +83,7 @@ class Endpoint final : public wire::Port {
   Doorbell private_doorbell_;
   Wiring wiring_;
   Arena arena_;
-  mutable std::mutex mutex_;  // For the channels and the getter. Not held while they call back.
+  mutable std::mutex mutex_;  // Guards the channels and RMA. Released during callbacks.
   bool has_sent_stop_ = false;
 };
 

@@ -9,7 +9,7 @@
 
 namespace shardwell::transport {
 
-/// Reads the windows of ranks on other hosts. No call blocks.
+/// One-sided reads of the windows of ranks on other hosts. No call blocks.
 class Getter {
  public:
   Getter() = default;
@@ -23,7 +23,7 @@ class Getter {
   virtual void get(wire::Rank owner, std::uint64_t offset, std::span<std::byte> into,
                    std::function<void()> done) = 0;
 
-  /// False if no read has ended.
+  /// Completes finished reads. Returns false if there were none.
   virtual bool poll() = 0;
 
   /// Makes this rank's stores to its own window visible to reads that other ranks start later.

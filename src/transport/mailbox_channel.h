@@ -9,11 +9,11 @@
 
 namespace shardwell::transport {
 
-/// Carries messages between ranks of one host through rings in their shared window, with no call
-/// to MPI. A message may be larger than a ring.
+/// Carries messages between the ranks of one host, through ring buffers in their shared window and
+/// without MPI calls. A message may be larger than a ring.
 class MailboxChannel final : public Channel {
  public:
-  /// The memory of both rings and the peer's bell outlive the channel.
+  /// Adds a peer. The rings' memory and its doorbell outlive the channel.
   void connect(wire::Rank peer, Ring to, Ring from, Doorbell& bell);
 
   void send(wire::Rank to, const wire::Message& message) override;
@@ -28,7 +28,7 @@ class MailboxChannel final : public Channel {
     Doorbell* bell;
     wire::Bytes outbox{};
     std::size_t sent = 0;  // Of the outbox.
-    wire::Bytes inbox{};   // The start of a message.
+    wire::Bytes inbox{};   // An incomplete frame.
   };
 
   std::map<wire::Rank, Peer> peers_;

@@ -7,6 +7,8 @@
 
 #include "shardwell/error.h"
 
+// Small wrappers around MPI calls.
+
 namespace shardwell::transport {
 
 [[nodiscard]] inline std::string mpi_error_text(int code) {
@@ -16,7 +18,7 @@ namespace shardwell::transport {
   return {text.data(), static_cast<std::size_t>(length)};
 }
 
-/// Our communicators and windows return their errors; this throws them.
+/// Throws the error that an MPI call has returned.
 inline void check(int code, const char* call) {
   if (code != MPI_SUCCESS) {
     throw Error(ErrorCategory::peer_lost, std::string(call) + " failed: " + mpi_error_text(code));

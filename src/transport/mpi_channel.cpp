@@ -61,7 +61,7 @@ bool MpiChannel::receive(const Deliver& deliver) {
   bool progressed = incoming_.size() < kBatchesKept && accept_one();
   for (auto next = incoming_.begin(); next != incoming_.end();) {
     const auto batch = next++;
-    // A batch waits for earlier ones from its own sender, and for nobody else's.
+    // Batches are delivered in order for each sender, but senders do not wait for each other.
     const bool is_first = std::ranges::find(incoming_, batch->peer, &Batch::peer) == batch;
     if (!is_first || !is_complete(batch->request)) continue;
 

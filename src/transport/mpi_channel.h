@@ -15,7 +15,7 @@ namespace shardwell::transport {
 /// Carries messages by MPI send and receive, in batches of whole frames.
 class MpiChannel final : public Channel {
  public:
-  /// Nothing else sends point to point on `comm`.
+  /// REQUIRES: nothing else sends point-to-point messages on `comm`.
   explicit MpiChannel(MPI_Comm comm) : comm_(comm) {}
 
   void send(wire::Rank to, const wire::Message& message) override;

@@ -28,7 +28,7 @@ void pass_on_failure(int status, void* /*unused*/) {
   MPI_Finalized(&finalized);
   if (status == 0 || finalized != 0) return;
   static_cast<void>(std::fflush(nullptr));
-  std::this_thread::sleep_for(std::chrono::seconds(1));  // For ps 0 to free the folder.
+  std::this_thread::sleep_for(std::chrono::seconds(1));  // ps 0 releases its lease meanwhile.
   MPI_Abort(MPI_COMM_WORLD, status);
 }
 
@@ -175,7 +175,8 @@ class MpiWorld final : public World {
   void close() override {
     while (is_any_busy(false, {})) {
     }
-    MPI_Request barrier = MPI_REQUEST_NULL;  // The calls below would spin until the last rank came.
+    // Sleep here, since the calls below would spin until the last rank came.
+    MPI_Request barrier = MPI_REQUEST_NULL;
     check(MPI_Ibarrier(comm_, &barrier), "MPI_Ibarrier");
     while (!is_complete(barrier)) std::this_thread::sleep_for(std::chrono::microseconds(500));
     if (remote_) remote_->close();

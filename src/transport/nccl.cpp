@@ -145,7 +145,8 @@ void await_start(Condition holds) {
   while (!holds()) std::this_thread::sleep_for(200us);
 }
 
-/// One float from and to each peer, and through each collective.
+/// Returns warm-up transfers, which make NCCL connect: one float with each peer and in each
+/// collective.
 std::array<wire::Transfers, 2> greetings(const wire::Roster& roster, wire::Rank self, float* room) {
   std::array<wire::Transfers, 2> groups;
   for (wire::Rank peer = 0; peer < roster.size(); ++peer) {

@@ -20,12 +20,12 @@ class Nccl {
   Nccl& operator=(Nccl&&) = delete;
   virtual ~Nccl() = default;
 
-  /// Whether all that was posted is on its stream. Until then nothing more may be posted, nor
-  /// queued on that stream. Throws if a transfer has failed.
+  /// Whether all posted transfers are enqueued on their stream. Until then nothing else may be
+  /// posted or enqueued there. Throws if a transfer has failed.
   [[nodiscard]] virtual bool is_ready() = 0;
 
-  /// Posts transfers whose peers post theirs in the same order, whatever other peers they have.
-  /// None is a `copy`. Some may be posted only by later calls of `is_ready`.
+  /// Posts transfers, none of which is a `copy`. Each pair of ranks must post theirs in the same
+  /// order. Some may be posted only by later calls of `is_ready`.
   virtual void post(std::span<const wire::Transfer> transfers, const device::Stream& stream) = 0;
 };
 

@@ -137,7 +137,7 @@ void Pump::write() {
   stream_.async_write_some(
       asio::buffer(leaving_) + left_,
       [self = shared_from_this()](const asio::error_code& error, std::size_t count) {
-        if (error) return;  // The read ends too, after it has brought what the peer last said.
+        if (error) return;  // The read will fail too, after it has delivered the peer's last bytes.
         self->since_write_ = {};
         if ((self->left_ += count) < self->leaving_.size()) return self->write();
         self->left_ = 0;

@@ -10,8 +10,7 @@
 
 namespace shardwell::transport {
 
-/// Moves one connection's bytes between its socket and its postbox. Lives on the switchboard's
-/// thread.
+/// Moves one connection's bytes between its TLS socket and its queues, on the event loop's thread.
 class Pump : public std::enable_shared_from_this<Pump> {
  public:
   using Socket = asio::ip::tcp::socket;
@@ -25,8 +24,8 @@ class Pump : public std::enable_shared_from_this<Pump> {
   [[nodiscard]] bool has_sent_all() const { return is_closed_ || !is_secure_ || is_draining_; }
 
   void dial(const std::string& host, std::uint16_t port);
-  /// Calls `answered` when the handshake has ended, with whether the peer had the secret. A peer
-  /// that hangs up gets no call.
+  /// Does the server's handshake, and calls `answered` with whether the peer had the secret. If the
+  /// peer hangs up, it is not called.
   void answer(std::function<void(bool)> answered);
 
   /// Counts time in which this process ran.
@@ -43,7 +42,7 @@ class Pump : public std::enable_shared_from_this<Pump> {
 
   std::shared_ptr<Postbox> box_ = std::make_shared<Postbox>();
   asio::ssl::stream<Socket> stream_;
-  std::array<std::byte, 16384> record_{};  // The most that TLS puts in one.
+  std::array<std::byte, 16384> record_{};  // The size of a TLS record.
   wire::Bytes leaving_;
   std::size_t left_ = 0;
   bool is_secure_ = false;

@@ -10,11 +10,11 @@
 
 namespace shardwell::transport {
 
-/// An MPI window over every rank's arena. One passive epoch spans the job: it is the protocol, not
-/// a lock, that keeps readers and writers apart.
+/// An MPI window over every rank's memory, for `MPI_Rget`. One passive-target epoch spans the job:
+/// the protocol, not a lock, keeps readers and writers apart.
 ///
-/// A get cannot be cancelled, so it lands in memory of ours, and only `poll` copies it on. The
-/// caller's buffer is thus free as soon as a job has failed.
+/// A get cannot be cancelled, so it lands in our own buffer, and `poll` copies it on. The caller's
+/// buffer is therefore free as soon as a job has failed.
 class RemoteWindow final : public Getter {
  public:
   /// Collective. Null on every rank if MPI cannot make the window on one of them.

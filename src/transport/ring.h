@@ -10,8 +10,8 @@
 
 namespace shardwell::transport {
 
-/// A queue of bytes from one process to another, over memory that they share and that starts out
-/// zeroed. Each side makes its own `Ring` over it, and only writes or only reads.
+/// A single-producer, single-consumer queue of bytes, in shared memory that starts zeroed. Each
+/// side makes its own object over that memory, and only writes or only reads.
 class Ring {
  public:
   /// `capacity` is a power of two.
@@ -22,8 +22,8 @@ class Ring {
   explicit Ring(std::span<std::byte> memory)
       : header_(reinterpret_cast<Header*>(memory.data())), data_(memory.subspan(sizeof(Header))) {}
 
-  /// Writes as much as fits, and returns how much. If that is not all, the writer may sleep: either
-  /// its last look finds room, or the reader finds `writer_is_stuck` and wakes it.
+  /// Writes as much as fits, and returns how much. After a short write the writer may sleep: either
+  /// its last poll finds room, or the reader sees `writer_is_stuck` and wakes it.
   std::size_t write(std::span<const std::byte> bytes) {
     if (room() < bytes.size()) other_side_ = header_->read.load(std::memory_order_acquire);
     if (room() < bytes.size()) {
@@ -74,7 +74,7 @@ class Ring {
   Header* header_;
   std::span<std::byte> data_;
   std::uint64_t position_ = 0;    // Bytes that this side has written, or read.
-  std::uint64_t other_side_ = 0;  // The writer's last look at what has been read.
+  std::uint64_t other_side_ = 0;  // The writer's cached copy of the read position.
 };
 
 }  // namespace shardwell::transport

@@ -5,8 +5,8 @@
 
 namespace shardwell::transport {
 
-/// Shows the other ranks of this host that this one has started, while MPI cannot tell them. Each
-/// holds a name among the abstract sockets, which carries no traffic and goes with its process.
+/// Tells which ranks of this host have started, before MPI can. Each rank binds a name among the
+/// abstract Unix sockets, which carries no traffic and disappears with its process.
 class RollCall {
  public:
   /// `job` is the launcher's name for the job, and `place` this rank's among those of its host.

@@ -13,27 +13,27 @@
 
 namespace shardwell::transport {
 
-/// Carries out this rank's rounds, one at a time and without blocking.
+/// Runs this rank's NCCL rounds, one at a time and without blocking.
 ///
-/// Transfers go on one stream and updates on another. Group k of a round has the pushes of wave k
-/// and the returns of wave k - 2, so wave k - 1 is updated while it runs.
+/// Transfers use one stream and updates another. NCCL group k has the pushes of wave k and the
+/// returns of wave k - 2, so wave k - 1 is updated while that group runs.
 class RoundRunner {
  public:
-  /// `nccl` is null in a process on its own. The parties outlive the runner.
+  /// `nccl` is null in a single process. The participants outlive the runner.
   RoundRunner(device::Gpu& gpu, std::unique_ptr<Nccl> nccl, std::vector<wire::Party*> parties);
 
   void receive(wire::Round round) { rounds_.push_back(std::move(round)); }
 
   [[nodiscard]] bool is_idle() const { return rounds_.empty(); }
 
-  /// Does a bounded amount of work. False if there is none until the GPU or a peer has done more.
+  /// Does a bounded amount of work. Returns false if it must wait for the GPU or for a peer.
   ///
-  /// A round begins only if `may_begin`. Once its transfers are posted, any CUDA call in this
-  /// process may wait for them, so the messages that its peers need must have left by then, or
-  /// be moved on by another thread.
+  /// A round begins only if `may_begin`. Once its transfers are posted, any CUDA call may block on
+  /// them. So the messages that peers need must have been sent by then, or be flushed by another
+  /// thread.
   bool advance(bool may_begin);
 
-  /// Lets time pass, and returns how long a round that has begun has stood still.
+  /// Advances the clock, and returns how long the current round has made no progress.
   [[nodiscard]] wire::Duration tick(wire::Duration elapsed) {
     return standstill_ = stage_ == Stage::idle ? wire::Duration() : standstill_ + elapsed;
   }

@@ -12,8 +12,8 @@
 
 namespace shardwell::transport {
 
-/// The memory that the ranks of one host share. Each has a segment: its doorbell, a ring from each
-/// rank of the host, and its arena.
+/// The shared-memory window of one host. Each rank's segment has its doorbell, a ring buffer from
+/// each other rank, and its memory for shards and pushes.
 class SharedWindow {
  public:
   /// Collective over `comm`, of which `host` is this rank's part. Each arena gets `arena_bytes`, or

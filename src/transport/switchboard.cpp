@@ -70,7 +70,7 @@ class Switchboard::Lines {
     });
   }
 
-  // The oldest stranger makes room, so that idle connections cannot lock workers out.
+  // The oldest unauthenticated connection is closed, so that idle ones cannot lock workers out.
   void greet(tcp::socket socket) {
     asio::error_code ignored;
     const std::string from = socket.remote_endpoint(ignored).address().to_string();
@@ -84,7 +84,7 @@ class Switchboard::Lines {
         strangers_.emplace_back(pumps_.emplace_back(Pump::make(std::move(socket), tls_)));
     pump->answer([this, from, box = pump->box()](bool has_secret) {
       if (has_secret) return accept_(Connection(box));
-      if (std::has_single_bit(++refused_)) {  // Ever more rarely.
+      if (std::has_single_bit(++refused_)) {  // Log at powers of two.
         print_line(fmt::format("refused a connection from {} that lacks the secret ({} so far)",
                                from, refused_));
       }

@@ -10,7 +10,7 @@
 
 namespace shardwell::transport {
 
-/// A process's sockets, and the thread that serves them.
+/// The thread that serves all of a process's sockets.
 class Switchboard {
  public:
   explicit Switchboard(std::string_view secret);
@@ -21,7 +21,7 @@ class Switchboard {
   /// Destroy the connections first. Gives their last bytes a moment to leave.
   ~Switchboard();
 
-  /// Returns at once, on any thread. A failure shows as the connection's.
+  /// Connects in the background, from any thread. A failure shows as an error of the connection.
   [[nodiscard]] Connection dial(const std::string& host, std::uint16_t port);
 
   /// Returns the port. `accept` is called on the switchboard's thread, for peers that have the

@@ -15,8 +15,8 @@
 
 namespace shardwell::transport {
 
-/// The processes of a job, before and after the protocol runs. Collective calls block until every
-/// rank has made them.
+/// The processes of a job, for the collectives of start-up and shutdown. Each collective call
+/// blocks until every rank has made it.
 class World {
  public:
   World() = default;
@@ -38,12 +38,12 @@ class World {
   /// Collective: everyone's bytes, by rank.
   [[nodiscard]] virtual std::vector<wire::Bytes> all_gather(const wire::Bytes& own) = 0;
 
-  /// Collective, at most once and before `connect`. From then on the evaluators are a world of
-  /// their own, and the other ranks another; only `is_any_busy` and `close` join them.
+  /// Splits the evaluators off into a group of their own; only `is_any_busy` and `close` then
+  /// involve both. Collective, at most once, and before `connect`.
   virtual void set_aside(bool /*is_evaluator*/) {}
 
-  /// Collective over both: whether any rank says that it is busy. `close` calls it until none is.
-  /// False at once without evaluators, or when `stop` comes.
+  /// Returns whether any rank of either group is busy. `close` calls it until none is. It returns
+  /// false at once without evaluators, or when `stop` is requested.
   [[nodiscard]] virtual bool is_any_busy(bool /*own*/, const std::stop_token& /*stop*/) {
     return false;
   }
@@ -52,8 +52,8 @@ class World {
   [[nodiscard]] virtual Wiring connect(const wire::Roster& roster, Transport transport,
                                        std::optional<std::size_t> window_bytes) = 0;
 
-  /// Moves on the program's own MPI operations, for which another rank may be waiting. False if it
-  /// can have none. Call it on the program's thread, and only if the wiring does not call MPI.
+  /// Lets the program's own MPI operations progress, since another rank may wait for them. Returns
+  /// false if it can have none. Call it on the program's thread, and only if the routes use no MPI.
   virtual bool advance_program() { return false; }
 
   /// Collective, once, when no message or get is under way.

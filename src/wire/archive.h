@@ -15,9 +15,9 @@
 
 #include "shardwell/error.h"
 
-// Values as bytes. Numbers are little-endian; strings, vectors and spans follow a 32-bit count;
-// optionals and variants follow a byte; a struct is its fields. A span's elements are aligned
-// relative to the start of the archive, so a reader uses them where they lie.
+// Binary serialization. Numbers are little-endian; strings, vectors and spans follow a 32-bit
+// count; optionals and variants follow a tag byte; a struct is its fields. A span's elements are
+// aligned relative to the start of the archive, so a reader can use them in place.
 
 namespace shardwell::wire {
 

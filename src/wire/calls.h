@@ -9,8 +9,9 @@
 #include "wire/messages.h"
 #include "wire/settings.h"
 
-// How a connection to a standing server begins. The server sends a `Greeting`, the caller one call,
-// and the server one answer or an `Abort`. A connection that joins a job then carries its messages.
+// The handshake of a connection to a standing server. The server sends a `ServerHello`, the caller
+// one call, and the server one answer or an `Abort`. A connection that joins a job then carries
+// that job's messages.
 
 namespace shardwell::wire {
 
@@ -20,24 +21,24 @@ struct Greeting {
   static auto fields(auto& m) { return std::tie(m.index, m.cluster); }
 };
 
-/// Drawn by ps 0 each time that it starts a job or takes it up again.
+/// A random id that ps 0 draws each time that it starts or restarts a job.
 using RunId = std::uint64_t;
 
-/// To ps 0, from a worker.
+/// A worker asks ps 0 to join a job.
 struct Enlist {
   std::string job;
   Settings settings;
   std::string host;
   bool is_evaluator = false;
-  std::optional<std::uint32_t> place;  ///< That it would like.
-  std::optional<RunId> earlier_run;    ///< If it has lost the job, and comes back.
-  std::vector<std::string> cluster{};  ///< For a ps that does not know it.
+  std::optional<std::uint32_t> place;  ///< The worker index that it would like.
+  std::optional<RunId> earlier_run;    ///< Set if it reconnects after losing the job.
+  std::vector<std::string> cluster{};  ///< The ps addresses, for a ps that lacks them.
   static auto fields(auto& m) {
     return std::tie(m.job, m.settings, m.host, m.is_evaluator, m.place, m.earlier_run, m.cluster);
   }
 };
 
-/// ps 0's answer, which the worker then shows to each other ps.
+/// ps 0's answer to a `JoinRequest`. The worker presents it to each other ps.
 struct Pass {
   std::string job;
   RunId run = 0;
@@ -52,13 +53,13 @@ struct Pass {
   }
 };
 
-/// From ps 0 to each other ps.
+/// ps 0 tells each other ps to start a job.
 struct OpenJob {
   std::string job;
   RunId run = 0;
   Settings settings;
   std::uint64_t claim = 0;
-  std::vector<std::string> cluster{};  ///< For a ps that does not know it.
+  std::vector<std::string> cluster{};  ///< The ps addresses, for a ps that lacks them.
   static auto fields(auto& m) { return std::tie(m.job, m.run, m.settings, m.claim, m.cluster); }
 };
 

@@ -7,7 +7,8 @@
 #include "wire/calls.h"
 #include "wire/messages.h"
 
-// A frame is its own size in 32 bits, one message, and padding to a multiple of 8 bytes.
+// Message framing. A frame is its size in 32 bits, one message, and padding to a multiple of 8
+// bytes.
 
 namespace shardwell::wire {
 

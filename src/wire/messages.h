@@ -19,9 +19,9 @@
 #include "wire/queue_messages.h"
 #include "wire/roster.h"
 
-// Everything that ranks say to each other; docs/architecture.md tells when. `fields` lists what a
-// message carries, in wire order. A span points into the sender's memory while the message is
-// sent, and into the frame while it is received.
+// All messages between ranks; docs/architecture.md says when each is sent. `fields` lists a
+// message's fields in wire order. A span points into the sender's memory while the message is sent,
+// and into the frame while it is received.
 
 namespace shardwell::wire {
 
@@ -39,25 +39,26 @@ using Address = std::optional<std::uint64_t>;
 
 /// A worker's first request, in a job that may start from a checkpoint.
 struct Join {
-  bool is_recall = false;  ///< Then it asks where the job stands, not where it began.
+  bool is_recall = false;  ///< Ask for the current step, not for the resumed one.
   static auto fields(auto& m) { return std::tie(m.is_recall); }
 };
 
 struct Declare {
   store::VariableSpec spec;
-  /// Then its tuning must be that of the variable's first declaration, or this is another run.
+  /// If set, other optimizer options than in the variable's first declaration mean another run.
   bool identifies_run = false;
   static auto fields(auto& m) { return std::tie(m.spec, m.identifies_run); }
 };
 
 enum class PushKind : std::uint8_t { gradient, add, assign };
 
-/// Announces a tensor's worth of values, which the worker keeps until the step is applied.
+/// Announces the values for a whole tensor. The worker keeps them until the step is applied.
 struct Push {
   VariableId variable = 0;
   PushKind kind = PushKind::gradient;
   Address address;
-  kernels::Format format = kernels::Format::float32;  ///< Another only between GPUs.
+  /// 16-bit formats are used only between GPUs.
+  kernels::Format format = kernels::Format::float32;
   Address replica{};  ///< Between GPUs: where the worker wants the new weights, if it does.
   static auto fields(auto& m) {
     return std::tie(m.variable, m.kind, m.address, m.format, m.replica);
@@ -71,8 +72,8 @@ struct RowPush {
   Address address;
   std::uint64_t rows = 0;
   std::uint64_t share = 0;          ///< How many of them are for this ps. It may be none.
-  store::KeyRange keys;             ///< The least and the greatest key of those.
-  std::vector<store::Key> marks{};  ///< The last key of each `rows_per_mark` of those.
+  store::KeyRange keys;             ///< The smallest and largest key of this ps's rows.
+  std::vector<store::Key> marks{};  ///< Every `rows_per_mark`-th of those keys.
   static auto fields(auto& m) {
     return std::tie(m.variable, m.kind, m.address, m.rows, m.share, m.keys, m.marks);
   }
@@ -90,7 +91,7 @@ struct Completion {
   static auto fields(auto& m) { return std::tie(m.queue, m.work.begin, m.work.end); }
 };
 
-/// Goes to every ps, with the pushes that concern it.
+/// Ends a worker's step. Each ps gets one, with the pushes to its shards.
 struct Commit {
   std::uint64_t samples = 0;
   std::string fault{};  ///< Why the step must be rejected, if it must.
@@ -149,7 +150,7 @@ struct RowChunk {
 /// Asks for the rows of ascending keys.
 struct ReadRows {
   VariableId variable = 0;
-  std::uint64_t first = 0;  ///< Names the piece to its worker.
+  std::uint64_t first = 0;  ///< Identifies the chunk in the reply.
   bool as_new = false;      ///< Whether a key without a row reads as its initial values.
   Address into;             ///< Where the ps writes the rows, if it can map that.
   std::span<const store::Key> keys;
@@ -224,7 +225,7 @@ struct SwapState {
   static auto fields(auto& m) { return std::tie(m.variable, m.piece, m.replacement); }
 };
 
-/// An evaluator's question to standing servers.
+/// An evaluator asks standing servers where the checkpoints are, and whether the job is over.
 struct Watch {};
 
 struct SitOut {};
@@ -249,7 +250,7 @@ struct Joined {
 };
 
 struct Checkpointed {
-  std::string fault{};  ///< Why standing servers have not stored it.
+  std::string fault{};  ///< The error of a save that failed on standing servers.
   static auto fields(auto& m) { return std::tie(m.fault); }
 };
 
@@ -266,7 +267,7 @@ struct Refused {
   static auto fields(auto& m) { return std::tie(m.reason); }
 };
 
-/// Asks for part of a push, or of a declaration's values, to fill one of the ps's buffers.
+/// Asks a worker for a range of a push, or of a declaration's values, for one of the ps's buffers.
 struct Fetch {
   std::uint32_t buffer = 0;
   VariableId variable = 0;
@@ -283,7 +284,7 @@ struct FetchRows {
   static auto fields(auto& m) { return std::tie(m.slice, m.part, m.variable, m.keys); }
 };
 
-/// This ps is done with the step, and with the worker's buffers.
+/// This ps has applied the step, and no longer reads the worker's buffers.
 struct Applied {
   StepResult result;
   static auto fields(auto& m) {
@@ -310,7 +311,7 @@ struct PackedPiece {
 struct RowPiece {
   std::uint64_t first = 0;
   std::span<const float> values;           ///< Empty if they were written in place.
-  std::span<const std::uint32_t> numbers;  ///< For `RowNote`s.
+  std::span<const std::uint32_t> numbers;  ///< Row numbers, for the metadata of a later push.
   static auto fields(auto& m) { return std::tie(m.first, m.values, m.numbers); }
 };
 
@@ -367,7 +368,7 @@ struct Reply {
 
 // ---- Between ps 0 and each ps, itself included ----
 
-/// What steps have made of a variable, apart from its values and state.
+/// A variable's update count and current learning rate.
 struct Progress {
   std::uint64_t updates = 0;
   double lr = 0;
@@ -399,7 +400,7 @@ struct Retune {
   static auto fields(auto& m) { return std::tie(m.variable, m.tuning); }
 };
 
-/// Makes a step of these workers' commits.
+/// Tells every ps to apply these workers' commits as one step.
 struct Order {
   std::uint64_t step = 0;
   std::vector<WorkerIndex> workers;  ///< Ascending.
@@ -435,12 +436,11 @@ struct Norm {
 struct Save {
   std::string draft;
   std::vector<VariableId> variables;
-  bool is_awaited =
-      false;  ///< Then no step will come meanwhile, and a snapshot would gain nothing.
+  bool is_awaited = false;  ///< No step comes before it ends, so no snapshot is needed.
   static auto fields(auto& m) { return std::tie(m.draft, m.variables, m.is_awaited); }
 };
 
-/// What it takes to tell that a part is whole.
+/// The size and checksum by which a part of a checkpoint is verified.
 struct PartSeal {
   std::uint64_t bytes = 0;
   std::uint64_t index_offset = 0;
@@ -474,11 +474,11 @@ struct Load {
 
 struct Loaded {};
 
-/// To ps 0, in an elastic job: a ps has lost a worker. From it, there or while a failed job is
-/// being saved: nothing more will come from that one.
+/// Sent to ps 0: a ps has lost a worker of an elastic job. Sent by ps 0: stop waiting for that
+/// worker.
 struct Departure {
   WorkerIndex worker = 0;
-  std::string reason;  ///< Empty if it has left in good order.
+  std::string reason;  ///< Empty if it has left normally.
   static auto fields(auto& m) { return std::tie(m.worker, m.reason); }
 };
 
@@ -490,7 +490,7 @@ using Directive = std::variant<Create, Created, Retune, Order, Measured, Norm, S
 /// Transfers that their ranks post together. NCCL matches transfers by order alone, so every rank
 /// takes rounds in the order in which ps 0 sent them, and no two can wait for each other.
 struct Round {
-  /// These workers send their pushes for a step.
+  /// One step's pushes, from these workers.
   struct Pass {
     std::uint64_t step = 0;
     std::vector<WorkerIndex> workers;  ///< Ascending.
@@ -506,14 +506,14 @@ struct Round {
     static auto fields(auto& m) { return std::tie(m.variable, m.begin, m.end); }
   };
 
-  /// As much of the passes as fits one of a ps's buffers.
+  /// As many slices as fit one of a ps's buffers.
   struct Wave {
     bool is_collective = false;  ///< Then it is a reduce-scatter and an all-gather.
     std::vector<Slice> slices;
     static auto fields(auto& m) { return std::tie(m.is_collective, m.slices); }
   };
 
-  /// Sees the weights from before the round.
+  /// A pull. It sees the weights from before the round.
   struct Read {
     WorkerIndex worker = 0;
     Ticket ticket = 0;
@@ -535,14 +535,14 @@ struct Beat {};
 
 /// Asks ps 0 to have the job saved and stopped.
 struct Interrupt {
-  std::string reason = "is shutting down";  ///< Follows the name of a standing ps.
+  std::string reason = "is shutting down";  ///< Printed after the name of a standing ps.
   static auto fields(auto& m) { return std::tie(m.reason); }
 };
 
 /// Every worker has left. Each rank sends it back, as its last message. In an elastic job it goes
 /// to each worker as that leaves.
 struct Stop {
-  bool is_early = false;  ///< Whether they were told to.
+  bool is_early = false;  ///< Whether the job was interrupted.
   std::string warning{};  ///< For the user of a worker that leaves standing servers.
   static auto fields(auto& m) { return std::tie(m.is_early, m.warning); }
 };
@@ -557,12 +557,12 @@ struct Abort {
   static auto fields(auto& m) { return std::tie(m.category, m.message); }
 };
 
-/// To ps 0: the program on a rank has failed. The rank itself goes on, so that the job can be saved
-/// before it is aborted.
+/// Tells ps 0 that a rank's program has failed. The rank keeps serving, so that the job can be
+/// saved before it is aborted.
 struct Rescue {
   Abort failure;
   std::optional<std::string> remembered{};
-  std::uint64_t step = 0;  ///< After which those bytes are right.
+  std::uint64_t step = 0;  ///< The step for which those bytes are valid.
   static auto fields(auto& m) { return std::tie(m.failure, m.remembered, m.step); }
 };
 

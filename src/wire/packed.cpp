@@ -35,8 +35,8 @@ float unit_for(kernels::Format format, std::span<const float> piece) {
   return std::ldexp(1.0F, std::max(-100, std::ilogb(kernels::largest_magnitude(piece))) - 14);
 }
 
-/// The magnitude that about this share of the values reach, by a sample. The golden ratio spreads
-/// that evenly over the rows and columns of any matrix.
+/// Estimates, from a sample, the magnitude that this share of the values reach. Golden-ratio
+/// strides spread the sample evenly over the rows and columns of any matrix.
 float threshold_of(std::span<const float> values, double share) {
   std::array<float, 1024> sample{};
   std::uint32_t turn = 0;

@@ -10,13 +10,13 @@
 
 namespace shardwell::wire {
 
-/// A piece of a tensor in 16 bits an element, or only some of its elements.
+/// A chunk of a tensor in 16 bits an element; under top-k, only its largest elements.
 struct Packed {
   kernels::Format format = kernels::Format::bfloat16;
   std::uint32_t size = 0;  ///< Of the piece.
-  float unit = 1;          ///< What the values are multiples of.
+  float unit = 1;          ///< The scale factor of the values.
   std::span<const std::uint16_t> values;
-  std::span<const std::uint64_t> present;  ///< A bit for each element, unless the piece is whole.
+  std::span<const std::uint64_t> present;  ///< A bitmap of the elements sent; empty if all are.
   static auto fields(auto& m) { return std::tie(m.format, m.size, m.unit, m.values, m.present); }
 };
 
@@ -26,12 +26,13 @@ struct Packed {
                                                         : kernels::Format::bfloat16;
 }
 
-/// Packs pieces. What a call returns lasts until the next.
+/// Compresses chunks. Each result is valid until the next call.
 class Packer {
  public:
   const Packed& pack(kernels::Format format, std::span<const float> piece);
 
-  /// Adds the piece to `carried`, and takes about this share of its largest elements out of that.
+  /// Top-k with error feedback: adds the chunk to `carried`, and moves about this share of its
+  /// largest elements into the result.
   const Packed& pack_largest(double share, std::span<const float> piece, std::span<float> carried);
 
   [[nodiscard]] const Packed& last() const { return packed_; }

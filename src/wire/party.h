@@ -8,6 +8,8 @@
 #include "device/gpu.h"
 #include "wire/messages.h"
 
+// The interface between the protocol and NCCL.
+
 namespace shardwell::wire {
 
 /// One copy between GPUs, as this rank posts it.
@@ -29,9 +31,9 @@ struct Transfer {
 
 using Transfers = std::vector<Transfer>;
 
-/// A client's or a server's part in rounds. Both ends of a transfer work it out from the `Round`,
-/// and list those between two ranks in the same order. What a rank's worker and its own ps exchange
-/// is left to the ps.
+/// A client's or a server's side of NCCL rounds. Both ends derive each transfer from the round's
+/// message, and list them in the same order. The ps handles what it exchanges with its own rank's
+/// worker.
 class Party {
  public:
   Party() = default;

@@ -21,8 +21,8 @@ struct Region {
   Address address;
 };
 
-/// Every action that a client or a server can take. No call blocks, and none calls back at once.
-/// The transport implements it for real, and the simulator on a virtual clock.
+/// The interface through which a client or a server communicates. No call blocks or calls back at
+/// once. `transport::Endpoint` implements it, and so does the simulator.
 class Port {
  public:
   Port() = default;
@@ -65,7 +65,7 @@ class Port {
   virtual void notice(std::string_view text) = 0;
 };
 
-/// What a client or a server knows of its job. All of it outlives them.
+/// What a client or a server knows of its job. Everything that it refers to outlives them.
 struct Context {
   Port& port;
   const Roster& roster;

@@ -7,13 +7,13 @@
 #include <variant>
 #include <vector>
 
-// What a worker asks of the queues on ps 0. Records are opaque there; wire/records.h has their
-// form.
+// The messages for the record queues on ps 0. Records are opaque there; wire/records.h encodes
+// them.
 
 namespace shardwell::wire {
 
 struct OpenQueue {
-  std::string layout;  ///< The fields in words. Equal fields have equal words.
+  std::string layout;  ///< The fields, in a canonical text form.
   std::uint64_t capacity = 0;
   bool overwrite = false;
   static auto fields(auto& m) { return std::tie(m.layout, m.capacity, m.overwrite); }
@@ -22,13 +22,14 @@ struct OpenQueue {
 
 struct PushRecord {
   std::string record;
-  bool ends_hold = false;  ///< Then the record that this worker holds is done with.
+  bool ends_hold = false;  ///< Also marks the task that this worker holds as done.
   static auto fields(auto& m) { return std::tie(m.record, m.ends_hold); }
 };
 
 struct PopRecord {
   std::vector<std::string> preferred{};  ///< Queues that are tried first.
-  bool holds = false;  ///< Then the record comes back if the worker goes before it ends the hold.
+  /// The record returns to the queue if the worker is lost before it ends the hold.
+  bool holds = false;
   static auto fields(auto& m) { return std::tie(m.preferred, m.holds); }
 };
 
@@ -57,7 +58,8 @@ struct QueueAnswer {
   Outcome outcome = Outcome::done;
   std::string reason{};  ///< Of a refusal, in words that follow the worker's name.
   std::vector<std::string> records{};
-  std::uint64_t count = 0;  ///< Of the queue's records; for a pop, of those who have held this one.
+  /// The queue's size; for a pop, how many workers held the record before.
+  std::uint64_t count = 0;
   bool has_waited = false;
   static auto fields(auto& m) {
     return std::tie(m.outcome, m.reason, m.records, m.count, m.has_waited);

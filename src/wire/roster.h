@@ -9,15 +9,17 @@
 
 #include "shardwell/options.h"
 
+// Ranks and their roles.
+
 namespace shardwell::wire {
 
 /// A process's address in the job.
 using Rank = std::uint32_t;
-/// A place among the workers, or among the ps ranks.
+/// An index among the workers, or among the ps ranks.
 using WorkerIndex = std::uint32_t;
 using PsIndex = std::uint32_t;
 
-/// Who is what. Workers and ps ranks are each numbered in rank order.
+/// The role and host of every rank. Workers and ps ranks are each numbered in rank order.
 class Roster {
  public:
   struct Member {
@@ -35,7 +37,7 @@ class Roster {
   /// For an elastic job, given the addresses of its ps ranks. Each worker that ever joins gets a
   /// new `WorkerIndex`, so that nothing meant for one can reach another.
   [[nodiscard]] static Roster elastic(const std::vector<std::string>& addresses);
-  /// There: names a worker, and returns its rank.
+  /// Adds a worker to an elastic job, and returns its rank.
   Rank seat(WorkerIndex worker, std::string host, std::optional<std::uint32_t> place);
   /// The worker's index for the user.
   [[nodiscard]] std::optional<std::uint32_t> place(WorkerIndex worker) const {
@@ -52,14 +54,14 @@ class Roster {
     return ps_.size() == size() && workers_.size() == size();
   }
   [[nodiscard]] std::set<PsIndex> every_ps() const;
-  /// The rank of ps 0, which decides for the job.
+  /// The rank of ps 0, which coordinates the job.
   [[nodiscard]] Rank coordinator() const { return ps_.front(); }
 
   /// Throw an internal error for a rank that does not play the role.
   [[nodiscard]] WorkerIndex worker_at(Rank rank) const;
   [[nodiscard]] PsIndex ps_at(Rank rank) const;
 
-  /// Whether the protocol has the two ranks exchange messages. Workers know only the ps.
+  /// Whether two ranks exchange messages. Workers never talk to each other.
   [[nodiscard]] bool talk(Rank a, Rank b) const {
     return role(a) != Role::worker || role(b) != Role::worker;
   }

@@ -8,7 +8,7 @@
 
 namespace shardwell::wire {
 
-/// How a push to a table lies in its worker's memory: the values, the keys, then the notes.
+/// The memory layout of a push to a table: the values, the keys, then the metadata.
 struct RowLayout {
   std::uint64_t rows = 0;
   std::uint64_t width = 0;
@@ -34,8 +34,8 @@ struct RowLayout {
   return kind == PushKind::assign ? store::Merge::last : store::Merge::sum;
 }
 
-/// A worker marks its keys at this interval, so that a ps can cut all workers' rows into slices of
-/// a bounded size, however the keys bunch.
+/// A worker announces its keys at this interval, so that a ps can cut all workers' rows into slices
+/// of bounded size, however the keys are distributed.
 [[nodiscard]] inline std::uint64_t rows_per_mark(const Context& job, std::uint64_t width) {
   const std::uint64_t bytes =
       std::clamp<std::uint64_t>(job.settings.row_budget() / 8 / job.budget_shares(), 4096,

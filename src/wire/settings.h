@@ -32,8 +32,9 @@ struct Settings {
   std::optional<Checkpoints> checkpoints{};  ///< Unset if nothing is saved.
   std::optional<std::string> init_from{};    ///< An absolute path.
   double timeout_seconds = Options{}.timeout;
-  bool is_elastic = false;             ///< Whether the job is on standing servers.
-  std::uint32_t expected_workers = 0;  ///< There: so many must have come before a collective ends.
+  bool is_elastic = false;  ///< Whether the job is on standing servers.
+  /// In an elastic job, collectives wait until this many workers have joined.
+  std::uint32_t expected_workers = 0;
   Compression compression{};
   std::optional<std::string> trace{};  ///< An absolute path.
   bool is_copy = false;     ///< Whether this is an evaluator's private copy of `init_from`.
@@ -48,7 +49,7 @@ struct Settings {
   [[nodiscard]] std::uint64_t gradient_budget() const { return buffer_bytes / 2; }
   [[nodiscard]] std::uint64_t reply_budget() const { return buffer_bytes / 4; }
   [[nodiscard]] std::uint64_t collective_budget() const { return buffer_bytes / 8; }
-  /// Of pushes, and of pulls.
+  /// This much for pushes, and as much for pulls.
   [[nodiscard]] std::uint64_t row_budget() const { return buffer_bytes / 16; }
 
   static auto fields(auto& m) {

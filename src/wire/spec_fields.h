@@ -8,7 +8,7 @@
 #include "store/spec.h"
 #include "wire/archive.h"
 
-// The wire order of structs that belong to other rooms. A structured binding must name every
+// The wire order of structs that belong to other modules. A structured binding must name every
 // member, so adding one to such a struct stops this file from compiling until it is listed.
 // Checkpoints store variables in this order too, so a member may only be appended.
 

@@ -16,7 +16,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// A worker's world: itself, and its connections.
+/// The process group of an elastic worker: itself, and its connections to the servers.
 class GuestWorld final : public transport::World {
  public:
   GuestWorld(std::unique_ptr<transport::Switchboard> switchboard, std::vector<Line> lines,

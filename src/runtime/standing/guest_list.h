@@ -10,10 +10,10 @@
 
 namespace shardwell::runtime {
 
-/// Who is in a job on standing servers, and who has been. Lives on ps 0.
+/// The current workers of a job on standing servers, and their indexes. It runs on ps 0.
 class GuestList {
  public:
-  /// Fills in the pass's worker, host, place and count.
+  /// Fills in the token's worker, host, place and count.
   void admit(const wire::Enlist& enlist, wire::Pass& pass);
   void strike_off_those_gone(const server::Coordinator& coordinator);
 

@@ -42,7 +42,7 @@ std::string interface_for(const cluster::Address& listen) {
   return hides ? "0.0.0.0" : listen.host;
 }
 
-/// Greets whoever connects, and acts on their one call.
+/// Accepts connections, and handles the one call that each makes.
 class Host {
  public:
   explicit Host(Site site) : site_(std::move(site)), switchboard_(secret_of(site_)) {

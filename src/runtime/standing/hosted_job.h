@@ -11,7 +11,7 @@
 
 namespace shardwell::runtime {
 
-/// A `JobRun` on a thread of its own, so that no job holds another up.
+/// A `JobRun` on a thread of its own, so that no job blocks another.
 class HostedJob {
  public:
   /// As it was a moment ago.

@@ -11,7 +11,7 @@
 
 namespace shardwell::runtime {
 
-/// The jobs of one standing server, by name. Each call that takes a caller either passes it on to a
+/// The jobs of one standing server, by name. Each function that takes a call either passes it to a
 /// job or throws the reason why not.
 class JobBook {
  public:
@@ -29,7 +29,7 @@ class JobBook {
   /// Throws if a job has ended unsaved.
   void close_all(const Error& reason, const std::function<void(const Error&)>& on_delay = {});
 
-  /// Clears away the runs that have ended, and returns the verdict of one of them.
+  /// Removes the runs that have ended, and returns the final error of one of them.
   std::optional<Error> reap();
   /// For a server of one job.
   [[nodiscard]] HostedJob* only_job() const {

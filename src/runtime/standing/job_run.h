@@ -11,14 +11,15 @@
 
 namespace shardwell::runtime {
 
-/// A call, with the connection that waits for its answer.
+/// A request, with the connection that waits for its answer.
 struct Caller {
   transport::Connection connection;
   wire::Call call;
 };
 
-/// One run of a job on one standing server: the same engine as under MPI, on sockets. A run ends on
-/// every ps when any two lose each other, and the next begins from the checkpoint. Not thread-safe.
+/// One run of a job on one standing server: the same engine as under MPI, on sockets. When any two
+/// ps processes lose each other the run ends on all, and the next starts from the checkpoint. Not
+/// thread-safe.
 class JobRun {
  public:
   /// On ps 0 this has the other ps ranks open the job; on those `ps_0` is its connection, which is
@@ -31,7 +32,7 @@ class JobRun {
   JobRun& operator=(JobRun&&) = delete;
   ~JobRun();
 
-  /// Does a bounded amount of work. False if there is none until the next event.
+  /// Does a bounded amount of work. Returns false if there is none until the next event.
   bool poll();
   [[nodiscard]] const std::optional<Error>& verdict() const { return engine_.verdict(); }
 
@@ -44,7 +45,7 @@ class JobRun {
   void close(const Error& error);
   void fail(const Error& error) { engine_.member().fail(error); }
 
-  /// On ps 0 of servers for many jobs: whether it is saved, and nobody is in it.
+  /// Whether the job is saved and has no workers. Only ps 0 of a multi-job server says so.
   [[nodiscard]] bool is_dormant() {
     return is_ps_0() && !site_.one_job_patience && has_begun() && coordinator().is_dormant();
   }
@@ -56,7 +57,7 @@ class JobRun {
   [[nodiscard]] std::string save_fault() { return is_ps_0() ? coordinator().save_fault() : ""; }
 
   [[nodiscard]] wire::JobStatus status(bool lists_variables);
-  /// Once it has ended: whether ps 0 was to save it, and did not.
+  /// Whether the run has ended without the final save that ps 0 should have made.
   [[nodiscard]] bool is_unsaved() {
     return is_ps_0() && site_.out && has_begun() && !coordinator().has_closed();
   }

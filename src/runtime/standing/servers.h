@@ -7,11 +7,11 @@
 #include "cluster/address.h"
 #include "transport/switchboard.h"
 
-// Calls to standing servers. Each error names the server.
+// The client side of calls to standing servers. Each error names the server.
 
 namespace shardwell::runtime {
 
-/// A server that has greeted us, and waits for one call.
+/// A connection to a standing server, which has sent its hello and waits for one call.
 class Line {
  public:
   Line(transport::Switchboard& switchboard, const cluster::Address& address,
@@ -21,7 +21,7 @@ class Line {
   /// "ps 1 (at n07:7070)"
   [[nodiscard]] const std::string& name() const { return name_; }
 
-  /// What the server refuses is thrown as it says it.
+  /// Makes the call. A refusal is thrown with the server's own message.
   template <class Answer>
   Answer ask(const wire::Call& call) try {
     connection_.send_call(call);
@@ -31,7 +31,7 @@ class Line {
     throw Error(error.category(), name_ + ": " + error.what());
   }
 
-  /// For the messages of a job.
+  /// Hands the connection over, to carry a job's messages.
   [[nodiscard]] transport::Connection release() && { return std::move(connection_); }
 
  private:
@@ -40,7 +40,7 @@ class Line {
   std::string name_;
 };
 
-/// A line to each ps, in their order. The `given` addresses may have any order, and need not be
+/// Connects to every ps, in ps order. The `given` addresses may have any order, and need not be
 /// all.
 [[nodiscard]] std::vector<Line> call_cluster(transport::Switchboard& switchboard,
                                              std::span<const cluster::Address> given,

@@ -14,10 +14,10 @@
 
 namespace shardwell::runtime {
 
-/// What one standing server is.
+/// The configuration of one standing server.
 struct Site {
   cluster::Address listen;
-  std::vector<cluster::Address> cluster;  ///< Empty for a server on its own, or see below.
+  std::vector<cluster::Address> cluster;  ///< Empty for a single server, or if it `learns_cluster`.
   wire::PsIndex index = 0;
   std::optional<std::string> secret_file{};
   std::optional<std::filesystem::path> out{};

@@ -32,7 +32,7 @@ endif()
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
 include(cmake/cuda.cmake)
-include(cmake/rooms.cmake)
+include(cmake/modules.cmake)
 
 add_subdirectory(kernels)
 add_subdirectory(src)

@@ -12,7 +12,7 @@
 #include "shardwell/mpi.h"
 #include "shardwell/shardwell.h"
 #include "store/optimizers.h"
-#include "store/pages.h"
+#include "store/page_buffer.h"
 
 namespace shardwell::bench {
 namespace {
@@ -33,8 +33,8 @@ class AllReduceAndAdam {
   }
 
  private:
-  store::Pages mean_{kParameters * sizeof(float)};
-  store::Pages square_{kParameters * sizeof(float)};
+  store::PageBuffer mean_{kParameters * sizeof(float)};
+  store::PageBuffer square_{kParameters * sizeof(float)};
 };
 
 class Colocated {
@@ -76,7 +76,7 @@ class Colocated {
 };
 
 void compare(int rank) {
-  const std::array memory{store::Pages(4 * kParameters), store::Pages(4 * kParameters)};
+  const std::array memory{store::PageBuffer(4 * kParameters), store::PageBuffer(4 * kParameters)};
   const auto gradient = memory[0].as<float>();
   const auto weights = memory[1].as<float>();
   std::ranges::fill(gradient, 1e-3F);

@@ -5,7 +5,7 @@
 #include <sched.h>
 
 #include "bench/timing.h"
-#include "data/corpus.h"
+#include "data/training_data.h"
 
 int main(int argc, char** argv) {
   namespace data = shardwell::data;
@@ -17,10 +17,11 @@ int main(int argc, char** argv) {
   CPU_SET(static_cast<std::size_t>(sched_getcpu()), &one);
   if (sched_setaffinity(0, sizeof one, &one) != 0) return 1;
 
-  data::DataChoices choices;
+  data::DataOptions choices;
   choices.train = {argv[1]};
   const double seconds = shardwell::bench::seconds_per_call(1, [&] {
-    static_cast<void>(data::load_corpus(choices, 0, {data::random_token(), [] {}}, [](auto) {}));
+    static_cast<void>(
+        data::load_training_data(choices, 0, {data::random_token(), [] {}}, [](auto) {}));
   });
   fmt::print("{:.0f}\n", static_cast<double>(std::filesystem::file_size(argv[1])) / 1e6 / seconds);
 }

@@ -14,15 +14,15 @@
 #include <numeric>
 
 #include "bench/sparse_job.h"
-#include "data/idx_folder.h"
+#include "data/formats/idx_folder.h"
 #include "kernels/cpu/kernels.h"
 #include "shardwell/buffer.h"
 #include "shardwell/cpu.h"
-#include "store/keys.h"
 #include "store/optimizers.h"
-#include "store/pages.h"
-#include "train/mlp.h"
-#include "train/objective.h"
+#include "store/page_buffer.h"
+#include "store/table/keys.h"
+#include "train/model/cpu/mlp.h"
+#include "train/model/loss_function.h"
 
 namespace shardwell::bench {
 namespace {
@@ -128,7 +128,7 @@ double dense_rate(bool updates, std::size_t ranks) {
   };
   const auto passes = [&] {
     const auto inputs = train::as_matrix(std::span<const float>(batch.features), kImages);
-    train::Objective().apply(network.forward(inputs), batch, outcomes);
+    train::LossFunction().apply(network.forward(inputs), batch, outcomes);
     network.backward(inputs);
   };
   // Training switches units off, which makes the passes faster.
@@ -181,8 +181,8 @@ class PlainRows {
  private:
   std::vector<std::uint64_t> ids_;
   std::size_t first_ = 0;
-  store::Pages table_{kRows * 2 * kWidth * sizeof(float)};
-  store::KeyGroups groups_;
+  store::PageBuffer table_{kRows * 2 * kWidth * sizeof(float)};
+  store::UniqueKeys groups_;
   std::vector<const float*> sources_;
   std::vector<kernels::RowUpdate> updates_;
   data::Floats distinct_ = data::Floats(kBatch * kFields * kWidth);

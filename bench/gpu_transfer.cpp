@@ -19,7 +19,7 @@ constexpr int kWorkerRank = 1;
 constexpr std::size_t kRoundTrips = 2;
 
 struct RawNccl {
-  device::Library library{"NCCL", "libnccl.so.2", SHARDWELL_NCCL_FOLDER};
+  device::SharedLibrary library{"NCCL", "libnccl.so.2", SHARDWELL_NCCL_FOLDER};
   SHARDWELL_IMPORT(ncclGetErrorString);
   SHARDWELL_IMPORT(ncclGetUniqueId);
   SHARDWELL_IMPORT(ncclCommInitRank);

@@ -9,7 +9,7 @@
 #include "kernels/cpu/kernels.h"
 #include "shardwell/cpu.h"
 #include "store/optimizers.h"
-#include "store/pages.h"
+#include "store/page_buffer.h"
 
 namespace shardwell::bench {
 namespace {
@@ -17,15 +17,15 @@ namespace {
 constexpr std::size_t kCount = std::size_t{1} << 26U;  // Far more than any cache holds.
 constexpr std::int64_t kBytes = kCount * sizeof(float);
 
-store::Pages filled(float value) {
-  store::Pages pages(kBytes);
+store::PageBuffer filled(float value) {
+  store::PageBuffer pages(kBytes);
   std::ranges::fill(pages.as<float>(), value);
   return pages;
 }
 
 void copy(benchmark::State& state) {
-  const store::Pages from = filled(1);
-  const store::Pages to = filled(2);
+  const store::PageBuffer from = filled(1);
+  const store::PageBuffer to = filled(2);
   while (state.KeepRunning()) {
     std::memcpy(to.data(), from.data(), kBytes);
     benchmark::ClobberMemory();
@@ -35,8 +35,8 @@ void copy(benchmark::State& state) {
 
 void update(benchmark::State& state, const Optimizer& optimizer) {
   const kernels::Rule rule = store::rule_for({optimizer, {}}, 100, 100);
-  const store::Pages gradient = filled(0.01F);
-  const store::Pages weights = filled(1);
+  const store::PageBuffer gradient = filled(0.01F);
+  const store::PageBuffer weights = filled(1);
   const std::array slots{filled(0.1F), filled(0.1F)};
   const kernels::Source source{gradient.as<float>().data()};
   const kernels::Parameters parameters{weights.as<float>().data(),

@@ -11,7 +11,7 @@
 #include <deque>
 #include <map>
 
-#include "protocol/member.h"
+#include "protocol/rank_state_machine.h"
 #include "wire/frame.h"
 
 namespace shardwell::bench {
@@ -36,8 +36,8 @@ struct World {
 
   Costs costs;
   wire::Roster roster;
-  wire::Settings settings{};
-  store::Crew crew{};
+  wire::JobSettings settings{};
+  store::TaskRunner threads{};
   std::vector<std::unique_ptr<Host>> hosts{};
   std::multimap<double, std::function<void()>> events{};
   double now = 0;
@@ -50,8 +50,8 @@ class Host final : public wire::Port {
   Host(World& world, wire::Rank rank)
       : world_(world),
         rank_(rank),
-        member_({*this, world.roster, world.settings, rank, world.crew}, ~std::uint64_t{0}, nullptr,
-                [](const Error& error) { fmt::print(stderr, "{}\n", error.what()); }) {
+        member_({*this, world.roster, world.settings, rank, world.threads}, ~std::uint64_t{0},
+                nullptr, [](const Error& error) { fmt::print(stderr, "{}\n", error.what()); }) {
     wake();
   }
 
@@ -61,8 +61,8 @@ class Host final : public wire::Port {
     const auto* const request = std::get_if<wire::Request>(&message);
     const auto* const reply = std::get_if<wire::Reply>(&message);
     const bool is_bulk =
-        (request != nullptr && std::holds_alternative<wire::Chunk>(request->body)) ||
-        (reply != nullptr && std::holds_alternative<wire::Piece>(reply->body));
+        (request != nullptr && std::holds_alternative<wire::PushChunk>(request->body)) ||
+        (reply != nullptr && std::holds_alternative<wire::PullChunk>(reply->body));
     const Costs& costs = world_.costs;
     const double bytes =
         static_cast<double>(frame->size()) * (is_bulk ? costs.parameters / costs.real_floats() : 1);
@@ -108,8 +108,8 @@ class Host final : public wire::Port {
     spend(work);
     world_.at(from == rank_ ? world_.now : receiving_until_, [this, from, frame] {
       wire::Message message = wire::decode(*frame);
-      const auto* const directive = std::get_if<wire::Directive>(&message);
-      if (directive != nullptr && std::holds_alternative<wire::Order>(*directive)) {
+      const auto* const control = std::get_if<wire::ControlMessage>(&message);
+      if (control != nullptr && std::holds_alternative<wire::StepOrder>(*control)) {
         spend(world_.costs.update * world_.costs.parameters /
               static_cast<double>(world_.roster.ps().size()));
       }
@@ -153,8 +153,8 @@ class Host final : public wire::Port {
 
   World& world_;
   wire::Rank rank_;
-  std::deque<store::Pages> memory_;
-  protocol::Member member_;
+  std::deque<store::PageBuffer> memory_;
+  protocol::RankStateMachine member_;
   double core_free_ = 0;
   double sending_until_ = 0;
   double receiving_until_ = 0;
@@ -165,7 +165,7 @@ class Host final : public wire::Port {
 };
 
 double seconds_per_step(std::size_t workers, std::size_t ps, const Costs& costs) {
-  std::vector<wire::Roster::Member> members(ps, {Role::ps, ""});
+  std::vector<wire::Roster::RankInfo> members(ps, {Role::ps, ""});
   members.resize(ps + workers, {ps == 0 ? Role::colocated : Role::worker, ""});
   World world{costs, wire::Roster(members)};
   for (wire::Rank rank = 0; rank < members.size(); ++rank)

@@ -10,9 +10,9 @@
 #include <random>
 
 #include "bench/sparse_job.h"
-#include "data/shuffle.h"
+#include "data/sampling/shuffle.h"
 #include "shardwell/shardwell.h"
-#include "train/mlp.h"
+#include "train/model/cpu/mlp.h"
 
 namespace shardwell::bench {
 namespace {
@@ -76,7 +76,7 @@ class SparseJob {
   std::array<Tensor, 4> tensors_;
   std::vector<std::uint64_t> all_ids_;
   std::vector<float> labels_;
-  data::Shuffle order_{kSamples, 0};
+  data::Permutation order_{kSamples, 0};
   std::vector<std::uint64_t> ids_ = std::vector<std::uint64_t>(kBatch * kFields);
   train::Matrix targets_{kBatch, 1};
   train::Matrix rows_{kBatch, kFields* kWidth};

@@ -1,6 +1,6 @@
 cmake_policy(VERSION 3.25)
 
-# Stops with an error if a file in `folder` includes from a room that is not in the list `reach`,
+# Stops with an error if a file in `folder` includes from a module that is not in the list `reach`,
 # or includes MPI outside the transport.
 function(shardwell_check_includes folder reach)
   list(GET reach 0 name)
@@ -10,13 +10,13 @@ function(shardwell_check_includes folder reach)
     foreach(line IN LISTS lines)
       if(line MATCHES "mpi.h>|\"shardwell/mpi.h\"")
         set(allowed transport)
-        set(room ${name})
+        set(module ${name})
       else()
         set(allowed shardwell ${reach})
-        string(REGEX REPLACE "^#include \"([^/\"]*).*" "\\1" room "${line}")
+        string(REGEX REPLACE "^#include \"([^/\"]*).*" "\\1" module "${line}")
       endif()
-      if(NOT room IN_LIST allowed)
-        message(FATAL_ERROR "${file}: the room ${name} may not ${line}")
+      if(NOT module IN_LIST allowed)
+        message(FATAL_ERROR "${file}: the module ${name} may not ${line}")
       endif()
     endforeach()
   endforeach()

@@ -1,4 +1,4 @@
-shardwell_room(kernels
+shardwell_module(kernels
   SOURCES cpu/denormals.cpp cpu/kernels.cpp cpu/rows.cpp cpu/widen.cpp
   LIBRARIES shardwell_highway)
 # Highway has each file include itself.

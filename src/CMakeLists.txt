@@ -1,10 +1,10 @@
-foreach(room IN ITEMS cluster device store wire checkpoint server client protocol transport runtime c)
-  add_subdirectory(${room})
+foreach(module IN ITEMS cluster device store wire checkpoint server client protocol transport runtime c)
+  add_subdirectory(${module})
 endforeach()
 
 add_library(shardwell SHARED)
 add_library(shardwell::shardwell ALIAS shardwell)
-shardwell_link_rooms(shardwell runtime c)
+shardwell_link_modules(shardwell runtime c)
 target_link_options(shardwell PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
 target_compile_features(shardwell PUBLIC cxx_std_20)
 target_include_directories(shardwell PUBLIC
@@ -16,7 +16,7 @@ set_target_properties(shardwell PROPERTIES
   INSTALL_RPATH_USE_LINK_PATH ON)
 
 if(SHARDWELL_BUILD_CLI)
-  foreach(room IN ITEMS data train cli)
-    add_subdirectory(${room})
+  foreach(module IN ITEMS data train cli)
+    add_subdirectory(${module})
   endforeach()
 endif()

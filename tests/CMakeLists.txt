@@ -5,11 +5,11 @@ add_library(shardwell_test_flags INTERFACE)
 target_link_libraries(shardwell_test_flags INTERFACE shardwell_flags GTest::gmock)
 target_compile_options(shardwell_test_flags INTERFACE $<$<CONFIG:Release>:-O1>)
 
-# shardwell_test_program(<name> SOURCES <file>... ROOMS <room>... [LIBRARIES <target>...])
+# shardwell_test_program(<name> SOURCES <file>... MODULES <module>... [LIBRARIES <target>...])
 function(shardwell_test_program name)
-  cmake_parse_arguments(PARSE_ARGV 1 program "" "" "SOURCES;ROOMS;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 program "" "" "SOURCES;MODULES;LIBRARIES")
   add_executable(${name} ${program_SOURCES})
-  shardwell_link_rooms(${name} ${program_ROOMS})
+  shardwell_link_modules(${name} ${program_MODULES})
   target_link_libraries(${name} PRIVATE shardwell_test_flags ${program_LIBRARIES})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 endfunction()
@@ -39,12 +39,12 @@ add_library(shardwell_sequential OBJECT support/plain_table.cpp support/sequenti
 target_link_libraries(shardwell_sequential PRIVATE shardwell_flags)
 
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
-shardwell_test_program(unit_tests SOURCES ${unit_sources} ROOMS train runtime
+shardwell_test_program(unit_tests SOURCES ${unit_sources} MODULES train runtime
   LIBRARIES GTest::gtest_main shardwell_eigen shardwell_highway shardwell_xxhash)
 shardwell_test(unit unit_tests --gtest_brief=1)
 
 file(GLOB sim_sources CONFIGURE_DEPENDS sim/*.cpp)
-shardwell_test_program(simulator SOURCES ${sim_sources} ROOMS protocol
+shardwell_test_program(simulator SOURCES ${sim_sources} MODULES protocol
   LIBRARIES GTest::gtest_main shardwell_sequential)
 if(compiler_flags MATCHES "-fsanitize=thread")
   shardwell_skipped_test(simulator "it has one thread, so the thread sanitizer only slows it down")
@@ -58,7 +58,7 @@ set(mpirun ${PROJECT_SOURCE_DIR}/scripts/mpirun-here)
 set(mpirun_two_hosts ${CMAKE_CURRENT_SOURCE_DIR}/support/mpirun-two-hosts.sh)
 
 file(GLOB job_sources CONFIGURE_DEPENDS job/*.cpp)
-shardwell_test_program(job_tests SOURCES ${job_sources} ROOMS runtime
+shardwell_test_program(job_tests SOURCES ${job_sources} MODULES runtime
   LIBRARIES shardwell_sequential shardwell_mpi)
 foreach(ranks IN ITEMS 1 2 3 4 6)
   shardwell_test(job.ranks_${ranks} ${mpirun} -n ${ranks} $<TARGET_FILE:job_tests>)
@@ -78,7 +78,7 @@ if(SHARDWELL_HAS_NCCL)
   set(emulated ${CMAKE_COMMAND} -E env --unset=CUDA_VISIBLE_DEVICES
     LD_LIBRARY_PATH=$<TARGET_FILE_DIR:emulator>)
   file(GLOB gpu_sources CONFIGURE_DEPENDS gpu/*.cpp)
-  shardwell_test_program(gpu_tests SOURCES ${gpu_sources} ROOMS store LIBRARIES shardwell_cuda_headers)
+  shardwell_test_program(gpu_tests SOURCES ${gpu_sources} MODULES store LIBRARIES shardwell_cuda_headers)
   shardwell_test(gpu.kernels gpu_tests)
   shardwell_test(emulated.kernels ${emulated} $<TARGET_FILE:gpu_tests>)
   foreach(ranks IN ITEMS 1 2 5)
@@ -98,7 +98,7 @@ foreach(program IN ITEMS saver scenarios)
   set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 endforeach()
 
-shardwell_test_program(rogue SOURCES programs/rogue.cpp ROOMS runtime)
+shardwell_test_program(rogue SOURCES programs/rogue.cpp MODULES runtime)
 
 # A file's tests share one time-out, so split a file that takes over two minutes on idle cores.
 # With -v, the log of one that timed out shows how far it came.

@@ -19,10 +19,10 @@ class SHARDWELL_API Counter {
   [[nodiscard]] std::int64_t value() const { return fetch_add(0); }
 
  private:
-  friend struct runtime::Access;
-  SHARDWELL_INTERNAL Counter(std::shared_ptr<runtime::Node> node, std::string name);
+  friend struct runtime::ApiAccess;
+  SHARDWELL_INTERNAL Counter(std::shared_ptr<runtime::RankRuntime> node, std::string name);
 
-  std::shared_ptr<runtime::Node> node_;
+  std::shared_ptr<runtime::RankRuntime> node_;
   std::string name_;
 };
 

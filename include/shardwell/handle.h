@@ -7,8 +7,8 @@
 namespace shardwell {
 
 namespace runtime {
-class Node;
-struct Access;
+class RankRuntime;
+struct ApiAccess;
 }  // namespace runtime
 namespace client {
 class Operation;
@@ -33,12 +33,12 @@ class [[nodiscard]] SHARDWELL_API Handle {
   [[nodiscard]] bool done();
 
  private:
-  friend struct runtime::Access;
-  SHARDWELL_INTERNAL Handle(std::shared_ptr<runtime::Node> node,
+  friend struct runtime::ApiAccess;
+  SHARDWELL_INTERNAL Handle(std::shared_ptr<runtime::RankRuntime> node,
                             std::shared_ptr<client::Operation> operation);
   SHARDWELL_INTERNAL void release() noexcept;
 
-  std::shared_ptr<runtime::Node> node_;
+  std::shared_ptr<runtime::RankRuntime> node_;
   std::shared_ptr<client::Operation> operation_;
 };
 

@@ -60,11 +60,11 @@ class SHARDWELL_API Queue {
   void clear() const;
 
  private:
-  friend struct runtime::Access;
-  SHARDWELL_INTERNAL Queue(std::shared_ptr<runtime::Node> node, std::string name,
+  friend struct runtime::ApiAccess;
+  SHARDWELL_INTERNAL Queue(std::shared_ptr<runtime::RankRuntime> node, std::string name,
                            std::vector<Field> fields);
 
-  std::shared_ptr<runtime::Node> node_;
+  std::shared_ptr<runtime::RankRuntime> node_;
   std::string name_;
   std::vector<Field> fields_;
 };

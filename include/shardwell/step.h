@@ -55,11 +55,11 @@ class SHARDWELL_API
   [[nodiscard]] bool done();
 
  private:
-  friend struct runtime::Access;
-  SHARDWELL_INTERNAL StepHandle(std::shared_ptr<runtime::Node> node,
+  friend struct runtime::ApiAccess;
+  SHARDWELL_INTERNAL StepHandle(std::shared_ptr<runtime::RankRuntime> node,
                                 std::shared_ptr<client::CommitOperation> commit);
 
-  std::shared_ptr<runtime::Node> node_;
+  std::shared_ptr<runtime::RankRuntime> node_;
   std::shared_ptr<client::CommitOperation> commit_;
 };
 
@@ -136,11 +136,11 @@ class [[nodiscard]] SHARDWELL_API Step {
   StepHandle commit_async();
 
  private:
-  friend struct runtime::Access;
-  SHARDWELL_INTERNAL explicit Step(std::shared_ptr<runtime::Node> node);
+  friend struct runtime::ApiAccess;
+  SHARDWELL_INTERNAL explicit Step(std::shared_ptr<runtime::RankRuntime> node);
   SHARDWELL_INTERNAL void drop() noexcept;
 
-  std::shared_ptr<runtime::Node> node_;  // Null once committed.
+  std::shared_ptr<runtime::RankRuntime> node_;  // Null once committed.
 };
 
 }  // namespace shardwell

@@ -17,7 +17,7 @@
 namespace shardwell {
 
 namespace client {
-struct Variable;
+struct DeclaredVariable;
 }
 
 /// A buffer of any 64-bit ids, in any order, repeats welcome. Signed ones are taken by their bits.
@@ -100,11 +100,12 @@ class SHARDWELL_API Table {
   void scan(const Visitor& visit) const;
 
  private:
-  friend struct runtime::Access;
-  SHARDWELL_INTERNAL Table(std::shared_ptr<runtime::Node> node, client::Variable* variable);
+  friend struct runtime::ApiAccess;
+  SHARDWELL_INTERNAL Table(std::shared_ptr<runtime::RankRuntime> node,
+                           client::DeclaredVariable* variable);
 
-  std::shared_ptr<runtime::Node> node_;
-  client::Variable* variable_;
+  std::shared_ptr<runtime::RankRuntime> node_;
+  client::DeclaredVariable* variable_;
 };
 
 }  // namespace shardwell

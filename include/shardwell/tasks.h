@@ -14,7 +14,7 @@
 namespace shardwell {
 
 namespace runtime {
-class TaskBook;
+class TaskClient;
 struct TaskOutcome;
 }  // namespace runtime
 
@@ -35,11 +35,11 @@ class SHARDWELL_API Future {
   [[nodiscard]] bool done() const;
 
  private:
-  friend struct runtime::Access;
-  SHARDWELL_INTERNAL Future(std::shared_ptr<runtime::TaskBook> book,
+  friend struct runtime::ApiAccess;
+  SHARDWELL_INTERNAL Future(std::shared_ptr<runtime::TaskClient> book,
                             std::shared_ptr<runtime::TaskOutcome> outcome);
 
-  std::shared_ptr<runtime::TaskBook> book_;
+  std::shared_ptr<runtime::TaskClient> book_;
   std::shared_ptr<runtime::TaskOutcome> outcome_;
 };
 
@@ -92,7 +92,7 @@ class SHARDWELL_API Tasks {
  private:
   std::shared_ptr<void>& resource_slot(std::string_view name);
 
-  std::shared_ptr<runtime::TaskBook> book_;
+  std::shared_ptr<runtime::TaskClient> book_;
   int exceptions_;
 };
 

@@ -17,7 +17,7 @@
 namespace shardwell {
 
 namespace client {
-struct Variable;
+struct DeclaredVariable;
 }
 
 /// How a tensor starts and changes. Name the fields that you set: later releases append more.
@@ -70,11 +70,12 @@ class SHARDWELL_API Tensor {
   void set_optimizer_state(const OptimizerState& state) const;
 
  private:
-  friend struct runtime::Access;
-  SHARDWELL_INTERNAL Tensor(std::shared_ptr<runtime::Node> node, client::Variable* variable);
+  friend struct runtime::ApiAccess;
+  SHARDWELL_INTERNAL Tensor(std::shared_ptr<runtime::RankRuntime> node,
+                            client::DeclaredVariable* variable);
 
-  std::shared_ptr<runtime::Node> node_;
-  client::Variable* variable_;
+  std::shared_ptr<runtime::RankRuntime> node_;
+  client::DeclaredVariable* variable_;
 };
 
 }  // namespace shardwell

@@ -37,10 +37,10 @@ class SHARDWELL_API WorkQueue {
   [[nodiscard]] std::optional<Work> take(std::uint64_t end, std::uint64_t most = 1) const;
 
  private:
-  friend struct runtime::Access;
-  SHARDWELL_INTERNAL WorkQueue(std::shared_ptr<runtime::Node> node, std::string name);
+  friend struct runtime::ApiAccess;
+  SHARDWELL_INTERNAL WorkQueue(std::shared_ptr<runtime::RankRuntime> node, std::string name);
 
-  std::shared_ptr<runtime::Node> node_;
+  std::shared_ptr<runtime::RankRuntime> node_;
   std::string name_;
 };
 

@@ -180,10 +180,10 @@ class SHARDWELL_API Worker {
   [[nodiscard]] std::vector<ShardStats> shards();
 
  private:
-  friend struct runtime::Access;
-  SHARDWELL_INTERNAL explicit Worker(std::shared_ptr<runtime::Node> node);
+  friend struct runtime::ApiAccess;
+  SHARDWELL_INTERNAL explicit Worker(std::shared_ptr<runtime::RankRuntime> node);
 
-  std::shared_ptr<runtime::Node> node_;
+  std::shared_ptr<runtime::RankRuntime> node_;
 };
 
 }  // namespace shardwell

@@ -127,7 +127,7 @@ double squared_norm(std::span<const Source> sources, std::size_t first, std::siz
   return total;
 }
 
-enum class Copy : std::uint8_t { none, cached, past_cache };
+enum class Copy : std::uint8_t { none, cached, non_temporal };
 
 // Without their sign, floats order as their bit patterns do, with NaN above infinity.
 template <Copy How>
@@ -140,7 +140,7 @@ std::int32_t peak_bits(std::span<const float> values, [[maybe_unused]] float* to
   for (; i + hn::Lanes(floats) <= values.size(); i += hn::Lanes(floats)) {
     const auto vector = hn::LoadU(floats, values.data() + i);
     if constexpr (How == Copy::cached) hn::StoreU(vector, floats, to + i);
-    if constexpr (How == Copy::past_cache) hn::Stream(vector, floats, to + i);
+    if constexpr (How == Copy::non_temporal) hn::Stream(vector, floats, to + i);
     peaks = hn::Max(peaks, hn::And(hn::BitCast(bits, vector), hn::Set(bits, kUnsigned)));
   }
   std::int32_t peak = hn::GetLane(hn::MaxOfLanes(bits, peaks));
@@ -157,15 +157,15 @@ float largest_magnitude(std::span<const float> values) {
   return std::bit_cast<float>(peak_bits<Copy::none>(values, nullptr));
 }
 
-float copy(std::span<const float> from, float* to, bool past_cache) {
+float copy(std::span<const float> from, float* to, bool non_temporal) {
   // No float of a buffer that lies between floats ever starts a cache line, as a stream must.
-  if (!past_cache || reinterpret_cast<std::uintptr_t>(to) % sizeof(float) != 0)
+  if (!non_temporal || reinterpret_cast<std::uintptr_t>(to) % sizeof(float) != 0)
     return std::bit_cast<float>(peak_bits<Copy::cached>(from, to));
   const std::size_t unaligned =
       std::min(from.size(), (0 - reinterpret_cast<std::uintptr_t>(to)) % 64 / sizeof(float));
   const std::int32_t peak =
       std::max(peak_bits<Copy::cached>(from.first(unaligned), to),
-               peak_bits<Copy::past_cache>(from.subspan(unaligned), to + unaligned));
+               peak_bits<Copy::non_temporal>(from.subspan(unaligned), to + unaligned));
   hwy::FlushStream();
   return std::bit_cast<float>(peak);
 }
@@ -215,8 +215,8 @@ float largest_magnitude(std::span<const float> values) {
   return HWY_DYNAMIC_DISPATCH(largest_magnitude)(values);
 }
 
-float copy(std::span<const float> from, float* to, bool past_cache) {
-  return HWY_DYNAMIC_DISPATCH(copy)(from, to, past_cache);
+float copy(std::span<const float> from, float* to, bool non_temporal) {
+  return HWY_DYNAMIC_DISPATCH(copy)(from, to, non_temporal);
 }
 
 namespace {

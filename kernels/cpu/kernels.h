@@ -30,7 +30,7 @@ struct Gradient {
 struct Parameters {
   float* weights = nullptr;
   std::array<float*, kMaxSlots> slots{};
-  /// Whether to write the weights past the cache. The result is the same.
+  /// Whether to write the weights with non-temporal stores. The result is the same.
   bool bypasses_cache = false;
 };
 
@@ -50,8 +50,8 @@ void sum(std::span<const Source> sources, std::span<float> out);
 [[nodiscard]] float largest_magnitude(std::span<const float> values);
 
 /// Copies `from`, and returns its `largest_magnitude`. If the cache would lose the copy before it
-/// is read, writing `past_cache` saves reading the target's old content.
-float copy(std::span<const float> from, float* to, bool past_cache);
+/// is read, writing `non_temporal` saves reading the target's old content.
+float copy(std::span<const float> from, float* to, bool non_temporal);
 
 // Rows have `width` floats.
 

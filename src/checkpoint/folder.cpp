@@ -32,7 +32,7 @@ std::string draft_name(std::uint64_t token, std::uint64_t number) {
   return fmt::format("{}{:016x}-{}", kDraft, token, number);
 }
 
-std::vector<Path> checkpoints_in(Files& files, const Path& folder) {
+std::vector<Path> checkpoints_in(FileSystem& files, const Path& folder) {
   std::multimap<std::uint64_t, std::string, std::greater<>> by_serial;
   for (const std::string& name : files.list(folder)) {
     if (const auto serial = serial_in(name)) by_serial.emplace(*serial, name);
@@ -53,13 +53,13 @@ std::uint64_t step_of(const Path& checkpoint) {
   return step;
 }
 
-std::vector<Path> checkpoints_at(Files& files, const Path& path) {
+std::vector<Path> checkpoints_at(FileSystem& files, const Path& path) {
   if (files.open(manifest_path(path)) || files.open(part_path(path, 0))) return {path};
   std::vector<Path> paths = checkpoints_in(files, folder_in(path));
   return paths.empty() ? checkpoints_in(files, path) : paths;
 }
 
-void commit(Files& files, const Path& draft, const Manifest& manifest) {
+void commit(FileSystem& files, const Path& draft, const Manifest& manifest) {
   write_records(files, draft, manifest);
   verify_records(files, draft, manifest);
   write_manifest(files, draft, manifest);
@@ -78,13 +78,13 @@ void commit(Files& files, const Path& draft, const Manifest& manifest) {
   files.sync_folder(folder);
 }
 
-void set_aside(Files& files, const Path& checkpoint) {
+void set_aside(FileSystem& files, const Path& checkpoint) {
   files.rename(checkpoint,
                checkpoint.parent_path() / (std::string(kDamaged) + checkpoint.filename().string()));
 }
 
 // A checkpoint becomes a draft before it goes, so that none is ever seen half removed.
-void prune(Files& files, const Path& folder, std::size_t keep) {
+void prune(FileSystem& files, const Path& folder, std::size_t keep) {
   const std::vector<Path> checkpoints = checkpoints_in(files, folder);
   for (const Path& old : std::span(checkpoints).subspan(std::min(keep, checkpoints.size()))) {
     const Path draft = folder / (std::string(kDraft) + old.filename().string());
@@ -94,7 +94,7 @@ void prune(Files& files, const Path& folder, std::size_t keep) {
   }
 }
 
-void sweep_drafts(Files& files, const Path& folder, std::uint64_t token) {
+void sweep_drafts(FileSystem& files, const Path& folder, std::uint64_t token) {
   files.sync_folder(folder);  // One may be a checkpoint that was being pruned.
   const std::string own = draft_name(token, 0);
   for (const std::string& name : files.list(folder)) {

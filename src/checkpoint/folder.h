@@ -18,25 +18,25 @@ namespace shardwell::checkpoint {
 [[nodiscard]] std::string draft_name(std::uint64_t token, std::uint64_t number);
 
 /// The checkpoints in a folder, newest first.
-[[nodiscard]] std::vector<Path> checkpoints_in(Files& files, const Path& folder);
+[[nodiscard]] std::vector<Path> checkpoints_in(FileSystem& files, const Path& folder);
 
 /// Of one that `checkpoints_in` has listed. Each save has the next.
 [[nodiscard]] std::uint64_t serial_of(const Path& checkpoint);
 [[nodiscard]] std::uint64_t step_of(const Path& checkpoint);
 
 /// What a user's path stands for, newest first: a checkpoint, or those in a job's folder.
-[[nodiscard]] std::vector<Path> checkpoints_at(Files& files, const Path& path);
+[[nodiscard]] std::vector<Path> checkpoints_at(FileSystem& files, const Path& path);
 
 /// Makes a draft whose parts are all stored the newest checkpoint.
-void commit(Files& files, const Path& draft, const Manifest& manifest);
+void commit(FileSystem& files, const Path& draft, const Manifest& manifest);
 
 /// Gives a damaged checkpoint a name that is neither resumed from nor pruned.
-void set_aside(Files& files, const Path& checkpoint);
+void set_aside(FileSystem& files, const Path& checkpoint);
 
 /// Removes all but the newest checkpoints.
-void prune(Files& files, const Path& folder, std::size_t keep);
+void prune(FileSystem& files, const Path& folder, std::size_t keep);
 
 /// Removes the drafts of other runs.
-void sweep_drafts(Files& files, const Path& folder, std::uint64_t token);
+void sweep_drafts(FileSystem& files, const Path& folder, std::uint64_t token);
 
 }  // namespace shardwell::checkpoint

@@ -62,7 +62,7 @@ T parse_cbor(std::span<const std::byte> bytes, const Path& path) try {
 } catch (const std::bad_alloc&) {
   throw;
 } catch (const std::exception& fault) {
-  throw Damage(path, fmt::format("cannot be understood: {}", fault.what()));
+  throw CorruptCheckpoint(path, fmt::format("cannot be understood: {}", fault.what()));
 }
 
 }  // namespace
@@ -71,9 +71,9 @@ std::uint64_t checksum_of(std::span<const std::byte> bytes) {
   return XXH3_64bits(bytes.data(), bytes.size());
 }
 
-void write_manifest(Files& files, const Path& checkpoint, const Manifest& manifest) {
+void write_manifest(FileSystem& files, const Path& checkpoint, const Manifest& manifest) {
   wire::Bytes bytes;
-  wire::Writer writer(bytes);
+  wire::BinaryWriter writer(bytes);
   writer.write(kMagic);
   writer.write(kFormatVersion);
   append_cbor(manifest, bytes);
@@ -84,20 +84,21 @@ void write_manifest(Files& files, const Path& checkpoint, const Manifest& manife
 }
 
 // The checksum comes first, so that a damaged version is not taken for a newer one.
-Manifest read_manifest(Files& files, const Path& checkpoint) {
+Manifest read_manifest(FileSystem& files, const Path& checkpoint) {
   const Path path = manifest_path(checkpoint);
   const auto file = files.open(path);
-  if (!file) throw Damage(path, "is missing");
-  if (file->size() < kHeadBytes + kChecksumBytes) throw Damage(path, "is cut off");
-  if (file->size() > kMostManifestBytes) throw Damage(path, "is larger than any manifest");
+  if (!file) throw CorruptCheckpoint(path, "is missing");
+  if (file->size() < kHeadBytes + kChecksumBytes) throw CorruptCheckpoint(path, "is cut off");
+  if (file->size() > kMostManifestBytes)
+    throw CorruptCheckpoint(path, "is larger than any manifest");
   wire::Bytes bytes(file->size());
   file->read(0, bytes);
   const auto sealed = std::span(bytes).first(bytes.size() - kChecksumBytes);
-  wire::Reader head(sealed);
+  wire::BinaryReader head(sealed);
   if (head.next<std::uint64_t>() != kMagic ||
-      wire::Reader(std::span(bytes).last(kChecksumBytes)).next<std::uint64_t>() !=
+      wire::BinaryReader(std::span(bytes).last(kChecksumBytes)).next<std::uint64_t>() !=
           checksum_of(sealed)) {
-    throw Damage(path, "does not match its checksum");
+    throw CorruptCheckpoint(path, "does not match its checksum");
   }
   if (const auto version = head.next<std::uint32_t>(); version != kFormatVersion) {
     throw Error(
@@ -110,19 +111,19 @@ Manifest read_manifest(Files& files, const Path& checkpoint) {
   try {
     for (const StoredVariable& variable : manifest.variables) store::check(variable.spec);
   } catch (const Error& fault) {
-    throw Damage(path, fmt::format("has an impossible variable: {}", fault.what()));
+    throw CorruptCheckpoint(path, fmt::format("has an impossible variable: {}", fault.what()));
   }
   return manifest;
 }
 
-wire::Bytes encode_index(const std::vector<Block>& blocks) {
+wire::Bytes encode_index(const std::vector<BlockInfo>& blocks) {
   wire::Bytes bytes;
   append_cbor(blocks, bytes);
   return bytes;
 }
 
-std::vector<Block> decode_index(std::span<const std::byte> bytes, const Path& path) {
-  return parse_cbor<std::vector<Block>>(bytes, path);
+std::vector<BlockInfo> decode_index(std::span<const std::byte> bytes, const Path& path) {
+  return parse_cbor<std::vector<BlockInfo>>(bytes, path);
 }
 
 }  // namespace shardwell::checkpoint

@@ -9,7 +9,7 @@
 #include <tuple>
 #include <vector>
 
-#include "checkpoint/files.h"
+#include "checkpoint/file_system.h"
 #include "wire/archive.h"
 #include "wire/messages.h"
 
@@ -21,16 +21,17 @@ namespace shardwell::checkpoint {
 inline constexpr std::uint32_t kFormatVersion = 1;
 
 /// Thrown when a checkpoint's files are damaged. An older checkpoint may still be usable.
-struct Damage : std::runtime_error {
-  Damage(const Path& path, const std::string& how)
+struct CorruptCheckpoint : std::runtime_error {
+  CorruptCheckpoint(const Path& path, const std::string& how)
       : std::runtime_error(path.string() + " " + how) {}
 };
 
 struct StoredVariable {
   store::VariableSpec spec;  ///< As it was declared.
-  wire::Progress progress;
-  std::vector<store::Tuning> first_tuning{};  ///< That of its first declaration, if that is known.
-  static auto fields(auto& m) { return std::tie(m.spec, m.progress, m.first_tuning); }
+  wire::VariableProgress progress;
+  std::vector<store::OptimizerConfig>
+      first_config{};  ///< That of its first declaration, if that is known.
+  static auto fields(auto& m) { return std::tie(m.spec, m.progress, m.first_config); }
 };
 
 struct StoredCounter {
@@ -39,7 +40,7 @@ struct StoredCounter {
   static auto fields(auto& m) { return std::tie(m.name, m.value); }
 };
 
-struct StoredQueue {
+struct StoredWorkQueue {
   std::string name;
   std::uint64_t next = 0;      ///< The lowest number that was never handed out.
   std::vector<Work> undone{};  ///< Below that.
@@ -67,8 +68,8 @@ struct Manifest {
   std::vector<StoredVariable> variables{};
   std::vector<StoredCounter> counters{};
   std::string remembered{};
-  std::vector<wire::PartSeal> parts{};  ///< By the ps that wrote it.
-  std::vector<StoredQueue> queues{};
+  std::vector<wire::PartChecksum> parts{};  ///< By the ps that wrote it.
+  std::vector<StoredWorkQueue> queues{};
   std::vector<StoredRecordQueue> record_queues{};  ///< Only standing servers store these.
   static auto fields(auto& m) {
     return std::tie(m.step, m.seed, m.variables, m.counters, m.remembered, m.parts, m.queues,
@@ -77,10 +78,10 @@ struct Manifest {
 };
 
 /// Describes one block of a part's file.
-struct Block {
+struct BlockInfo {
   // The `array` of a table.
   static constexpr std::uint32_t kRows = 0;
-  static constexpr std::uint32_t kSightings = 1;
+  static constexpr std::uint32_t kOccurrences = 1;
   static constexpr std::uint64_t kMostBytes = std::uint64_t{2} << 20U;
 
   std::uint32_t variable = 0;  ///< A place in the manifest.
@@ -103,12 +104,13 @@ struct Block {
 
 [[nodiscard]] std::uint64_t checksum_of(std::span<const std::byte> bytes);
 
-void write_manifest(Files& files, const Path& checkpoint, const Manifest& manifest);
-/// Throws `Damage`, or an input error if the format is newer than this one.
-[[nodiscard]] Manifest read_manifest(Files& files, const Path& checkpoint);
+void write_manifest(FileSystem& files, const Path& checkpoint, const Manifest& manifest);
+/// Throws `CorruptCheckpoint`, or an input error if the format is newer than this one.
+[[nodiscard]] Manifest read_manifest(FileSystem& files, const Path& checkpoint);
 
-[[nodiscard]] wire::Bytes encode_index(const std::vector<Block>& blocks);
-/// Throws `Damage` in the name of `path`.
-[[nodiscard]] std::vector<Block> decode_index(std::span<const std::byte> bytes, const Path& path);
+[[nodiscard]] wire::Bytes encode_index(const std::vector<BlockInfo>& blocks);
+/// Throws `CorruptCheckpoint` in the name of `path`.
+[[nodiscard]] std::vector<BlockInfo> decode_index(std::span<const std::byte> bytes,
+                                                  const Path& path);
 
 }  // namespace shardwell::checkpoint

@@ -3,19 +3,19 @@
 #include <algorithm>
 
 #include "checkpoint/format.h"
-#include "store/key_index.h"
+#include "store/table/key_index.h"
 
 namespace shardwell::checkpoint {
 namespace {
 
 using Slot = store::KeyIndex::Slot;
 
-class PartWriter {
+class CheckpointPartWriter {
  public:
-  PartWriter(Files& files, const Path& path) : file_(files.create(path)) {}
+  CheckpointPartWriter(FileSystem& files, const Path& path) : file_(files.create(path)) {}
 
   void write(std::uint32_t variable, const store::DenseImage& shard) {
-    constexpr std::uint64_t kElements = Block::kMostBytes / sizeof(float);
+    constexpr std::uint64_t kElements = BlockInfo::kMostBytes / sizeof(float);
     for (std::uint32_t array = 0; array < shard.arrays.size(); ++array) {
       for (std::uint64_t done = 0; done < shard.range.size(); done += kElements) {
         const std::uint64_t count = std::min(kElements, shard.range.size() - done);
@@ -28,11 +28,11 @@ class PartWriter {
   }
 
   void write(std::uint32_t variable, const store::TableImage& table) {
-    write_entries({variable, Block::kRows}, table, table.numbers);
-    write_entries({variable, Block::kSightings}, table, table.sightings);
+    write_entries({variable, BlockInfo::kRows}, table, table.numbers);
+    write_entries({variable, BlockInfo::kOccurrences}, table, table.occurrences);
   }
 
-  [[nodiscard]] wire::PartSeal finish() {
+  [[nodiscard]] wire::PartChecksum finish() {
     const wire::Bytes index = encode_index(blocks_);
     file_->append(index);
     file_->finish();
@@ -44,15 +44,16 @@ class PartWriter {
     return table.keeps_ages ? table.now - slot.step : 0;
   }
 
-  static std::size_t value_bytes(const Block& block, const store::TableImage& table) {
-    return block.array == Block::kRows ? table.row_floats * sizeof(float) : sizeof(std::uint32_t);
+  static std::size_t value_bytes(const BlockInfo& block, const store::TableImage& table) {
+    return block.array == BlockInfo::kRows ? table.row_floats * sizeof(float)
+                                           : sizeof(std::uint32_t);
   }
 
   // Leaves are in key order, so sorting each is enough.
-  void write_entries(const Block& kind, const store::TableImage& table,
+  void write_entries(const BlockInfo& kind, const store::TableImage& table,
                      const store::IndexImage& index) {
-    const std::size_t most =
-        Block::kMostBytes / (sizeof(store::Key) + sizeof(std::uint32_t) + value_bytes(kind, table));
+    const std::size_t most = BlockInfo::kMostBytes / (sizeof(store::Key) + sizeof(std::uint32_t) +
+                                                      value_bytes(kind, table));
     const auto* const slots = reinterpret_cast<const Slot*>(index.slots.data);
     std::vector<Slot> entries;
     for (const std::uint32_t leaf : index.leaves) {
@@ -71,7 +72,7 @@ class PartWriter {
     if (!entries.empty()) write_block(kind, table, entries);
   }
 
-  void write_block(Block block, const store::TableImage& table, std::span<const Slot> entries) {
+  void write_block(BlockInfo block, const store::TableImage& table, std::span<const Slot> entries) {
     const std::size_t width = value_bytes(block, table);
     buffer_.resize(entries.size() * (sizeof(store::Key) + sizeof(std::uint32_t) + width));
     auto* const keys = reinterpret_cast<store::Key*>(buffer_.data());
@@ -82,13 +83,13 @@ class PartWriter {
       keys[i] = slot.key;
       ages[i] = age_of(table, slot);
       const void* const row =
-          block.array == Block::kRows ? table.rows.data + (slot.value - 1) * width : nullptr;
+          block.array == BlockInfo::kRows ? table.rows.data + (slot.value - 1) * width : nullptr;
       std::memcpy(values + i * width, row != nullptr ? row : &slot.value, width);
     }
     append({block.variable, block.array, entries.front().key, entries.back().key, entries.size()});
   }
 
-  void append(Block block) {
+  void append(BlockInfo block) {
     block.offset = std::exchange(offset_, offset_ + buffer_.size());
     block.bytes = buffer_.size();
     block.checksum = checksum_of(buffer_);
@@ -96,16 +97,17 @@ class PartWriter {
     file_->append(buffer_);
   }
 
-  std::unique_ptr<Files::Output> file_;
+  std::unique_ptr<FileSystem::WritableFile> file_;
   std::uint64_t offset_ = 0;
-  std::vector<Block> blocks_;
+  std::vector<BlockInfo> blocks_;
   wire::Bytes buffer_;
 };
 
 }  // namespace
 
-wire::PartSeal write_part(Files& files, const Path& path, std::span<const store::Image> shards) {
-  PartWriter writer(files, path);
+wire::PartChecksum write_part(FileSystem& files, const Path& path,
+                              std::span<const store::ShardImage> shards) {
+  CheckpointPartWriter writer(files, path);
   for (std::uint32_t variable = 0; variable < shards.size(); ++variable) {
     std::visit([&](const auto& shard) { writer.write(variable, shard); }, shards[variable]);
   }

@@ -31,8 +31,9 @@ bool has_records(const Manifest& manifest) {
 /// Reads a file from its start, in large blocks.
 class SequentialReader {
  public:
-  SequentialReader(Files& files, Path path) : path_(std::move(path)), file_(files.open(path_)) {
-    if (!file_) throw Damage(path_, "is missing");
+  SequentialReader(FileSystem& files, Path path)
+      : path_(std::move(path)), file_(files.open(path_)) {
+    if (!file_) throw CorruptCheckpoint(path_, "is missing");
   }
 
   void read(std::span<std::byte> into) {
@@ -47,15 +48,15 @@ class SequentialReader {
 
  private:
   void fill() {
-    block_.resize(std::min(Block::kMostBytes, file_->size() - offset_));
-    if (block_.empty()) throw Damage(path_, "is cut off");
+    block_.resize(std::min(BlockInfo::kMostBytes, file_->size() - offset_));
+    if (block_.empty()) throw CorruptCheckpoint(path_, "is cut off");
     file_->read(offset_, block_);
     offset_ += block_.size();
     unread_ = block_;
   }
 
   Path path_;
-  std::unique_ptr<Files::Input> file_;
+  std::unique_ptr<FileSystem::ReadableFile> file_;
   std::uint64_t offset_ = 0;
   wire::Bytes block_;
   std::span<const std::byte> unread_;
@@ -63,7 +64,7 @@ class SequentialReader {
 
 }  // namespace
 
-void write_records(Files& files, const Path& checkpoint, const Manifest& manifest) {
+void write_records(FileSystem& files, const Path& checkpoint, const Manifest& manifest) {
   if (!has_records(manifest)) return;
   const auto file = files.create(checkpoint / "records");
   wire::Bytes block;
@@ -76,7 +77,7 @@ void write_records(Files& files, const Path& checkpoint, const Manifest& manifes
       head.checksum = head.checksum_with(*bytes);
       append(std::as_bytes(std::span(&head, 1)));
       append(std::as_bytes(std::span(*bytes)));
-      if (block.size() < Block::kMostBytes) continue;
+      if (block.size() < BlockInfo::kMostBytes) continue;
       file->append(block);
       block.clear();
     }
@@ -85,7 +86,7 @@ void write_records(Files& files, const Path& checkpoint, const Manifest& manifes
   file->finish();
 }
 
-void read_records(Files& files, const Path& checkpoint, const Manifest& manifest,
+void read_records(FileSystem& files, const Path& checkpoint, const Manifest& manifest,
                   const std::function<void(std::size_t queue, StoredRecord record)>& take) {
   if (!has_records(manifest)) return;
   const Path path = checkpoint / "records";
@@ -94,11 +95,12 @@ void read_records(Files& files, const Path& checkpoint, const Manifest& manifest
     for (std::uint64_t i = 0; i < manifest.record_queues[queue].count; ++i) {
       RecordHead head;
       file.read(std::as_writable_bytes(std::span(&head, 1)));
-      if (head.size > kMaxRecordBytes) throw Damage(path, "has a record of an impossible size");
+      if (head.size > kMaxRecordBytes)
+        throw CorruptCheckpoint(path, "has a record of an impossible size");
       std::string record(head.size, '\0');
       file.read(std::as_writable_bytes(std::span(record)));
       if (head.checksum != head.checksum_with(record))
-        throw Damage(path, "does not match its checksum");
+        throw CorruptCheckpoint(path, "does not match its checksum");
       take(queue,
            {std::make_shared<const std::string>(std::move(record)), head.source, head.holders});
     }

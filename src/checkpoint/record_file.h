@@ -9,13 +9,13 @@
 
 namespace shardwell::checkpoint {
 
-void write_records(Files& files, const Path& checkpoint, const Manifest& manifest);
+void write_records(FileSystem& files, const Path& checkpoint, const Manifest& manifest);
 
-/// Calls `take` with each record in order, and the place of its queue. Throws `Damage`.
-void read_records(Files& files, const Path& checkpoint, const Manifest& manifest,
+/// Calls `take` with each record in order, and the place of its queue. Throws `CorruptCheckpoint`.
+void read_records(FileSystem& files, const Path& checkpoint, const Manifest& manifest,
                   const std::function<void(std::size_t queue, StoredRecord record)>& take);
 
-inline void verify_records(Files& files, const Path& checkpoint, const Manifest& manifest) {
+inline void verify_records(FileSystem& files, const Path& checkpoint, const Manifest& manifest) {
   read_records(files, checkpoint, manifest,
                [](std::size_t /*queue*/, const StoredRecord& /*record*/) {});
 }

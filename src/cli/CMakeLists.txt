@@ -1,4 +1,4 @@
-shardwell_room(cli
+shardwell_module(cli
   SOURCES checkpoint_flags.cpp data_flags.cpp doctor.cpp drop.cpp flags.cpp inspect.cpp
     layout_flags.cpp main.cpp optimizer_flags.cpp plan.cpp predict.cpp serve.cpp server_flags.cpp
     status.cpp stop.cpp train.cpp
@@ -7,6 +7,6 @@ shardwell_room(cli
 target_compile_definitions(shardwell_cli PRIVATE CXXOPTS_NO_REGEX)
 
 add_executable(shardwell_command)
-shardwell_link_rooms(shardwell_command cli)
+shardwell_link_modules(shardwell_command cli)
 set_target_properties(shardwell_command PROPERTIES
   OUTPUT_NAME shardwell INSTALL_RPATH_USE_LINK_PATH ON)

@@ -4,8 +4,8 @@
 
 #include "checkpoint/folder.h"
 #include "cli/optimizer_flags.h"
-#include "train/model_file.h"
-#include "train/report.h"
+#include "train/model/model_file.h"
+#include "train/report/report.h"
 
 namespace shardwell::cli {
 namespace {
@@ -22,7 +22,7 @@ void read_period(const Flags& flags, Checkpoints& checkpoints) {
 std::optional<std::filesystem::path> model_at(const std::filesystem::path& path) {
   std::error_code ignored;
   if (!is_directory(path, ignored)) return path;
-  checkpoint::PosixFiles files;
+  checkpoint::PosixFileSystem files;
   const bool takes_model =
       exists(path / train::kModelFile, ignored) &&
       (checkpoint::checkpoints_at(files, path).empty() || train::has_trained_past_its_model(path));
@@ -44,7 +44,7 @@ FlagGroup checkpoint_flags() {
 }
 
 void read_checkpoints(const Flags& flags, bool is_elastic, Options& options,
-                      train::Config& config) {
+                      train::TrainConfig& config) {
   if (flags.has("out")) options.out = flags.text("out");
   for (const char* name : {"checkpoint-every", "keep-checkpoints"}) {
     if (flags.has(name) && !config.out && !is_elastic && options.role != Role::ps)

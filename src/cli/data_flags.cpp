@@ -29,8 +29,8 @@ FlagGroup csv_flags() {
            {"decimal", "point|comma", "The decimal mark (default worked out)"}}};
 }
 
-data::CsvChoices csv_choices(const Flags& flags) {
-  data::CsvChoices choices;
+data::CsvOptions csv_choices(const Flags& flags) {
+  data::CsvOptions choices;
   if (flags.has("separator")) choices.separator = separator_of(flags);
   if (flags.has("header")) choices.header = flags.choice("header", {"yes", "no"}) == 0;
   if (flags.has("quotes")) choices.quotes = flags.choice("quotes", {"yes", "no"}) == 0;
@@ -65,8 +65,8 @@ std::vector<std::filesystem::path> paths_of(const Flags& flags, std::string_view
   return {all.begin(), all.end()};
 }
 
-data::DataChoices data_choices(const Flags& flags) {
-  data::DataChoices choices;
+data::DataOptions data_choices(const Flags& flags) {
+  data::DataOptions choices;
   if (!flags.has("data")) Flags::refuse("data", "this flag is required");
   choices.train = paths_of(flags, "data");
   choices.validation = paths_of(flags, "validation");

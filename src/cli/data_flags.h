@@ -5,17 +5,17 @@
 #include <vector>
 
 #include "cli/flags.h"
-#include "data/corpus.h"
+#include "data/training_data.h"
 
 namespace shardwell::cli {
 
 /// The flags that say how CSV files are written, and the choices that they give.
 [[nodiscard]] FlagGroup csv_flags();
-[[nodiscard]] data::CsvChoices csv_choices(const Flags& flags);
+[[nodiscard]] data::CsvOptions csv_choices(const Flags& flags);
 
 /// The same for what to train on. The choices include those of `csv_flags`.
 [[nodiscard]] FlagGroup data_flags();
-[[nodiscard]] data::DataChoices data_choices(const Flags& flags);
+[[nodiscard]] data::DataOptions data_choices(const Flags& flags);
 
 [[nodiscard]] std::vector<std::filesystem::path> paths_of(const Flags& flags,
                                                           std::string_view name);

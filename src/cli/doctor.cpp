@@ -6,8 +6,8 @@
 #include <set>
 
 #include "cli/commands.h"
-#include "runtime/out_folder.h"
-#include "runtime/rendezvous.h"
+#include "runtime/bootstrap/out_folder.h"
+#include "runtime/bootstrap/rendezvous.h"
 #include "shardwell/cpu.h"
 
 namespace shardwell::cli {
@@ -65,16 +65,16 @@ bool try_path(const std::string& name, const Options& options, bool speaks) try 
   return false;
 }
 
-bool try_folder(runtime::Assembly& assembly) {
+bool try_folder(runtime::BootstrapState& bootstrapped) {
   std::string finding = "every ps sees it, and ps 0 can write to it";
   bool works = true;
   try {
-    static_cast<void>(runtime::open_disk(*assembly.world, assembly.agreement));
+    static_cast<void>(runtime::open_disk(*bootstrapped.world, bootstrapped.job_config));
   } catch (const Error& error) {
     finding = fmt::format("cannot be used: {}", error.what());
     works = false;
   }
-  if (assembly.world->rank() == 0) say("--out", finding);
+  if (bootstrapped.world->rank() == 0) say("--out", finding);
   return works;
 }
 
@@ -107,17 +107,17 @@ int doctor(const Flags& flags) {
   // This starts MPI as the one-sided transport would, and keeps it up between the jobs below.
   Options outer = with(Transport::one_sided, Device::cpu);
   outer.out = flags.has("out") ? flags.text("out") : users_out;
-  std::optional<runtime::Assembly> assembly;
+  std::optional<runtime::BootstrapState> bootstrapped;
   try {
-    assembly = runtime::assemble(outer, std::nullopt, runtime::print_error);
+    bootstrapped = runtime::bootstrap(outer, std::nullopt, runtime::print_error);
   } catch (const Error& reported) {
     return reported.exit_status();
   }
 
-  const bool speaks = assembly->world->rank() == 0;
+  const bool speaks = bootstrapped->world->rank() == 0;
   try {
-    if (speaks) describe_ranks(assembly->agreement.roster);
-    bool is_well = !outer.out || try_folder(*assembly);
+    if (speaks) describe_ranks(bootstrapped->job_config.roster);
+    bool is_well = !outer.out || try_folder(*bootstrapped);
     is_well &= try_path("two-sided", with(Transport::two_sided, Device::cpu), speaks);
     try_path("one-sided", with(Transport::one_sided, Device::cpu), speaks);
     if (options.device != Device::cpu) {
@@ -126,7 +126,7 @@ int doctor(const Flags& flags) {
       if (has_cuda) try_path("cuda, nccl", with(Transport::nccl, Device::cuda), speaks);
       is_well &= has_cuda || options.device != Device::cuda;
     }
-    assembly->part();
+    bootstrapped->part();
     return is_well ? 0 : 1;
   } catch (const Error& error) {
     if (speaks) runtime::print_error(error);

@@ -1,6 +1,6 @@
 #include "cli/commands.h"
 #include "cli/server_flags.h"
-#include "runtime/standing/servers.h"
+#include "runtime/standing/control_connection.h"
 
 namespace shardwell::cli {
 namespace {
@@ -8,7 +8,7 @@ namespace {
 int drop(const Flags& flags) {
   const wire::DropJob call{flags.text("job")};
   const Servers servers(flags);
-  runtime::call_cluster(*servers.switchboard, servers.addresses).front().ask<wire::Agreed>(call);
+  runtime::call_cluster(*servers.event_loop, servers.addresses).front().ask<wire::Ack>(call);
   return 0;
 }
 

@@ -6,9 +6,9 @@
 #include "checkpoint/part_reader.h"
 #include "checkpoint/record_file.h"
 #include "cli/commands.h"
-#include "data/cells.h"
+#include "data/formats/cells.h"
 #include "store/optimizers.h"
-#include "train/model_file.h"
+#include "train/model/model_file.h"
 #include "train/run_state.h"
 
 namespace shardwell::cli {
@@ -19,20 +19,21 @@ void print_variable(const checkpoint::StoredVariable& variable, std::uint64_t ro
   fmt::print(
       "  {}  {}  {}, {} updates\n", data::in_quotes(spec.name),
       spec.is_table ? fmt::format("{} rows of {}", rows, spec.size()) : store::describe(spec.shape),
-      store::name_of(spec.tuning.optimizer), variable.progress.updates);
+      store::name_of(spec.config.optimizer), variable.progress.updates);
 }
 
-void inspect_checkpoint(checkpoint::Files& files, const checkpoint::Path& path) {
+void inspect_checkpoint(checkpoint::FileSystem& files, const checkpoint::Path& path) {
   const checkpoint::Manifest manifest = checkpoint::read_manifest(files, path);
   std::vector<std::uint64_t> rows(manifest.variables.size());
   std::uint64_t bytes = 0;
   for (std::size_t number = 0; number < manifest.parts.size(); ++number) {
-    checkpoint::PartReader part(files, checkpoint::part_path(path, number), manifest.parts[number]);
+    checkpoint::CheckpointPartReader part(files, checkpoint::part_path(path, number),
+                                          manifest.parts[number]);
     part.check_against(manifest);
     part.verify();
     bytes += manifest.parts[number].bytes;
-    for (const checkpoint::Block& block : part.blocks()) {
-      if (block.array == checkpoint::Block::kRows) rows[block.variable] += block.count;
+    for (const checkpoint::BlockInfo& block : part.blocks()) {
+      if (block.array == checkpoint::BlockInfo::kRows) rows[block.variable] += block.count;
     }
   }
   checkpoint::verify_records(files, path, manifest);
@@ -83,7 +84,7 @@ int inspect(const Flags& flags) {
   std::error_code ignored;
   const std::filesystem::path model = is_directory(path, ignored) ? path / train::kModelFile : path;
   const bool has_model = model == path || exists(model, ignored);
-  checkpoint::PosixFiles files;
+  checkpoint::PosixFileSystem files;
   const std::vector<checkpoint::Path> checkpoints = checkpoint::checkpoints_at(files, path);
   if (checkpoints.empty() && !has_model)
     throw Error(ErrorCategory::input, path.string() + " holds no checkpoint and no model");
@@ -92,7 +93,7 @@ int inspect(const Flags& flags) {
   for (const checkpoint::Path& each : checkpoints) {
     try {
       inspect_checkpoint(files, each);
-    } catch (const checkpoint::Damage& damage) {
+    } catch (const checkpoint::CorruptCheckpoint& damage) {
       if (!exists(each, ignored)) continue;  // A live job has pruned it.
       fmt::print("{}: DAMAGED: {}\n", each.string(), damage.what());
       if (first_damage.empty()) first_damage = damage.what();

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "cli/commands.h"
-#include "runtime/rendezvous.h"
+#include "runtime/bootstrap/rendezvous.h"
 #include "shardwell/version.h"
 
 namespace shardwell::cli {
@@ -54,7 +54,7 @@ int dispatch(Arguments arguments) {
 /// so that a rank that found none does not wait for the rest.
 int fail_together(const Error& error) {
   try {
-    static_cast<void>(runtime::assemble({}, std::nullopt, runtime::print_error, error));
+    static_cast<void>(runtime::bootstrap({}, std::nullopt, runtime::print_error, error));
   } catch (const Error& agreed) {
     return agreed.exit_status();
   }

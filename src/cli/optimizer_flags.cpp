@@ -83,7 +83,7 @@ FlagGroup optimizer_flags() {
        {"decay-factor", "F", "What each drop multiplies the rate by", "0.1"}}};
 }
 
-void read_optimizers(const Flags& flags, train::Config& config) {
+void read_optimizers(const Flags& flags, train::TrainConfig& config) {
   const bool is_linear = config.model == train::ModelKind::linear;
   std::size_t kind = is_linear ? kAdagrad : kAdam;
   std::size_t table_kind = kAdagrad;

@@ -13,6 +13,6 @@ inline constexpr std::uint64_t kMaxSteps = 1'000'000'000;
 [[nodiscard]] FlagGroup optimizer_flags();
 
 /// Sets the optimizers and their schedule. The config's model is already set.
-void read_optimizers(const Flags& flags, train::Config& config);
+void read_optimizers(const Flags& flags, train::TrainConfig& config);
 
 }  // namespace shardwell::cli

@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.h"
-#include "runtime/rendezvous.h"
+#include "runtime/bootstrap/rendezvous.h"
 
 namespace shardwell::cli {
 namespace {
@@ -16,24 +16,24 @@ struct Planned {
   std::optional<int> gpu{};
 };
 
-std::vector<Planned> ranks_of(const runtime::Agreement& agreement) {
-  const wire::Roster& roster = agreement.roster;
+std::vector<Planned> ranks_of(const runtime::JobConfig& job_config) {
+  const wire::Roster& roster = job_config.roster;
   std::vector<Planned> ranks;
   ranks.reserve(roster.size());
   for (wire::Rank rank = 0; rank < roster.size(); ++rank) {
     ranks.push_back({roster.known_as(rank), roster.host(rank), roster.role(rank),
                      roster.role(rank) == Role::ps ? roster.ps_at(rank) : roster.worker_at(rank),
-                     agreement.gpus.ordinals[rank]});
+                     job_config.gpus.ordinals[rank]});
   }
-  for (std::size_t index = 0; const wire::Roster::Member& evaluator : agreement.evaluators)
+  for (std::size_t index = 0; const wire::Roster::RankInfo& evaluator : job_config.evaluators)
     ranks.push_back({evaluator.known_as.value(), evaluator.host, Role::evaluator, index++});
   std::ranges::sort(ranks, {}, &Planned::rank);
   return ranks;
 }
 
-void print_json(const runtime::Agreement& agreement) {
+void print_json(const runtime::JobConfig& job_config) {
   auto ranks = nlohmann::ordered_json::array();
-  for (const auto& [rank, host, role, index, gpu] : ranks_of(agreement)) {
+  for (const auto& [rank, host, role, index, gpu] : ranks_of(job_config)) {
     ranks.push_back({{"rank", rank},
                      {"host", host},
                      {"role", to_string(role)},
@@ -43,9 +43,9 @@ void print_json(const runtime::Agreement& agreement) {
   fmt::print("{}\n", ranks.dump(2, ' ', false, nlohmann::json::error_handler_t::replace));
 }
 
-void print_table(const runtime::Agreement& agreement) {
+void print_table(const runtime::JobConfig& job_config) {
   fmt::print("{:>4}  {:<9}  {:>5}  {:>3}  {}\n", "rank", "role", "index", "gpu", "host");
-  for (const auto& [rank, host, role, index, gpu] : ranks_of(agreement)) {
+  for (const auto& [rank, host, role, index, gpu] : ranks_of(job_config)) {
     fmt::print("{:>4}  {:<9}  {:>5}  {:>3}  {}\n", rank, to_string(role), index,
                gpu ? std::to_string(*gpu) : "-", host);
   }
@@ -61,9 +61,9 @@ int plan(const Flags& flags) {
                                    (launch->has_pmi && !transport::mpi_is_open_mpi()));
   try {
     if (const auto tasks =
-            can_meet ? std::vector<cluster::Task>() : cluster::slurm_tasks(environment);
+            can_meet ? std::vector<cluster::SlurmTask>() : cluster::slurm_tasks(environment);
         !tasks.empty()) {
-      print(runtime::foresee(cluster::with_environment(options, environment), tasks));
+      print(runtime::predict_layout(cluster::with_environment(options, environment), tasks));
       return 0;
     }
   } catch (const Error& error) {
@@ -71,10 +71,10 @@ int plan(const Flags& flags) {
     return error.exit_status();
   }
   try {
-    const runtime::Assembly assembly =
-        runtime::assemble(options, std::nullopt, runtime::print_error);
-    if (assembly.world->rank() == 0 && !assembly.evaluator) print(assembly.agreement);
-    assembly.part();
+    const runtime::BootstrapState bootstrapped =
+        runtime::bootstrap(options, std::nullopt, runtime::print_error);
+    if (bootstrapped.world->rank() == 0 && !bootstrapped.evaluator) print(bootstrapped.job_config);
+    bootstrapped.part();
     return 0;
   } catch (const Error& reported) {
     return reported.exit_status();

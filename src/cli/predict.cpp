@@ -1,4 +1,4 @@
-#include "train/predict.h"
+#include "train/predict/predict.h"
 
 #include "cli/commands.h"
 #include "cli/data_flags.h"

@@ -1,13 +1,13 @@
 #include "cli/commands.h"
 #include "cli/server_flags.h"
 #include "cluster/environment.h"
-#include "runtime/standing/host.h"
+#include "runtime/standing/standing_server.h"
 
 namespace shardwell::cli {
 namespace {
 
 int serve(const Flags& flags) {
-  runtime::Site site{flags.parsed("listen", cluster::parse_address), {}};
+  runtime::ServerConfig site{flags.parsed("listen", cluster::parse_address), {}};
   if (flags.has("cluster")) {
     site.cluster = flags.parsed("cluster", cluster::parse_addresses);
     site.index = flags.has("index")

@@ -1,6 +1,6 @@
 #include "cli/server_flags.h"
 
-#include "cluster/membership.h"
+#include "cluster/cluster_spec.h"
 #include "cluster/secret.h"
 
 namespace shardwell::cli {
@@ -27,10 +27,10 @@ Servers::Servers(const Flags& flags) {
   Options options{.role = Role::worker};
   read_servers(flags, options);
   const auto membership =
-      cluster::membership_of(cluster::with_environment(options, environment), environment);
+      cluster::cluster_spec_of(cluster::with_environment(options, environment), environment);
   if (!membership) Flags::refuse("connect", "this flag is required");
   addresses = membership->servers;
-  switchboard = std::make_unique<transport::Switchboard>(
+  event_loop = std::make_unique<transport::EventLoop>(
       cluster::find_secret(options.secret_file, addresses, environment));
 }
 

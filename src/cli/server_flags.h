@@ -6,7 +6,7 @@
 #include "cli/flags.h"
 #include "cluster/address.h"
 #include "shardwell/options.h"
-#include "transport/switchboard.h"
+#include "transport/socket/event_loop.h"
 
 // The flags that name standing servers.
 
@@ -24,8 +24,8 @@ void read_servers(const Flags& flags, Options& options);
 struct Servers {
   explicit Servers(const Flags& flags);
 
-  std::vector<cluster::Address> addresses;
-  std::unique_ptr<transport::Switchboard> switchboard;
+  std::vector<cluster::HostPort> addresses;
+  std::unique_ptr<transport::EventLoop> event_loop;
 };
 
 }  // namespace shardwell::cli

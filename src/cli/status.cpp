@@ -5,17 +5,17 @@
 
 #include "cli/commands.h"
 #include "cli/server_flags.h"
-#include "data/cells.h"
-#include "runtime/standing/servers.h"
+#include "data/formats/cells.h"
+#include "runtime/standing/control_connection.h"
 
 namespace shardwell::cli {
 namespace {
 
 /// What ps 0 says, with the bytes and rows of all.
-std::vector<wire::JobStatus> gather_jobs(std::vector<runtime::Line>& lines) {
-  std::vector<wire::JobStatus> jobs = lines.front().ask<wire::Status>(wire::AskStatus{}).jobs;
-  for (runtime::Line& line : std::span(lines).subspan(1)) {
-    for (const wire::JobStatus& part : line.ask<wire::Status>(wire::AskStatus{}).jobs) {
+std::vector<wire::JobStatus> gather_jobs(std::vector<runtime::ControlConnection>& lines) {
+  std::vector<wire::JobStatus> jobs = lines.front().ask<wire::ServerStatus>(wire::AskStatus{}).jobs;
+  for (runtime::ControlConnection& line : std::span(lines).subspan(1)) {
+    for (const wire::JobStatus& part : line.ask<wire::ServerStatus>(wire::AskStatus{}).jobs) {
       const auto job = std::ranges::find(jobs, part.name, &wire::JobStatus::name);
       for (std::size_t i = 0;
            job != jobs.end() && i < std::min(job->variables.size(), part.variables.size()); ++i) {
@@ -81,8 +81,9 @@ void print_jobs(const std::vector<std::string>& servers, const std::vector<wire:
 
 int status(const Flags& flags) {
   const Servers servers(flags);
-  std::vector<runtime::Line> lines = runtime::call_cluster(*servers.switchboard, servers.addresses);
-  (flags.has("json") ? print_jobs_as_json : print_jobs)(lines.front().greeting().cluster,
+  std::vector<runtime::ControlConnection> lines =
+      runtime::call_cluster(*servers.event_loop, servers.addresses);
+  (flags.has("json") ? print_jobs_as_json : print_jobs)(lines.front().hello().cluster,
                                                         gather_jobs(lines));
   return 0;
 }

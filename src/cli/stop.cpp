@@ -1,13 +1,13 @@
 #include "cli/commands.h"
 #include "cli/server_flags.h"
-#include "runtime/standing/servers.h"
+#include "runtime/standing/control_connection.h"
 
 namespace shardwell::cli {
 namespace {
 
 int stop(const Flags& flags) {
   const Servers servers(flags);
-  runtime::stop_cluster(*servers.switchboard, servers.addresses);
+  runtime::stop_cluster(*servers.event_loop, servers.addresses);
   return 0;
 }
 

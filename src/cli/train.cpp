@@ -7,10 +7,10 @@
 #include "cli/data_flags.h"
 #include "cli/optimizer_flags.h"
 #include "cli/server_flags.h"
-#include "cluster/membership.h"
-#include "data/cells.h"
+#include "cluster/cluster_spec.h"
+#include "data/formats/cells.h"
 #include "shardwell/job.h"
-#include "train/evaluator.h"
+#include "train/checkpoint_scorer.h"
 #include "train/trainer.h"
 
 namespace shardwell::cli {
@@ -26,8 +26,8 @@ std::optional<std::uint64_t> count_if_given(const Flags& flags, std::string_view
 }
 
 // More epochs go on with the same run, unless its schedule depends on their number.
-train::Recipe recipe_of(const Flags& flags, const train::Config& config) {
-  train::Recipe recipe;
+train::TrainingFlags recipe_of(const Flags& flags, const train::TrainConfig& config) {
+  train::TrainingFlags recipe;
   for (const char* name :
        {"optimizer",   "lr",          "table-optimizer", "table-lr",     "weight-decay",
         "momentum",    "schedule",    "warmup-steps",    "decay-epochs", "decay-factor",
@@ -46,7 +46,7 @@ train::Recipe recipe_of(const Flags& flags, const train::Config& config) {
   return recipe;
 }
 
-void read_training(const Flags& flags, train::Config& config) {
+void read_training(const Flags& flags, train::TrainConfig& config) {
   config.data = data_choices(flags);
 
   config.model = static_cast<train::ModelKind>(flags.choice("model", train::kModelNames));
@@ -94,11 +94,11 @@ Options options_of(const Flags& flags) {
 
 int train(const Flags& flags) {
   Options options = options_of(flags);
-  train::Config config;
+  train::TrainConfig config;
   read_servers(flags, options);
   const auto environment = cluster::process_environment();
   const Options filled = cluster::with_environment(options, environment);
-  const auto membership = cluster::membership_of(filled, environment);
+  const auto membership = cluster::cluster_spec_of(filled, environment);
   if (flags.has("job") && !membership) Flags::refuse("job", "it needs --connect");
   // The trainer's rates follow the number of workers, so it compares its flags in their place.
   config.is_unnamed = filled.connect && !flags.has("job");
@@ -108,7 +108,7 @@ int train(const Flags& flags) {
   // A rank that is told to serve needs no data. Any other learns only later whether it will.
   if ((membership ? membership->role : filled.role) != Role::ps) read_training(flags, config);
   config.seed = options.seed;
-  train::Evaluator evaluator(config);
+  train::CheckpointScorer evaluator(config);
   return run(
       options, [&](Worker& worker) { train::train(worker, config); },
       [&](Worker& worker) { evaluator.score(worker); });

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <utility>
 
-#include "client/pull.h"
+#include "client/operations/pull.h"
 #include "store/optimizers.h"
 
 namespace shardwell::client {
@@ -21,37 +21,41 @@ std::shared_ptr<Operation> Client::keeping(std::shared_ptr<Operation> operation,
 std::shared_ptr<DeclareOperation> Client::declare(store::VariableSpec spec,
                                                   std::span<const float> values) {
   const bool identifies_run =
-      link_.context.settings.is_unnamed && declared_names_.insert(spec.name).second;
+      state_.context.settings.is_unnamed && declared_names_.insert(spec.name).second;
   return submit<DeclareOperation>(variables_, std::move(spec), values, identifies_run);
 }
 
-std::shared_ptr<Operation> Client::pull(Variable& variable, Buffer<float> values, bool is_exact) {
+std::shared_ptr<Operation> Client::pull(DeclaredVariable& variable, Buffer<float> values,
+                                        bool is_exact) {
   check_size(variable, values.size());
   if (values.cuda_stream()) check_reach(values.data(), values.size());
-  if (link_.context.settings.shards_on_gpu) return pull_from_gpus(variable, values);
+  if (state_.context.settings.shards_on_gpu) return pull_from_gpus(variable, values);
   const kernels::Format format = wire::format_of(
-      is_exact || !variable.has_optimizer ? Compression() : link_.context.settings.compression);
+      is_exact || !variable.has_optimizer ? Compression() : state_.context.settings.compression);
   if (!values.cuda_stream()) return submit<PullOperation>(variable, values.span(), format);
-  const device::Memory pinned = link_.context.gpu->allocate(values.size() * sizeof(float), kPinned);
+  const device::Memory pinned =
+      state_.context.gpu->allocate(values.size() * sizeof(float), kPinned);
   return upload(
       submit<PullOperation>(variable, std::span(device::as<float>(pinned), values.size()), format),
       pinned, values);
 }
 
-std::optional<std::span<const float>> Client::values_in_place(const Variable& variable) {
-  if (variable.shards.size() != 1 || !link_.holds_steps() || link_.context.settings.shards_on_gpu) {
+std::optional<std::span<const float>> Client::values_in_place(const DeclaredVariable& variable) {
+  if (variable.shards.size() != 1 || !state_.holds_steps() ||
+      state_.context.settings.shards_on_gpu) {
     return std::nullopt;
   }
   const auto& [ps, layout, address] = variable.shards.front();
   const std::byte* shard =
-      link_.context.port.map(link_.context.roster.ps()[ps], address, layout.bytes());
+      state_.context.port.map(state_.context.roster.ps()[ps], address, layout.bytes());
   if (shard == nullptr) return std::nullopt;
-  link_.count_read(variable);
+  state_.count_read(variable);
   return std::span(reinterpret_cast<const float*>(shard + layout.value_offset(0)), variable.size);
 }
 
-std::shared_ptr<Operation> Client::pull(const Variable& table, std::span<const std::uint64_t> ids,
-                                        bool as_new, Buffer<float> rows) {
+std::shared_ptr<Operation> Client::pull(const DeclaredVariable& table,
+                                        std::span<const std::uint64_t> ids, bool as_new,
+                                        Buffer<float> rows) {
   check_rows(table, ids.size(), rows.size());
   const auto pull_into = [&](float* room) {
     return submit<PullRowsOperation>(table, group(table, ids), as_new,
@@ -60,85 +64,87 @@ std::shared_ptr<Operation> Client::pull(const Variable& table, std::span<const s
   if (!rows.cuda_stream()) return pull_into(rows.data());
   check_reach(rows.data(), rows.size());
   const device::Memory pinned =
-      link_.context.gpu->allocate_roughly(rows.size() * sizeof(float), kPinned);
+      state_.context.gpu->allocate_roughly(rows.size() * sizeof(float), kPinned);
   return upload(pull_into(device::as<float>(pinned)), pinned, rows);
 }
 
-std::shared_ptr<ScanOperation> Client::scan(const Variable& table, ScanOperation::Cursor cursor) {
+std::shared_ptr<ScanOperation> Client::scan(const DeclaredVariable& table,
+                                            ScanOperation::Cursor cursor) {
   return submit<ScanOperation>(table, cursor);
 }
 
-std::shared_ptr<StateOperation> Client::swap_state(const Variable& variable,
-                                                   const OptimizerState* replacement) {
+std::shared_ptr<OptimizerStateOperation> Client::swap_state(const DeclaredVariable& variable,
+                                                            const OptimizerState* replacement) {
   for (std::size_t k = 0; replacement != nullptr && k < replacement->slots.size(); ++k) {
     check_size(variable, replacement->slots[k].size());
     if (!std::isfinite(kernels::largest_magnitude(replacement->slots[k])))
       refuse(fmt::format("gave \"{}\" optimizer state that is not finite", variable.name));
   }
-  return submit<StateOperation>(variable, replacement);
+  return submit<OptimizerStateOperation>(variable, replacement);
 }
 
 void Client::open_step(std::uint64_t samples) {
   constexpr std::uint64_t kMostSamples = std::uint64_t{1} << 40U;  // Catches a negative count.
-  if (draft_) refuse("opened a step while another is open. Commit or destroy that one first");
+  if (step_) refuse("opened a step while another is open. Commit or destroy that one first");
   if (samples > kMostSamples) refuse(fmt::format("opened a step of {} samples", samples));
-  draft_.emplace().samples = samples;
+  step_.emplace().samples = samples;
 }
 
-std::shared_ptr<Operation> Client::push(Variable& variable, wire::PushKind kind, Elements values) {
+std::shared_ptr<Operation> Client::push(DeclaredVariable& variable, wire::PushKind kind,
+                                        TypedBuffer values) {
   check_size(variable, values.size);
   if (values.stream) check_reach(values.data, values.size);
-  if (link_.context.settings.shards_on_gpu) return push_to_gpus(variable, kind, values);
+  if (state_.context.settings.shards_on_gpu) return push_to_gpus(variable, kind, values);
   device::Memory pinned;
   if (values.stream)
-    pinned = download(values, link_.context.gpu->allocate(values.bytes(), kPinned));
+    pinned = download(values, state_.context.gpu->allocate(values.bytes(), kPinned));
   auto staged = stage(variable, kind);
   const bool adds = staged->promise_values() && kind != wire::PushKind::assign;
   return keeping(submit<StageOperation>(std::move(staged), values, adds), std::move(pinned));
 }
 
-std::shared_ptr<Operation> Client::push(const Variable& table, wire::PushKind kind,
+std::shared_ptr<Operation> Client::push(const DeclaredVariable& table, wire::PushKind kind,
                                         std::span<const std::uint64_t> ids,
                                         Buffer<const float> rows) {
   check_rows(table, ids.size(), rows.size());
   device::Memory pinned;
-  if (Elements values(rows); values.stream) {
+  if (TypedBuffer values(rows); values.stream) {
     check_reach(values.data, values.size);
-    pinned = download(values, link_.context.gpu->allocate_roughly(values.bytes(), kPinned));
+    pinned = download(values, state_.context.gpu->allocate_roughly(values.bytes(), kPinned));
     rows = {device::as<const float>(pinned), rows.size()};
   }
   auto groups = group(table, ids);
-  auto staged = stage(draft_->row_pushes, table, kind,
+  auto staged = stage(step_->row_pushes, table, kind,
                       [&] { return std::make_shared<StagedRows>(table, kind); });
   return keeping(submit<StageRowsOperation>(std::move(staged), std::move(groups), rows.span()),
                  std::move(pinned));
 }
 
-Buffer<float> Client::lend_gradient(Variable& variable, std::optional<CudaStream> stream) {
-  if (stream || link_.context.settings.shards_on_gpu) return lend(variable, stream);
+Buffer<float> Client::lend_gradient(DeclaredVariable& variable, std::optional<CudaStream> stream) {
+  if (stream || state_.context.settings.shards_on_gpu) return lend(variable, stream);
   check_not_pushed(variable);
   const auto staged = stage(variable, wire::PushKind::gradient);
   staged->lend();
   return staged->values();
 }
 
-void Client::check_not_pushed(const Variable& variable) const {
-  const auto on_host = draft_->pushes.find(variable.id);
-  const auto on_gpu = draft_->gpu_pushes.find(variable.id);
-  if ((on_host != draft_->pushes.end() && on_host->second->has_values() &&
+void Client::check_not_pushed(const DeclaredVariable& variable) const {
+  const auto on_host = step_->pushes.find(variable.id);
+  const auto on_gpu = step_->gpu_pushes.find(variable.id);
+  if ((on_host != step_->pushes.end() && on_host->second->has_values() &&
        !on_host->second->is_lent()) ||
-      (on_gpu != draft_->gpu_pushes.end() && on_gpu->second->has_values())) {
+      (on_gpu != step_->gpu_pushes.end() && on_gpu->second->has_values())) {
     refuse(fmt::format("asked for the gradient buffer of \"{}\" after a push to it in this step",
                        variable.name));
   }
 }
 
-std::shared_ptr<Staged> Client::stage(Variable& variable, wire::PushKind kind) {
-  return stage(draft_->pushes, variable, kind,
-               [&] { return std::make_shared<Staged>(link_.context.port, variable, kind); });
+std::shared_ptr<StagedTensor> Client::stage(DeclaredVariable& variable, wire::PushKind kind) {
+  return stage(step_->pushes, variable, kind,
+               [&] { return std::make_shared<StagedTensor>(state_.context.port, variable, kind); });
 }
 
-void Client::check_kind(const Variable& variable, wire::PushKind kind,
+void Client::check_kind(const DeclaredVariable& variable, wire::PushKind kind,
                         wire::PushKind earlier) const {
   if (kind == wire::PushKind::gradient && !variable.has_optimizer) {
     refuse(
@@ -154,14 +160,14 @@ void Client::check_kind(const Variable& variable, wire::PushKind kind,
     refuse(fmt::format("both assigned and updated \"{}\" in one step", variable.name));
 }
 
-void Client::set_learning_rate(const Variable* variable, double lr) {
+void Client::set_learning_rate(const DeclaredVariable* variable, double lr) {
   store::check_learning_rate(lr);
   if (variable == nullptr) {
     for (const auto& [id, each] : variables_) {
-      if (each.has_optimizer) draft_->rates[id] = lr;
+      if (each.has_optimizer) step_->rates[id] = lr;
     }
   } else if (variable->has_optimizer) {
-    draft_->rates[variable->id] = lr;
+    step_->rates[variable->id] = lr;
   } else {
     refuse(fmt::format("set the learning rate of \"{}\", which has no optimizer", variable->name));
   }
@@ -169,53 +175,53 @@ void Client::set_learning_rate(const Variable* variable, double lr) {
 
 void Client::clip_norm(double norm) {
   if (!std::isfinite(norm) || norm < 0) refuse(fmt::format("clipped a step to a norm of {}", norm));
-  draft_->clip_norm = norm;
+  step_->clip_norm = norm;
 }
 
 std::shared_ptr<CommitOperation> Client::commit() {
   try {
-    if (link_.gpu) prepare_commit();
+    if (state_.gpu) prepare_commit();
   } catch (const Error& /*of_the_gpu*/) {
     drop_step();
     throw;
   }
-  last_commit_ = submit<CommitOperation>(*std::exchange(draft_, std::nullopt));
+  last_commit_ = submit<CommitOperation>(*std::exchange(step_, std::nullopt));
   return last_commit_;
 }
 
 void Client::drop_step() {
-  std::optional<Draft> dropped = std::exchange(draft_, std::nullopt);
-  if (link_.gpu) retire(std::move(*dropped));
+  std::optional<PendingStep> dropped = std::exchange(step_, std::nullopt);
+  if (state_.gpu) retire(std::move(*dropped));
 }
 
 std::shared_ptr<Operation> Client::collective(wire::Collective collective,
                                               std::span<std::byte> data) {
-  if (const std::size_t workers = link_.context.roster.workers().size();
-      collective.root >= workers && !link_.context.settings.is_elastic) {
+  if (const std::size_t workers = state_.context.roster.workers().size();
+      collective.root >= workers && !state_.context.settings.is_elastic) {
     refuse(fmt::format("asked for a broadcast from worker {}, but there are {} workers",
                        static_cast<int>(collective.root), workers));
   }
   collective.bytes = data.size();
-  if (link_.gpu) link_.gpu->end_views();
+  if (state_.gpu) state_.gpu->end_views();
   return submit<CollectiveOperation>(collective, data);
 }
 
-std::shared_ptr<GatherOperation> Client::all_gather(std::span<const std::byte> data) {
-  if (link_.gpu) link_.gpu->end_views();
-  return submit<GatherOperation>(data);
+std::shared_ptr<AllGatherOperation> Client::all_gather(std::span<const std::byte> data) {
+  if (state_.gpu) state_.gpu->end_views();
+  return submit<AllGatherOperation>(data);
 }
 
 std::shared_ptr<QueueOperation> Client::call_queue(wire::QueueCall call) {
-  if (link_.gpu) link_.gpu->end_views();
+  if (state_.gpu) state_.gpu->end_views();
   return submit<QueueOperation>(std::move(call));
 }
 
 std::shared_ptr<CheckpointOperation> Client::checkpoint(std::span<const std::byte> bytes,
                                                         Saving saving) {
-  if (!link_.context.settings.checkpoints)
+  if (!state_.context.settings.checkpoints)
     refuse("asked for a checkpoint, but the job has no folder. Set Options::out");
-  if (link_.gpu) link_.gpu->end_views();
-  return submit<CheckpointOperation>(wire::Checkpoint{checked_copy(bytes), saving});
+  if (state_.gpu) state_.gpu->end_views();
+  return submit<CheckpointOperation>(wire::CheckpointRequest{checked_copy(bytes), saving});
 }
 
 std::string Client::checked_copy(std::span<const std::byte> remembered) const {
@@ -226,22 +232,22 @@ std::string Client::checked_copy(std::span<const std::byte> remembered) const {
   return {reinterpret_cast<const char*>(remembered.data()), remembered.size()};
 }
 
-std::shared_ptr<CountOperation> Client::count(std::string name, std::int64_t amount) {
-  return submit<CountOperation>(wire::Count{std::move(name), amount});
+std::shared_ptr<CounterOperation> Client::count(std::string name, std::int64_t amount) {
+  return submit<CounterOperation>(wire::AddToCounter{std::move(name), amount});
 }
 
-std::shared_ptr<TakeOperation> Client::take(wire::Take take) {
+std::shared_ptr<TakeWorkOperation> Client::take(wire::TakeWork take) {
   if (take.most == 0) refuse(fmt::format("asked the work queue \"{}\" for no work", take.queue));
-  if (link_.gpu) link_.gpu->end_views();
-  return submit<TakeOperation>(std::move(take));
+  if (state_.gpu) state_.gpu->end_views();
+  return submit<TakeWorkOperation>(std::move(take));
 }
 
-std::shared_ptr<ReportOperation> Client::report(std::optional<wire::VariableId> only) {
-  return submit<ReportOperation>(only);
+std::shared_ptr<ShardStatsOperation> Client::report(std::optional<wire::VariableId> only) {
+  return submit<ShardStatsOperation>(only);
 }
 
 std::shared_ptr<Operation> Client::sit_out() {
-  if (link_.gpu) link_.gpu->end_views();
+  if (state_.gpu) state_.gpu->end_views();
   return submit<WithdrawOperation>(wire::SitOut{});
 }
 
@@ -250,7 +256,7 @@ std::shared_ptr<Operation> Client::leave() { return submit<WithdrawOperation>(wi
 bool Client::cancel(Operation& operation) {
   if (operation.started_ || operation.ordering_ != Ordering::shared) return false;
   operation.done_ = true;
-  queue_.erase(operation.ticket_);
+  queue_.erase(operation.request_id_);
   return true;
 }
 
@@ -269,8 +275,8 @@ bool Client::advance() {
     if (held) continue;
 
     bool progressed = !std::exchange(operation.started_, true);
-    if (progressed) operation.start(link_);
-    if (!operation.done()) progressed = operation.advance(link_) || progressed;
+    if (progressed) operation.start(state_);
+    if (!operation.done()) progressed = operation.advance(state_) || progressed;
     if (operation.done()) {
       operation.kept_.reset();
       queue_.erase(entry);
@@ -282,9 +288,9 @@ bool Client::advance() {
 }
 
 void Client::receive(wire::Rank from, const wire::Reply& reply) {
-  const auto entry = queue_.find(reply.ticket);
+  const auto entry = queue_.find(reply.request_id);
   if (entry == queue_.end() || entry->second->done()) wire::malformed();
-  entry->second->receive(link_, link_.context.roster.ps_at(from), reply.body);
+  entry->second->receive(state_, state_.context.roster.ps_at(from), reply.body);
 }
 
 void Client::tick(wire::Duration elapsed) {
@@ -292,25 +298,24 @@ void Client::tick(wire::Duration elapsed) {
   trim_row_buffers();
 }
 
-std::shared_ptr<const store::KeyGroups> Client::group(const Variable& table,
-                                                      std::span<const std::uint64_t> ids) {
+std::shared_ptr<const store::UniqueKeys> Client::group(const DeclaredVariable& table,
+                                                       std::span<const std::uint64_t> ids) {
   constexpr std::uint64_t kBytesToGroupAnId = 32;
   trim_row_buffers();
   row_buffers_.note_call(ids.size() * (kBytesToGroupAnId + table.size * sizeof(float)));
-  return grouper_.group(ids);
+  return deduplicator_.group(ids);
 }
 
 // An open step or an operation may still have the large buffers on loan.
 void Client::trim_row_buffers() {
-  if (!is_idle() || (draft_ && !draft_->row_pushes.empty()) || !row_buffers_.take_if_stale())
-    return;
-  grouper_ = {};
-  link_.pulled.clear();
-  link_.merger = {};
-  link_.regions.trim();
+  if (!is_idle() || (step_ && !step_->row_pushes.empty()) || !row_buffers_.take_if_stale()) return;
+  deduplicator_ = {};
+  state_.pulled.clear();
+  state_.merger = {};
+  state_.regions.trim();
 }
 
-void Client::check_rows(const Variable& table, std::size_t ids, std::size_t size) const {
+void Client::check_rows(const DeclaredVariable& table, std::size_t ids, std::size_t size) const {
   constexpr std::size_t kMostIds = std::size_t{1} << 30U;
   if (ids > kMostIds)
     refuse(fmt::format("passed {} ids for \"{}\", and one call takes 2^30", ids, table.name));
@@ -320,7 +325,7 @@ void Client::check_rows(const Variable& table, std::size_t ids, std::size_t size
   }
 }
 
-void Client::check_size(const Variable& variable, std::size_t size) const {
+void Client::check_size(const DeclaredVariable& variable, std::size_t size) const {
   if (size != variable.size) {
     refuse(fmt::format("passed a buffer of {} floats for \"{}\", whose shape {} has {}", size,
                        variable.name, store::describe(variable.shape.extents()), variable.size));
@@ -328,7 +333,7 @@ void Client::check_size(const Variable& variable, std::size_t size) const {
 }
 
 void Client::refuse(const std::string& what) const {
-  throw Error(ErrorCategory::usage, link_.describe() + " " + what);
+  throw Error(ErrorCategory::usage, state_.describe() + " " + what);
 }
 
 }  // namespace shardwell::client

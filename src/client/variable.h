@@ -6,15 +6,15 @@
 #include <vector>
 
 #include "shardwell/tensor.h"
-#include "store/blocks.h"
-#include "store/pages.h"
+#include "store/page_buffer.h"
+#include "store/tensor/blocks.h"
 #include "wire/port.h"
 
 namespace shardwell::client {
 
 /// What a worker knows of a variable that it has declared. For a table, the shape and size are a
 /// row's, and the members after `has_optimizer` are empty.
-struct Variable {
+struct DeclaredVariable {
   /// A shard that is not empty.
   struct Shard {
     wire::PsIndex ps = 0;
@@ -31,8 +31,8 @@ struct Variable {
   /// Unused push buffers. There are at most two, since one step is filled while the previous one is
   /// applied.
   std::vector<wire::Region> spare;
-  store::Pages copy;     ///< Backs a view when the shard itself cannot be lent.
-  store::Pages carried;  ///< The error feedback of top-k compression.
+  store::PageBuffer copy;     ///< Backs a view when the shard itself cannot be lent.
+  store::PageBuffer carried;  ///< The error feedback of top-k compression.
 
   /// The floats in a GPU buffer: `size`, padded so that a collective has equal shares.
   std::uint64_t room = 0;
@@ -41,6 +41,6 @@ struct Variable {
 };
 
 /// The variables that a worker has declared. Their addresses are stable.
-using Variables = std::map<wire::VariableId, Variable>;
+using DeclaredVariables = std::map<wire::VariableId, DeclaredVariable>;
 
 }  // namespace shardwell::client

@@ -15,17 +15,17 @@ constexpr std::string_view kNameLetters =
 
 }  // namespace
 
-std::string Address::text() const {
+std::string HostPort::text() const {
   return host.find(':') == std::string::npos ? fmt::format("{}:{}", host, port)
                                              : fmt::format("[{}]:{}", host, port);
 }
 
-bool Address::is_loopback() const {
+bool HostPort::is_loopback() const {
   return host == "localhost" || host == "::1" ||
          (host.starts_with("127.") && host.find_first_not_of("0123456789.") == std::string::npos);
 }
 
-Address parse_address(std::string_view text) {
+HostPort parse_address(std::string_view text) {
   text.remove_prefix(std::min(text.size(), text.find_first_not_of(" \t")));
   text = text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
   const std::size_t colon = text.rfind(':');
@@ -33,7 +33,7 @@ Address parse_address(std::string_view text) {
   const bool is_bracketed = host.size() > 2 && host.starts_with('[') && host.ends_with(']');
   if (is_bracketed) host = host.substr(1, host.size() - 2);
 
-  Address address{std::string(host)};
+  HostPort address{std::string(host)};
   const std::string_view port = colon == std::string_view::npos ? "" : text.substr(colon + 1);
   const auto [end, error] = std::from_chars(port.begin(), port.end(), address.port);
   const std::string letters = std::string(kNameLetters) + (is_bracketed ? ":%" : "");
@@ -45,8 +45,8 @@ Address parse_address(std::string_view text) {
   return address;
 }
 
-std::vector<Address> parse_addresses(std::string_view list) {
-  std::vector<Address> addresses;
+std::vector<HostPort> parse_addresses(std::string_view list) {
+  std::vector<HostPort> addresses;
   for (std::size_t begin = 0, end = 0; begin <= list.size(); begin = end + 1) {
     end = std::min(list.size(), list.find(',', begin));
     addresses.push_back(parse_address(list.substr(begin, end - begin)));

@@ -9,7 +9,7 @@
 
 namespace shardwell::cluster {
 
-struct Address {
+struct HostPort {
   std::string host;
   std::uint16_t port = 0;
 
@@ -17,13 +17,13 @@ struct Address {
   [[nodiscard]] std::string text() const;
   /// By its spelling alone.
   [[nodiscard]] bool is_loopback() const;
-  friend bool operator==(const Address&, const Address&) = default;
+  friend bool operator==(const HostPort&, const HostPort&) = default;
 };
 
 // These throw a usage error that quotes what is wrong.
-[[nodiscard]] Address parse_address(std::string_view text);
+[[nodiscard]] HostPort parse_address(std::string_view text);
 /// Between commas, and each only once.
-[[nodiscard]] std::vector<Address> parse_addresses(std::string_view list);
+[[nodiscard]] std::vector<HostPort> parse_addresses(std::string_view list);
 
 /// Throws a usage error unless this can name a job, and so a folder.
 void check_job_name(std::string_view name);

@@ -80,11 +80,12 @@ bool is_under_mpirun(const Environment& environment) {
   return environment("OMPI_COMM_WORLD_SIZE") || environment("MPI_LOCALNRANKS");
 }
 
-std::optional<Launch> launch_of(const Environment& environment) {
-  Launch launch{.variable = {},
-                .is_srun = environment("SLURM_STEP_NUM_TASKS") && !is_under_mpirun(environment),
-                .has_pmix = environment("PMIX_RANK").has_value(),
-                .has_pmi = environment("PMI_RANK").has_value()};
+std::optional<LauncherInfo> launch_of(const Environment& environment) {
+  LauncherInfo launch{
+      .variable = {},
+      .is_srun = environment("SLURM_STEP_NUM_TASKS") && !is_under_mpirun(environment),
+      .has_pmix = environment("PMIX_RANK").has_value(),
+      .has_pmi = environment("PMI_RANK").has_value()};
   // Slurm's may describe mpirun's daemon, so it goes last.
   for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
     if (const auto text = environment(name)) {
@@ -111,7 +112,7 @@ void check_is_alone(const Environment& environment) {
   }
 }
 
-std::optional<std::string> check_srun(const Launch& launch) {
+std::optional<std::string> check_srun(const LauncherInfo& launch) {
   constexpr std::string_view kCure =
       "Use srun --mpi=pmix, or mpirun if srun --mpi=list does not have that";
   if (!launch.is_srun || launch.has_pmix) return std::nullopt;
@@ -124,11 +125,11 @@ std::optional<std::string> check_srun(const Launch& launch) {
                           launch.size, kCure));
 }
 
-std::optional<Neighbourhood> neighbourhood_of(const Environment& environment) {
+std::optional<LocalRanks> local_ranks_of(const Environment& environment) {
   constexpr std::size_t kMostNeighbours = 1 << 16;
   const auto job = launchers_name_for_job(environment);
   if (!job) return std::nullopt;
-  Neighbourhood here{*job};
+  LocalRanks here{*job};
   const auto* const mpirun = std::ranges::find_if(kMpiruns, [&](const PlaceVariables& names) {
     return environment(names.local_size).has_value();
   });
@@ -148,7 +149,7 @@ std::optional<Neighbourhood> neighbourhood_of(const Environment& environment) {
   return here.place < here.names.size() ? std::optional(here) : std::nullopt;
 }
 
-void check_world_size(const Launch& launch, int world_size) {
+void check_world_size(const LauncherInfo& launch, int world_size) {
   if (launch.size > 1 && world_size == 1) {
     throw Error(ErrorCategory::usage,
                 fmt::format("the launcher started {} ranks ({}), but MPI finds this one alone, so "

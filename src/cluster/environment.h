@@ -24,7 +24,7 @@ using Environment = std::function<std::optional<std::string>(const char* name)>;
 [[nodiscard]] bool is_under_mpirun(const Environment& environment);
 
 /// What the launcher says of this process.
-struct Launch {
+struct LauncherInfo {
   int size = 1;          ///< How many it started, if it says.
   std::string variable;  ///< The variable that says so.
   bool is_srun = false;
@@ -33,14 +33,14 @@ struct Launch {
 };
 
 /// Nothing if no launcher started this process.
-[[nodiscard]] std::optional<Launch> launch_of(const Environment& environment);
+[[nodiscard]] std::optional<LauncherInfo> launch_of(const Environment& environment);
 
-/// For a process without a `Launch`: throws a usage error if another kind of launcher, such as
-/// torchrun, has started it as one of several.
+/// For a process without a `LauncherInfo`: throws a usage error if another kind of launcher, such
+/// as torchrun, has started it as one of several.
 void check_is_alone(const Environment& environment);
 
 /// The processes that the launcher has started on this host.
-struct Neighbourhood {
+struct LocalRanks {
   std::string job;        ///< Differs between jobs that run at once.
   std::size_t place = 0;  ///< Of this one.
   std::vector<std::string>
@@ -48,13 +48,13 @@ struct Neighbourhood {
 };
 
 /// Nothing if the launcher does not say.
-[[nodiscard]] std::optional<Neighbourhood> neighbourhood_of(const Environment& environment);
+[[nodiscard]] std::optional<LocalRanks> local_ranks_of(const Environment& environment);
 
 /// Call it before Open MPI starts, which would fail with an unhelpful message. Throws a usage error
 /// if srun offers neither PMIx nor PMI, and returns advice if it offers only PMI.
-[[nodiscard]] std::optional<std::string> check_srun(const Launch& launch);
+[[nodiscard]] std::optional<std::string> check_srun(const LauncherInfo& launch);
 
 /// Throws a usage error if the launcher started several ranks and MPI sees only this one.
-void check_world_size(const Launch& launch, int world_size);
+void check_world_size(const LauncherInfo& launch, int world_size);
 
 }  // namespace shardwell::cluster

@@ -6,8 +6,8 @@
 
 namespace shardwell::cluster {
 
-GpuDeal deal_gpus(std::span<const Seat> seats, std::span<const Role> roles) {
-  GpuDeal deal{std::vector<std::optional<std::size_t>>(seats.size())};
+GpuAssignment assign_gpus(std::span<const RankPlacement> seats, std::span<const Role> roles) {
+  GpuAssignment deal{std::vector<std::optional<std::size_t>>(seats.size())};
   std::map<std::string, std::size_t> users;
   for (const bool workers : {true, false}) {
     for (std::size_t rank = 0; rank < seats.size(); ++rank) {

@@ -10,7 +10,7 @@
 namespace shardwell::cluster {
 
 /// Which GPU each rank gets.
-struct GpuDeal {
+struct GpuAssignment {
   /// By rank: an index into the GPUs that it sees, unless it sees none.
   std::vector<std::optional<std::size_t>> choices;
   bool workers_share = false;      ///< Whether two workers got the same.
@@ -19,6 +19,7 @@ struct GpuDeal {
 
 /// Workers choose first and then ps ranks, each in rank order. A rank takes the first of the GPUs
 /// that it sees which has the fewest ranks so far.
-[[nodiscard]] GpuDeal deal_gpus(std::span<const Seat> seats, std::span<const Role> roles);
+[[nodiscard]] GpuAssignment assign_gpus(std::span<const RankPlacement> seats,
+                                        std::span<const Role> roles);
 
 }  // namespace shardwell::cluster

@@ -21,10 +21,10 @@ struct Candidates {
   std::size_t shared_hosts = 0;
 };
 
-Candidates candidates_of(std::span<const Seat> seats) {
+Candidates candidates_of(std::span<const RankPlacement> seats) {
   Candidates candidates;
   std::map<std::uint32_t, std::size_t> population;
-  for (const Seat& seat : seats) {
+  for (const RankPlacement& seat : seats) {
     if (++population[seat.host] == 2) ++candidates.shared_hosts;
   }
   std::map<std::uint32_t, std::size_t> seen;
@@ -84,12 +84,12 @@ void choose_evaluators(std::span<std::optional<Role>> roles, int wanted) {
   }
 }
 
-std::vector<Role> assign_roles(std::span<const Seat> seats, Ps ps) {
+std::vector<Role> assign_roles(std::span<const RankPlacement> seats, Ps ps) {
   const bool alone = seats.size() == 1 && (ps == Ps::automatic() || ps == Ps::dedicated(1));
   const bool colocated = alone || ps == Ps::colocated();
 
   std::vector<Role> roles;
-  for (const Seat& seat : seats) {
+  for (const RankPlacement& seat : seats) {
     roles.push_back(seat.role.value_or(colocated ? Role::colocated : Role::worker));
   }
   const auto count = [&](Role role) {

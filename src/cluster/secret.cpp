@@ -85,12 +85,12 @@ void make_secret(const fs::path& path) {
 
 }  // namespace
 
-std::string find_secret(const std::optional<std::string>& file, std::span<const Address> addresses,
+std::string find_secret(const std::optional<std::string>& file, std::span<const HostPort> addresses,
                         const Environment& environment) {
   if (file) return read_secret(*file);
   if (const auto text = environment("SHARDWELL_SECRET")) return cleaned(*text, "SHARDWELL_SECRET");
   if (const auto path = environment("SHARDWELL_SECRET_FILE")) return read_secret(*path);
-  if (const auto open = std::ranges::find_if_not(addresses, &Address::is_loopback);
+  if (const auto open = std::ranges::find_if_not(addresses, &HostPort::is_loopback);
       open != addresses.end()) {
     throw Error(ErrorCategory::usage,
                 fmt::format("{} is not on loopback, so servers and workers need a shared secret, "

@@ -106,7 +106,7 @@ std::size_t count_gpus(const std::string& list, std::string_view prefix = {}) {
 
 /// `suffix` names a heterogeneous group.
 void add_tasks(const Environment& environment, const std::string& suffix, std::optional<Role> role,
-               std::vector<Task>& tasks) {
+               std::vector<SlurmTask>& tasks) {
   // The shell of an interactive salloc is a step of one task, with the id SLURM_INTERACTIVE_STEP.
   const std::string step = environment("SLURM_STEP_ID").value_or("");
   const bool is_shell = step == "4294967290" || step == "-6";
@@ -144,7 +144,7 @@ void add_tasks(const Environment& environment, const std::string& suffix, std::o
           : count_gpus(first_of({"SLURM_GPUS_PER_NODE", "SLURM_GPUS_ON_NODE"}).value_or(""));
   for (std::size_t i = 0; i < hosts.size(); ++i) {
     for (std::size_t local = 0; local < counts[i]; ++local) {
-      Task& task = tasks.emplace_back(Task{hosts[i], role});
+      SlurmTask& task = tasks.emplace_back(SlurmTask{hosts[i], role});
       while (task.gpus.size() < gpu_count)
         task.gpus.push_back(fmt::format("{}/{}", hosts[i], local * per_task + task.gpus.size()));
     }
@@ -196,8 +196,8 @@ std::optional<Role> role_in_slurm(const Environment& environment) {
   return number("SLURM_PROCID") < tasks_in(0) ? Role::ps : Role::worker;
 }
 
-std::vector<Task> slurm_tasks(const Environment& environment) {
-  std::vector<Task> tasks;
+std::vector<SlurmTask> slurm_tasks(const Environment& environment) {
+  std::vector<SlurmTask> tasks;
   const std::size_t groups = expand_counts(environment("SLURM_HET_SIZE").value_or("1")).at(0);
   if (groups < 2) add_tasks(environment, "", std::nullopt, tasks);
   for (std::size_t group = 0; groups >= 2 && group < groups; ++group) {

@@ -17,13 +17,13 @@ namespace shardwell::cluster {
 /// In a step of several heterogeneous groups, this task's role: group 0 serves.
 [[nodiscard]] std::optional<Role> role_in_slurm(const Environment& environment);
 
-struct Task {
+struct SlurmTask {
   std::string host;
   std::optional<Role> role;
-  std::vector<std::string> gpus{};  ///< As for a `Seat`.
+  std::vector<std::string> gpus{};  ///< As for a `RankPlacement`.
 };
 
 /// The tasks that `srun` would start here, in rank order; none outside of Slurm.
-[[nodiscard]] std::vector<Task> slurm_tasks(const Environment& environment);
+[[nodiscard]] std::vector<SlurmTask> slurm_tasks(const Environment& environment);
 
 }  // namespace shardwell::cluster

@@ -14,8 +14,8 @@ namespace {
 
 /// As version 1 had it, which rounded a regression's label before it was centred.
 float rounded_label(const TextDataset& text, std::uint64_t row) {
-  const Target& target = text.target();
-  if (target.task != Task::regression) return text.label(row);
+  const LabelEncoding& target = text.target();
+  if (target.task != TaskKind::regression) return text.label(row);
   const double rounded = static_cast<float>(text.raw_label(row));
   return static_cast<float>((rounded - target.mean) / target.deviation);
 }
@@ -23,7 +23,7 @@ float rounded_label(const TextDataset& text, std::uint64_t row) {
 class Digest {
  public:
   /// Starts with the flags that decide what the rows mean.
-  explicit Digest(const DataChoices& choices) {
+  explicit Digest(const DataOptions& choices) {
     const auto& [label, weight, categorical, numeric, ignored] = choices.columns;
     add(fmt::format("{}|{}|{}|{}|{}|{}|{}|{}", label.value_or(""), weight.value_or(""),
                     fmt::join(categorical, ","), fmt::join(numeric, ","), fmt::join(ignored, ","),
@@ -76,15 +76,17 @@ class Digest {
 
 }  // namespace
 
-std::uint64_t fingerprint_of(const Corpus& corpus, const DataChoices& choices) {
+std::uint64_t fingerprint_of(const TrainingData& training_data, const DataOptions& choices) {
   Digest digest(choices);
-  for (const auto& whole : corpus.wholes) digest.add(std::array{whole->rows(), whole->digest()});
+  for (const auto& whole : training_data.wholes)
+    digest.add(std::array{whole->rows(), whole->digest()});
   return digest.value();
 }
 
-std::uint64_t sampled_fingerprint_of(const Corpus& corpus, const DataChoices& choices) {
+std::uint64_t sampled_fingerprint_of(const TrainingData& training_data,
+                                     const DataOptions& choices) {
   Digest digest(choices);
-  for (const auto& whole : corpus.wholes) digest.add_sample(*whole);
+  for (const auto& whole : training_data.wholes) digest.add_sample(*whole);
   return digest.value();
 }
 

@@ -1,16 +1,16 @@
 #include "data/text_dataset.h"
 
-#include "data/classes.h"
+#include "data/features/classes.h"
 
 namespace shardwell::data {
 
-TextDataset::TextDataset(std::unique_ptr<const ParsedText> text, const Target& target)
+TextDataset::TextDataset(std::unique_ptr<const ParsedText> text, const LabelEncoding& target)
     : text_(std::move(text)), target_(target), classes_(map_labels(*text_, target)) {}
 
-void TextDataset::set_encoding(const Encoding& encoding, double mean_weight) {
+void TextDataset::set_encoding(const FeatureEncoding& encoding, double mean_weight) {
   target_ = encoding.target;
   encoder_.emplace(encoding);
-  if (encoding.schema.count(Kind::weight) > 0) mean_weight_ = mean_weight;
+  if (encoding.schema.count(ColumnKind::weight) > 0) mean_weight_ = mean_weight;
 }
 
 const Row& TextDataset::raw(std::uint64_t row) {
@@ -24,9 +24,9 @@ double TextDataset::raw_label(std::uint64_t row) const {
   return text_->pieces()[piece].part.label(index).value;
 }
 
-float TextDataset::label_at(ParsedText::Place place) const {
+float TextDataset::label_at(ParsedText::RowLocation place) const {
   const auto [spelling, value] = text_->pieces()[place.piece].part.label(place.index);
-  if (target_.task == Task::regression) {
+  if (target_.task == TaskKind::regression) {
     return static_cast<float>((value - target_.mean) / target_.deviation);
   }
   if (spelling >= classes_[place.piece].size()) damaged_cache();

@@ -4,9 +4,9 @@
 #include <optional>
 #include <vector>
 
+#include "data/cache/parsed_text.h"
 #include "data/dataset.h"
-#include "data/encoder.h"
-#include "data/parsed_text.h"
+#include "data/features/feature_encoder.h"
 
 namespace shardwell::data {
 
@@ -14,16 +14,16 @@ namespace shardwell::data {
 class TextDataset final : public Dataset {
  public:
   /// Throws an input error for a label that the target does not know.
-  TextDataset(std::unique_ptr<const ParsedText> text, const Target& target);
+  TextDataset(std::unique_ptr<const ParsedText> text, const LabelEncoding& target);
 
   /// Must come before `gather`. Weights are divided by `mean_weight`.
-  void set_encoding(const Encoding& encoding, double mean_weight);
+  void set_encoding(const FeatureEncoding& encoding, double mean_weight);
 
   /// The row as it was parsed, without its label. It lasts until the next call.
   [[nodiscard]] const Row& raw(std::uint64_t row);
   /// A regression's label as it was parsed.
   [[nodiscard]] double raw_label(std::uint64_t row) const;
-  [[nodiscard]] const Target& target() const { return target_; }
+  [[nodiscard]] const LabelEncoding& target() const { return target_; }
 
   [[nodiscard]] std::uint64_t rows() const override { return text_->rows(); }
   [[nodiscard]] float label(std::uint64_t row) const override {
@@ -33,14 +33,14 @@ class TextDataset final : public Dataset {
   void gather(std::span<const std::uint64_t> rows, Batch& batch) override;
 
  private:
-  [[nodiscard]] float label_at(ParsedText::Place place) const;
+  [[nodiscard]] float label_at(ParsedText::RowLocation place) const;
 
   std::unique_ptr<const ParsedText> text_;
-  Target target_;
+  LabelEncoding target_;
   std::vector<std::vector<float>> classes_;  // By piece and spelling.
-  std::optional<Encoder> encoder_;
+  std::optional<FeatureEncoder> encoder_;
   std::optional<double> mean_weight_;  // Unset without weights.
-  std::vector<ParsedText::Place> places_;
+  std::vector<ParsedText::RowLocation> places_;
   Row row_;
 };
 

@@ -1,10 +1,10 @@
 if(NOT SHARDWELL_HAS_CUDA)
-  shardwell_room(device SOURCES gpu.cpp launch.cpp library.cpp no_cuda.cpp wheels.cpp
+  shardwell_module(device SOURCES gpu.cpp launch.cpp library.cpp no_cuda.cpp wheels.cpp
     USES kernels LIBRARIES ${CMAKE_DL_LIBS})
   return()
 endif()
 
-shardwell_room(device
+shardwell_module(device
   SOURCES cublas.cpp cuda_driver.cpp cuda_module.cpp gpu.cpp launch.cpp library.cpp wheels.cpp
   USES kernels
   LIBRARIES shardwell_cuda_headers ${CMAKE_DL_LIBS})

@@ -29,20 +29,20 @@ inline const std::vector<std::string_view> kPrecisionNames{"float32", "tf32", "b
 }
 
 /// A row-major float32 matrix on the GPU, without gaps.
-struct Matrix {
+struct GpuMatrix {
   float* data = nullptr;
   std::size_t rows = 0;
   std::size_t columns = 0;
 
   [[nodiscard]] std::size_t size() const { return rows * columns; }
-  [[nodiscard]] Matrix top_rows(std::size_t count) const { return {data, count, columns}; }
-  [[nodiscard]] Matrix bottom_rows(std::size_t count) const {
+  [[nodiscard]] GpuMatrix top_rows(std::size_t count) const { return {data, count, columns}; }
+  [[nodiscard]] GpuMatrix bottom_rows(std::size_t count) const {
     return {data + (rows - count) * columns, count, columns};
   }
 };
 
 /// One side of a product: a row-major matrix on the GPU, without gaps.
-struct Factor {
+struct MatmulOperand {
   const void* data = nullptr;
   std::size_t rows = 0;  ///< As stored, whether or not it is transposed.
   std::size_t columns = 0;
@@ -50,12 +50,14 @@ struct Factor {
   bool is_transposed = false;
 
   [[nodiscard]] std::size_t size() const { return rows * columns; }
-  [[nodiscard]] Factor top_rows(std::size_t count) const { return {data, count, columns, format}; }
-  [[nodiscard]] Factor bottom_rows(std::size_t count) const {
+  [[nodiscard]] MatmulOperand top_rows(std::size_t count) const {
+    return {data, count, columns, format};
+  }
+  [[nodiscard]] MatmulOperand bottom_rows(std::size_t count) const {
     const std::size_t skipped = (rows - count) * columns * bytes_of(format);
     return {static_cast<const std::byte*>(data) + skipped, count, columns, format};
   }
-  [[nodiscard]] Factor transposed() const { return {data, rows, columns, format, true}; }
+  [[nodiscard]] MatmulOperand transposed() const { return {data, rows, columns, format, true}; }
 };
 
 /// cuBLAS on one stream, at one precision.
@@ -72,7 +74,7 @@ class Blas {
 
   /// Queues out = a b, or out += a b. Any extent may be 0.
   /// REQUIRES: both factors are in the `format_of_factors` of the precision.
-  virtual void multiply(Factor a, Factor b, Matrix out, Into into) = 0;
+  virtual void multiply(MatmulOperand a, MatmulOperand b, GpuMatrix out, Into into) = 0;
 };
 
 /// Loads cuBLAS, which takes a tenth of a second. Throws a device error if it cannot.

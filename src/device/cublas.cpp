@@ -9,8 +9,8 @@ namespace shardwell::device {
 namespace {
 
 struct CublasApi {
-  Library library{"cuBLAS", fmt::format("libcublas.so.{}", CUBLAS_VER_MAJOR),
-                  SHARDWELL_CUBLAS_FOLDER};
+  SharedLibrary library{"cuBLAS", fmt::format("libcublas.so.{}", CUBLAS_VER_MAJOR),
+                        SHARDWELL_CUBLAS_FOLDER};
   SHARDWELL_IMPORT(cublasCreate_v2);
   SHARDWELL_IMPORT(cublasDestroy_v2);
   SHARDWELL_IMPORT(cublasSetStream_v2);
@@ -44,12 +44,14 @@ class Cublas final : public Blas {
   }
 
   // cuBLAS is column-major, so it sees each matrix transposed, and computes out' = b' a'.
-  void multiply(Factor a, Factor b, Matrix out, Into into) override {
+  void multiply(MatmulOperand a, MatmulOperand b, GpuMatrix out, Into into) override {
     const std::size_t inner = a.is_transposed ? a.rows : a.columns;
     if (inner == 0 && into == Into::replace) stream_.fill(out.data, 0, out.size());
     if (inner == 0 || out.size() == 0) return;
-    const auto operation = [](Factor x) { return x.is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N; };
-    const auto type = [](Factor x) {
+    const auto operation = [](MatmulOperand x) {
+      return x.is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
+    };
+    const auto type = [](MatmulOperand x) {
       return x.format == kernels::Format::bfloat16 ? CUDA_R_16BF : CUDA_R_32F;
     };
     const auto extent = [](std::size_t count) { return static_cast<std::int64_t>(count); };

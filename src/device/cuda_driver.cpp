@@ -21,7 +21,7 @@ namespace {
 constexpr std::array kKernelNames{SHARDWELL_KERNELS(SHARDWELL_NAME)};
 
 struct CudaApi {
-  Library library{"NVIDIA's driver", "libcuda.so.1"};
+  SharedLibrary library{"NVIDIA's driver", "libcuda.so.1"};
   SHARDWELL_IMPORT(cuInit);
   SHARDWELL_IMPORT(cuDriverGetVersion);
   SHARDWELL_IMPORT(cuGetErrorString);

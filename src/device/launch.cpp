@@ -6,7 +6,7 @@ namespace shardwell::device {
 
 // The running sum goes first in each later launch, with weight 1, which changes no bit.
 void sum(const Stream& stream, std::span<const Source> sources, float* out, std::uint64_t count) {
-  Batcher<kernels::cuda::Sum> batcher(stream);
+  KernelBatcher<kernels::cuda::Sum> batcher(stream);
   std::vector<Source> some;
   for (const Source& source : sources) {
     some.push_back(source);
@@ -20,7 +20,7 @@ void sum(const Stream& stream, std::span<const Source> sources, float* out, std:
 void UpdateBatcher::add(const kernels::cuda::Update<kernels::Rule>& update,
                         std::span<const Source> sources, std::uint64_t count) {
   const auto add_to_its_own = [&]<class Rule>(const Rule& rule) {
-    using Own = Batcher<kernels::cuda::Update<Rule>>;
+    using Own = KernelBatcher<kernels::cuda::Update<Rule>>;
     auto& batcher = std::get<std::unique_ptr<Own>>(batchers_.by_rule);
     if (!batcher) batcher = std::make_unique<Own>(stream_);
     kernels::cuda::Update<Rule> work{rule, update.scale, update.limit, update.weights, {}};

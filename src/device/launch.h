@@ -46,11 +46,11 @@ void launch(const Stream& stream, std::uint64_t count, const Arguments& argument
 /// Batches one kind of work on many tensors into few kernel launches. The items may run
 /// concurrently.
 template <class Work>
-class Batcher {
+class KernelBatcher {
  public:
   using Batch = kernels::cuda::Batch<Work>;
 
-  explicit Batcher(const Stream& stream) : stream_(stream) {}
+  explicit KernelBatcher(const Stream& stream) : stream_(stream) {}
 
   /// There are 1 to `Batch::kSources` sources. A tile has a whole number of vectors.
   void add(const Work& work, std::span<const Source> sources, std::uint64_t count,
@@ -107,7 +107,7 @@ inline constexpr std::size_t kMostSources = kernels::cuda::Batch<kernels::cuda::
 /// Launches the weighted sum of any number of sources. `out` may be the first, if that is float32.
 void sum(const Stream& stream, std::span<const Source> sources, float* out, std::uint64_t count);
 
-/// A `Batcher` for each rule.
+/// A `KernelBatcher` for each rule.
 class UpdateBatcher {
  public:
   explicit UpdateBatcher(const Stream& stream) : stream_(stream) {}
@@ -121,7 +121,7 @@ class UpdateBatcher {
   struct Batchers;
   template <class... Rules>
   struct Batchers<std::variant<Rules...>> {
-    std::tuple<std::unique_ptr<Batcher<kernels::cuda::Update<Rules>>>...> by_rule;
+    std::tuple<std::unique_ptr<KernelBatcher<kernels::cuda::Update<Rules>>>...> by_rule;
   };
 
   Stream stream_;

@@ -20,13 +20,14 @@ std::string why_not() { return dlerror(); }  // NOLINT(concurrency-mt-unsafe): i
 
 }  // namespace
 
-Library::Library(std::string title, const std::string& name)
+SharedLibrary::SharedLibrary(std::string title, const std::string& name)
     : title_(std::move(title)), handle_(load(name)) {
   if (handle_ == nullptr)
     throw Error(ErrorCategory::device, fmt::format("{} cannot be loaded ({})", title_, why_not()));
 }
 
-Library::Library(std::string title, const std::string& name, const std::string& build_folder)
+SharedLibrary::SharedLibrary(std::string title, const std::string& name,
+                             const std::string& build_folder)
     : title_(std::move(title)), handle_(load(name)) {
   if (handle_ != nullptr) return;
   const std::string why = why_not();
@@ -42,7 +43,7 @@ Library::Library(std::string title, const std::string& name, const std::string& 
                           title_, why));
 }
 
-void* Library::symbol(const char* name) const {
+void* SharedLibrary::symbol(const char* name) const {
   void* const found = dlsym(handle_, name);
   if (found == nullptr) {
     throw Error(ErrorCategory::device, fmt::format("{} is too old: it lacks {}", title_, name));

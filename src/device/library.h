@@ -5,15 +5,15 @@
 namespace shardwell::device {
 
 /// A shared library that is loaded when it is needed, and stays loaded.
-class Library {
+class SharedLibrary {
  public:
   /// For a library that comes with the system, as the driver does. Takes the one of this name that
   /// the process has, else one that the linker finds. Throws a device error that calls it `title`.
-  Library(std::string title, const std::string& name);
+  SharedLibrary(std::string title, const std::string& name);
 
   /// For a library of the CUDA toolkit. If those two fail, it takes the one in `build_folder`,
   /// where the build found it, else one from NVIDIA's Python wheels.
-  Library(std::string title, const std::string& name, const std::string& build_folder);
+  SharedLibrary(std::string title, const std::string& name, const std::string& build_folder);
 
   /// Throws a device error if the library lacks it.
   template <class Function>

@@ -1,3 +1,3 @@
-shardwell_room(protocol
-  SOURCES liveness.cpp member.cpp
+shardwell_module(protocol
+  SOURCES failure_detector.cpp rank_state_machine.cpp
   USES client server)

@@ -1,10 +1,10 @@
-shardwell_room(runtime
-  SOURCES arrival.cpp disk_thread.cpp engine.cpp evaluator.cpp gpu_layout.cpp handle.cpp interrupt_check.cpp job.cpp
-    node.cpp out_folder.cpp part.cpp pulse.cpp queue.cpp rendezvous.cpp run.cpp settings.cpp
-    signals.cpp step.cpp table.cpp task_book.cpp tasks.cpp tensor.cpp thread_crew.cpp timeline.cpp
-    trace.cpp watchdog.cpp worker.cpp
-    standing/guest.cpp standing/guest_list.cpp standing/host.cpp standing/hosted_job.cpp
-    standing/job_book.cpp standing/job_run.cpp standing/servers.cpp
+shardwell_module(runtime
+  SOURCES bootstrap/absent_ranks.cpp engine/disk_thread.cpp engine/progress_engine.cpp checkpoint_follower.cpp bootstrap/gpu_layout.cpp api/handle.cpp engine/interrupt_check.cpp api/job.cpp
+    engine/rank_runtime.cpp bootstrap/out_folder.cpp api/job_participant.cpp engine/heartbeat_thread.cpp api/queue.cpp bootstrap/rendezvous.cpp api/run.cpp bootstrap/settings.cpp
+    engine/signals.cpp api/step.cpp api/table.cpp api/task_client.cpp api/tasks.cpp api/tensor.cpp engine/thread_pool.cpp trace/timeline.cpp
+    trace/trace_writer.cpp engine/watchdog.cpp api/worker.cpp
+    standing/worker_session.cpp standing/worker_membership.cpp standing/standing_server.cpp standing/hosted_job.cpp
+    standing/job_registry.cpp standing/job_run.cpp standing/control_connection.cpp
   USES protocol transport cluster
   LIBRARIES Threads::Threads)
 target_compile_definitions(shardwell_runtime PRIVATE SHARDWELL_VERSION="${PROJECT_VERSION}")

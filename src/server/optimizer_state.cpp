@@ -11,11 +11,12 @@ namespace shardwell::server {
 namespace {
 
 template <class Shard>
-wire::Reply::Body swap_in(Shard& shard, Variable& variable, const wire::SwapState& swap) {
-  if (swap.piece >= shard.layout().pieces()) wire::malformed();
-  const store::Range range = shard.layout().piece(swap.piece);
-  const auto count = static_cast<std::size_t>(store::slot_count(variable.tuning));
-  wire::StatePiece answer{variable.updates};
+wire::Reply::Body swap_in(Shard& shard, ServedVariable& variable,
+                          const wire::AccessOptimizerState& swap) {
+  if (swap.chunk >= shard.layout().chunks()) wire::malformed();
+  const store::ElementRange range = shard.layout().chunk(swap.chunk);
+  const auto count = static_cast<std::size_t>(store::slot_count(variable.config));
+  wire::OptimizerStateChunk answer{variable.updates};
   if (!swap.replacement) {
     const store::DenseImage image = shard.image();
     for (std::size_t k = 1; k <= count; ++k) {
@@ -31,7 +32,7 @@ wire::Reply::Body swap_in(Shard& shard, Variable& variable, const wire::SwapStat
   if (slots.size() != count || !std::ranges::all_of(slots, fits)) {
     return wire::Refused{fmt::format("\"{}\" was given {} slots of state, but its {} keeps {}",
                                      variable.name, slots.size(),
-                                     store::name_of(variable.tuning.optimizer), count)};
+                                     store::name_of(variable.config.optimizer), count)};
   }
   for (std::size_t k = 0; k < count; ++k) shard.restore(k + 1, range.begin, slots[k]);
   answer.updates = variable.updates = updates;
@@ -40,7 +41,7 @@ wire::Reply::Body swap_in(Shard& shard, Variable& variable, const wire::SwapStat
 
 }  // namespace
 
-wire::Reply::Body swap_state(Variable& variable, const wire::SwapState& swap) {
+wire::Reply::Body swap_state(ServedVariable& variable, const wire::AccessOptimizerState& swap) {
   auto* const on_gpu = std::get_if<store::GpuShard>(&variable.shard);
   return on_gpu != nullptr ? swap_in(*on_gpu, variable, swap)
                            : swap_in(variable.dense(), variable, swap);

@@ -5,7 +5,8 @@
 
 namespace shardwell::server {
 
-/// Reads or replaces the optimizer's state for a piece of a tensor, and returns the answer.
-[[nodiscard]] wire::Reply::Body swap_state(Variable& variable, const wire::SwapState& swap);
+/// Reads or replaces the optimizer's state for a chunk of a tensor, and returns the answer.
+[[nodiscard]] wire::Reply::Body swap_state(ServedVariable& variable,
+                                           const wire::AccessOptimizerState& swap);
 
 }  // namespace shardwell::server

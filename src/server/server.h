@@ -7,14 +7,14 @@
 #include <optional>
 #include <string>
 
-#include "server/coordinator.h"
-#include "server/gpu_sweeper.h"
-#include "server/reader.h"
-#include "server/sweeper.h"
-#include "server/updater.h"
+#include "server/coordinator/coordinator.h"
+#include "server/nccl/nccl_aggregator.h"
+#include "server/pull_handler.h"
+#include "server/update/dense_aggregator.h"
+#include "server/update/shard_updater.h"
 #include "server/variables.h"
-#include "wire/calls.h"
 #include "wire/port.h"
+#include "wire/server_calls.h"
 
 namespace shardwell::server {
 
@@ -23,17 +23,18 @@ namespace shardwell::server {
 class Server {
  public:
   /// `default_memory_limit` applies if the settings have none. `disk` is null unless they use one.
-  Server(const wire::Context& context, std::uint64_t default_memory_limit, checkpoint::Disk* disk);
+  Server(const wire::JobContext& context, std::uint64_t default_memory_limit,
+         checkpoint::AsyncDisk* disk);
 
   void receive(wire::Rank from, wire::Request request);
-  void receive(wire::Rank from, wire::Directive directive);
+  void receive(wire::Rank from, wire::ControlMessage control);
 
   /// Throws unless this is ps 0.
   [[nodiscard]] Coordinator& coordinator();
 
   // The next three are for elastic jobs, whose workers may die and are not trusted.
   /// Throws, and changes nothing, unless the request is valid and safe to pass to `receive`.
-  void vet(wire::Rank from, const wire::Request& request);
+  void validate(wire::Rank from, const wire::Request& request);
   void lose(wire::WorkerIndex worker, const std::string& reason);
   [[nodiscard]] bool has_lost(wire::WorkerIndex worker) const { return lost_.contains(worker); }
 
@@ -47,34 +48,34 @@ class Server {
   bool advance();
 
   /// This ps's side of NCCL rounds. Null unless the shards of tensors are on GPUs.
-  [[nodiscard]] wire::Party* party() { return gpu_sweeper_.get(); }
+  [[nodiscard]] wire::NcclParticipant* participant() { return nccl_.get(); }
 
   /// Describes what this ps is waiting for, if anything.
   [[nodiscard]] std::optional<std::string> describe_wait() const;
 
  private:
   /// The result is valid until the next call.
-  [[nodiscard]] wire::Chunk unpacked(const wire::PackedChunk& chunk);
+  [[nodiscard]] wire::PushChunk unpacked(const wire::CompressedPushChunk& payload);
   void forget(wire::WorkerIndex worker);
-  void create(wire::Create create);
-  void fill(const wire::Create& create);
+  void create(wire::CreateVariable create);
+  void fill(const wire::CreateVariable& create);
   /// Runs something that changes shards: now, or once no save is reading them in place.
   void when_free(std::function<void()> change);
-  void retune(const wire::Retune& retune);
+  void reconfigure(const wire::ReconfigureVariable& reconfigure);
   [[nodiscard]] ShardStats stats(std::optional<wire::VariableId> only);
 
-  wire::Context context_;
+  wire::JobContext context_;
   store::MemoryBudget budget_;
   std::optional<Coordinator> coordinator_;
-  Variables variables_;
-  Lost lost_;
-  Sweeper sweeper_;
-  RowSweeper row_sweeper_;
-  std::unique_ptr<GpuSweeper> gpu_sweeper_;
-  Keeper keeper_;
+  ServedVariables variables_;
+  LostWorkers lost_;
+  DenseAggregator dense_;
+  SparseAggregator sparse_;
+  std::unique_ptr<NcclAggregator> nccl_;
+  ShardCheckpointer checkpointer_;
   std::deque<std::function<void()>> deferred_;
-  Updater updater_;
-  Reader reader_;
+  ShardUpdater updater_;
+  PullHandler reader_;
   std::vector<float> unpacked_;
   std::uint64_t bytes_read_ = 0;  // By workers' one-sided reads.
 };

@@ -5,17 +5,17 @@
 #include <string>
 #include <variant>
 
-#include "store/dense_shard.h"
-#include "store/gpu_shard.h"
 #include "store/spec.h"
-#include "store/table_shard.h"
+#include "store/table/table_shard.h"
+#include "store/tensor/dense_shard.h"
+#include "store/tensor/gpu_shard.h"
 #include "wire/messages.h"
 
 namespace shardwell::server {
 
 /// What a ps keeps of one variable. Its shard may be empty.
-struct Variable {
-  store::Tuning tuning;
+struct ServedVariable {
+  store::OptimizerConfig config;
   std::variant<store::DenseShard, store::GpuShard, store::TableShard> shard;
   wire::Address address{};  ///< Of a dense shard.
   std::string name{};
@@ -32,6 +32,6 @@ struct Variable {
 };
 
 /// Indexed by id. Their addresses are stable.
-using Variables = std::deque<Variable>;
+using ServedVariables = std::deque<ServedVariable>;
 
 }  // namespace shardwell::server

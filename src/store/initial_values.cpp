@@ -69,7 +69,7 @@ void initialize(const InitRule& rule, std::uint64_t stream, std::uint64_t first,
                 std::span<float> values) {
   std::visit(Overloaded{
                  [&](const Constant& c) { std::ranges::fill(values, static_cast<float>(c.value)); },
-                 [&](const Supplied& /*later*/) { std::ranges::fill(values, 0.0F); },
+                 [&](const SuppliedValues& /*later*/) { std::ranges::fill(values, 0.0F); },
                  [&](const Uniform& range) {
                    for (std::size_t i = 0; i < values.size(); ++i) {
                      values[i] = static_cast<float>(range.low + (range.high - range.low) *

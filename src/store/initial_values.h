@@ -16,7 +16,7 @@ namespace shardwell::store {
   return row_key(table ^ key);
 }
 
-/// Writes elements [first, first + values.size()) of the sequence. `Supplied` gives zeros.
+/// Writes elements [first, first + values.size()) of the sequence. `SuppliedValues` gives zeros.
 void initialize(const InitRule& rule, std::uint64_t stream, std::uint64_t first,
                 std::span<float> values);
 

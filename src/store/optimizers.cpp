@@ -137,14 +137,14 @@ std::string_view name_of(const Optimizer& optimizer) {
 
 void check_learning_rate(double lr) { check_non_negative("the learning rate", lr); }
 
-void check(const Tuning& tuning) {
-  std::visit([](const auto& optimizer) { check_fields(optimizer); }, tuning.optimizer);
-  check_non_negative("clip_value", tuning.clip_value);
-  if (const auto* decay = std::get_if<StepDecay>(&tuning.schedule.decay)) {
+void check(const OptimizerConfig& config) {
+  std::visit([](const auto& optimizer) { check_fields(optimizer); }, config.optimizer);
+  check_non_negative("clip_value", config.clip_value);
+  if (const auto* decay = std::get_if<StepDecay>(&config.schedule.decay)) {
     require(decay->every > 0, "the schedule's every", 0, "at least 1");
     check_fraction("the schedule's factor", decay->factor);
   }
-  if (const auto* decay = std::get_if<CosineDecay>(&tuning.schedule.decay)) {
+  if (const auto* decay = std::get_if<CosineDecay>(&config.schedule.decay)) {
     require(decay->steps > 0, "the schedule's steps", 0, "at least 1");
     check_fraction("the schedule's floor", decay->floor);
   }
@@ -179,11 +179,13 @@ double rate_factor(const Schedule& schedule, std::uint64_t step) {
       schedule.decay);
 }
 
-kernels::Rule rule_for(const Tuning& tuning, std::uint64_t update, std::uint64_t step) {
-  return std::visit(RuleMaker{rate_factor(tuning.schedule, step), update}, tuning.optimizer);
+kernels::Rule rule_for(const OptimizerConfig& config, std::uint64_t update, std::uint64_t step) {
+  return std::visit(RuleMaker{rate_factor(config.schedule, step), update}, config.optimizer);
 }
 
-int slot_count(const Tuning& tuning) { return kernels::slot_count(rule_for(tuning, 1, 1)); }
+int slot_count(const OptimizerConfig& config) {
+  return kernels::slot_count(rule_for(config, 1, 1));
+}
 
 float first_slot_value(const Optimizer& optimizer) {
   return std::visit(
@@ -196,10 +198,10 @@ float first_slot_value(const Optimizer& optimizer) {
       optimizer);
 }
 
-std::vector<float> first_row_state(const Tuning& tuning, std::size_t width) {
-  const std::size_t slot = std::holds_alternative<RowwiseAdagrad>(tuning.optimizer) ? 1 : width;
-  std::vector<float> state(slot, first_slot_value(tuning.optimizer));
-  state.resize(slot * static_cast<std::size_t>(slot_count(tuning)));
+std::vector<float> first_row_state(const OptimizerConfig& config, std::size_t width) {
+  const std::size_t slot = std::holds_alternative<RowwiseAdagrad>(config.optimizer) ? 1 : width;
+  std::vector<float> state(slot, first_slot_value(config.optimizer));
+  state.resize(slot * static_cast<std::size_t>(slot_count(config)));
   return state;
 }
 

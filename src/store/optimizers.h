@@ -18,7 +18,7 @@ inline constexpr float kMaxGradient = 0x1p50F;
 [[nodiscard]] std::string_view name_of(const Optimizer& optimizer);
 
 /// Throws a usage error that names the first hyperparameter out of its range.
-void check(const Tuning& tuning);
+void check(const OptimizerConfig& config);
 void check_learning_rate(double lr);
 
 /// 0 without an optimizer.
@@ -30,16 +30,16 @@ void set_learning_rate(Optimizer& optimizer, double lr);
 
 /// The constants for a variable's update number `update`, made at the job's step `step`. Both
 /// count from 1; they differ once the variable has been left out of a step.
-[[nodiscard]] kernels::Rule rule_for(const Tuning& tuning, std::uint64_t update,
+[[nodiscard]] kernels::Rule rule_for(const OptimizerConfig& config, std::uint64_t update,
                                      std::uint64_t step);
 
 /// How many floats of state the optimizer keeps per parameter.
-[[nodiscard]] int slot_count(const Tuning& tuning);
+[[nodiscard]] int slot_count(const OptimizerConfig& config);
 
 /// What the first slot of state starts from. The others start from zero.
 [[nodiscard]] float first_slot_value(const Optimizer& optimizer);
 
 /// The state that follows a new row of `width` floats.
-[[nodiscard]] std::vector<float> first_row_state(const Tuning& tuning, std::size_t width);
+[[nodiscard]] std::vector<float> first_row_state(const OptimizerConfig& config, std::size_t width);
 
 }  // namespace shardwell::store

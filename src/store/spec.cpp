@@ -82,7 +82,7 @@ InitRule resolve(const Initializer& init, const VariableSpec& spec) {
                                  supplied.values.size(), describe(spec.shape)));
             }
             check_finite(static_cast<double>(kernels::largest_magnitude(supplied.values.span())));
-            return Supplied{};
+            return SuppliedValues{};
           },
       },
       init);
@@ -92,14 +92,14 @@ constexpr const char* kNoValuesForTables = "a table cannot start from Values. Us
 
 void check_kind(const VariableSpec& spec, const Initializer& init) {
   if (!spec.is_table) {
-    if (!std::holds_alternative<RowwiseAdagrad>(spec.tuning.optimizer)) return;
+    if (!std::holds_alternative<RowwiseAdagrad>(spec.config.optimizer)) return;
     refuse("RowwiseAdagrad is for tables. Use Adagrad");
   }
   if (spec.size() == 0 || spec.size() > kMaxRowWidth) {
     refuse(fmt::format("a row must have 1 to {} floats, not {}", kMaxRowWidth, spec.shape.front()));
   }
   if (std::holds_alternative<Values>(init)) refuse(kNoValuesForTables);
-  if (spec.tuning.retention.evict_after > kMaxAge) refuse("evict_after must be at most 2^30");
+  if (spec.config.retention.evict_after > kMaxAge) refuse("evict_after must be at most 2^30");
 }
 
 VariableSpec completed(VariableSpec spec, const Initializer& init) {
@@ -108,7 +108,7 @@ VariableSpec completed(VariableSpec spec, const Initializer& init) {
     check_kind(spec, init);
     check_shape(spec.shape);
     spec.init = resolve(init, spec);
-    check(spec.tuning);
+    check(spec.config);
   } catch (const Error& error) {
     refuse(fmt::format("cannot declare \"{}\": {}", spec.name, error.what()));
   }
@@ -136,23 +136,25 @@ void check_name(std::string_view name) {
 
 void check(const VariableSpec& spec) {
   if (spec.is_table && spec.shape.size() != 1) refuse("a table's rows must have one dimension");
-  const auto as_declared = Overloaded{[](Supplied /*values*/) -> Initializer { return Constant{}; },
-                                      [](const auto& rule) -> Initializer { return rule; }};
-  if (spec.is_table && std::holds_alternative<Supplied>(spec.init)) refuse(kNoValuesForTables);
+  const auto as_declared =
+      Overloaded{[](SuppliedValues /*values*/) -> Initializer { return Constant{}; },
+                 [](const auto& rule) -> Initializer { return rule; }};
+  if (spec.is_table && std::holds_alternative<SuppliedValues>(spec.init))
+    refuse(kNoValuesForTables);
   static_cast<void>(completed(spec, std::visit(as_declared, spec.init)));
 }
 
 VariableSpec tensor_spec(std::string_view name, const Shape& shape, const TensorOptions& options) {
-  const Tuning tuning{options.optimizer, options.schedule, options.clip_value};
-  return completed({std::string(name), shape.extents(), Constant{}, tuning}, options.init);
+  const OptimizerConfig config{options.optimizer, options.schedule, options.clip_value};
+  return completed({std::string(name), shape.extents(), Constant{}, config}, options.init);
 }
 
 VariableSpec table_spec(std::string_view name, std::size_t width, const TableOptions& options) {
-  const Tuning tuning{options.optimizer,
-                      options.schedule,
-                      options.clip_value,
-                      {options.admit_after, options.evict_after, options.evict_when_full}};
-  return completed({std::string(name), Shape(width).extents(), Constant{}, tuning, true},
+  const OptimizerConfig config{options.optimizer,
+                               options.schedule,
+                               options.clip_value,
+                               {options.admit_after, options.evict_after, options.evict_when_full}};
+  return completed({std::string(name), Shape(width).extents(), Constant{}, config, true},
                    options.init);
 }
 
@@ -160,13 +162,13 @@ std::optional<std::string> conflict(const VariableSpec& declared, const Variable
   if (declared.shape != existing.shape || declared.is_table != existing.is_table) {
     return fmt::format("as {}, but it exists as {}", describe(declared), describe(existing));
   }
-  if (declared.tuning.optimizer.index() != existing.tuning.optimizer.index()) {
-    return fmt::format("with {}, but it exists with {}", name_of(declared.tuning.optimizer),
-                       name_of(existing.tuning.optimizer));
+  if (declared.config.optimizer.index() != existing.config.optimizer.index()) {
+    return fmt::format("with {}, but it exists with {}", name_of(declared.config.optimizer),
+                       name_of(existing.config.optimizer));
   }
-  if (declared.is_table && slot_count(declared.tuning) != slot_count(existing.tuning)) {
+  if (declared.is_table && slot_count(declared.config) != slot_count(existing.config)) {
     return fmt::format("with {} floats of optimizer state per parameter, but it exists with {}",
-                       slot_count(declared.tuning), slot_count(existing.tuning));
+                       slot_count(declared.config), slot_count(existing.config));
   }
   return std::nullopt;
 }

@@ -24,29 +24,29 @@ inline constexpr std::size_t kMaxRowWidth = std::size_t{1} << 16U;
 inline constexpr std::uint32_t kMaxAge = std::uint32_t{1} << 30U;
 
 /// The first values come from the worker that declared the variable.
-struct Supplied {};
+struct SuppliedValues {};
 
 /// An `Initializer`, with whatever depends on the shape worked out.
-using InitRule = std::variant<Constant, Uniform, Normal, Supplied>;
+using InitRule = std::variant<Constant, Uniform, Normal, SuppliedValues>;
 
 /// Which ids of a table have rows. `TableOptions` explains the fields.
-struct Retention {
+struct RetentionPolicy {
   std::uint32_t admit_after = 1;
   std::uint32_t evict_after = 0;
   bool evict_when_full = false;
 
   [[nodiscard]] bool evicts() const { return evict_after > 0 || evict_when_full; }
-  friend bool operator==(const Retention&, const Retention&) = default;
+  friend bool operator==(const RetentionPolicy&, const RetentionPolicy&) = default;
 };
 
 /// How a variable is updated. All but the kind of optimizer may change while it lives.
-struct Tuning {
+struct OptimizerConfig {
   Optimizer optimizer;
   Schedule schedule;
   double clip_value = 0;
-  Retention retention{};
+  RetentionPolicy retention{};
 
-  friend bool operator==(const Tuning&, const Tuning&) = default;
+  friend bool operator==(const OptimizerConfig&, const OptimizerConfig&) = default;
 };
 
 /// A declaration of a variable.
@@ -54,7 +54,7 @@ struct VariableSpec {
   std::string name;
   std::vector<std::int64_t> shape;
   InitRule init;
-  Tuning tuning;
+  OptimizerConfig config;
   bool is_table = false;  ///< Then the shape is that of a row.
 
   /// The number of elements.

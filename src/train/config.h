@@ -8,10 +8,10 @@
 #include <string>
 #include <vector>
 
-#include "data/corpus.h"
+#include "data/training_data.h"
 #include "device/blas.h"
 #include "shardwell/optimizer.h"
-#include "train/architecture.h"
+#include "train/model/architecture.h"
 
 // The options of `shardwell train`.
 
@@ -26,11 +26,11 @@ struct OptimizerChoice {
 };
 
 /// The given flags that affect what a job learns, by name.
-using Recipe = std::map<std::string, std::string>;
+using TrainingFlags = std::map<std::string, std::string>;
 
 /// What `shardwell train` was asked for, checked for range. docs/train.md explains each choice.
-struct Config {
-  data::DataChoices data;
+struct TrainConfig {
+  data::DataOptions data;
   std::optional<std::filesystem::path> out;
   std::optional<std::filesystem::path>
       init_model;  ///< A checkpoint to start from is the job's option.
@@ -64,7 +64,7 @@ struct Config {
   std::optional<std::string> monitor;
   std::uint64_t seed = 0;
 
-  Recipe recipe;
+  TrainingFlags recipe;
   /// Whether the job is on standing servers, and has no name that would tell it from another.
   bool is_unnamed = false;
 };

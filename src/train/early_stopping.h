@@ -21,7 +21,7 @@ class EarlyStopping {
                 std::optional<std::uint64_t> patience);
 
   [[nodiscard]] bool is_better(const RunState::Epoch& one, const RunState::Epoch& other) const;
-  /// The first that no other beats, or 0 if there are none.
+  /// The first that no other heartbeats, or 0 if there are none.
   [[nodiscard]] std::size_t best_of(Epochs epochs) const;
   [[nodiscard]] bool should_stop(Epochs epochs) const {
     return patience_ && epochs.size() - best_of(epochs) >= *patience_;

@@ -10,9 +10,9 @@
 #include <fstream>
 #include <utility>
 
-#include "train/learner.h"
-#include "train/origin.h"
-#include "train/shared_tally.h"
+#include "train/report/shared_metric_sums.h"
+#include "train/training_session.h"
+#include "train/warm_start.h"
 
 namespace shardwell::train {
 namespace {
@@ -29,16 +29,18 @@ constexpr const char* kFolderMarkFile = ".job";
 
 class ElasticTrainer {
  public:
-  ElasticTrainer(Worker& worker, const Config& config)
+  ElasticTrainer(Worker& worker, const TrainConfig& config)
       : worker_(worker),
         config_(config),
-        origin_(worker, config),
-        corpus_(origin_.load_corpus(progress_.narrator())),
+        warm_start_(worker, config),
+        training_data_(warm_start_.load_training_data(console_.logger())),
         queue_(worker.work_queue("train")),
         opening_(queue_.take(1)),
-        state_(opening_ ? origin_.first_state(corpus_) : origin_.current_state(corpus_)),
+        state_(opening_ ? warm_start_.first_state(training_data_)
+                        : warm_start_.current_state(training_data_)),
         plan_(checked_plan()),
-        learner_(worker, config, corpus_, plan_, opening_ ? origin_.model() : nullptr, progress_),
+        session_(worker, config, training_data_, plan_, opening_ ? warm_start_.model() : nullptr,
+                 console_),
         trained_(worker, "tally"),
         validated_(worker, "val_tally"),
         outsiders_(worker.counter("workers with another folder")),
@@ -46,17 +48,17 @@ class ElasticTrainer {
 
   void run() {
     if (opening_) open_job();
-    learner_.check_progress(state_);
+    session_.check_progress(state_);
     if (!shares_folder()) static_cast<void>(outsiders_.fetch_add());
-    if (learner_.ends_after(state_.epochs))
-      progress_.line("the servers have trained this job already; another --job starts afresh");
+    if (session_.ends_after(state_.epochs))
+      console_.line("the servers have trained this job already; another --job starts afresh");
     // The results of the last whole epoch may not have been written yet.
     for (std::size_t epoch = std::max<std::size_t>(state_.epochs.size(), 1) - 1;; ++epoch) {
       run_epoch(epoch);
       if (worker_.should_stop()) return;
       state_ = recalled_state(worker_);
-      learner_.tell(epoch, state_.epochs.at(epoch));
-      if (learner_.ends_after(std::span(state_.epochs).first(epoch + 1))) break;
+      session_.tell(epoch, state_.epochs.at(epoch));
+      if (session_.ends_after(std::span(state_.epochs).first(epoch + 1))) break;
     }
     // The worker that wrote the results may have had another folder, or none.
     if (config_.out && !summary_is_of(*config_.out / kSummaryFile, state_) &&
@@ -66,13 +68,13 @@ class ElasticTrainer {
                               "worker that began it. Take it from there, or name another --job",
                               state_.model_epoch));
     }
-    learner_.tell_end(state_);
+    session_.tell_end(state_);
   }
 
  private:
   using Clock = std::chrono::steady_clock;
 
-  static std::uint64_t work_of_epoch(const Plan& plan) {
+  static std::uint64_t work_of_epoch(const TrainingPlan& plan) {
     return plan.epoch_samples + plan.validation_rows + 2;
   }
 
@@ -100,21 +102,21 @@ class ElasticTrainer {
   [[nodiscard]] bool write_results(const RunState& state) {
     std::error_code absent;
     if (state.model_epoch == state.epochs.size()) {
-      learner_.write_model();
+      session_.write_model();
     } else if (state.model_epoch == state.copied_epoch) {
-      learner_.write_model(Model::Weights::copied);
+      session_.write_model(Model::Weights::copied);
     } else if (!exists(*config_.out / kModelFile, absent) ||
                (state.folder_mark != 0 && !shares_folder())) {
       return false;
     }
-    learner_.write_results(state);
+    session_.write_results(state);
     return true;
   }
 
-  Plan checked_plan() {
-    Plan plan(config_, corpus_, worker_, state_.batch, progress_.narrator());
+  TrainingPlan checked_plan() {
+    TrainingPlan plan(config_, training_data_, worker_, state_.batch, console_.logger());
     if (state_.batch > 0 && state_.epoch_work != work_of_epoch(plan))
-      origin_.refuse("its epochs, or their validation, have another length");
+      warm_start_.refuse("its epochs, or their validation, have another length");
     return plan;
   }
 
@@ -136,10 +138,10 @@ class ElasticTrainer {
     // Each piece costs a step, which schedules count.
     const std::uint64_t piece = std::max<std::uint64_t>(4096, plan_.validation_rows / 16);
     while (const auto work = take(end_of_rows, piece)) {
-      Tally tally = learner_.validation_tally();
-      learner_.validate({work->begin - first_row, work->end - first_row}, tally);
+      MetricAccumulator accumulator = session_.validation_accumulator();
+      session_.validate({work->begin - first_row, work->end - first_row}, accumulator);
       Step step = worker_.step(0);
-      validated_.add(step, work->begin - first_row, tally.totals());
+      validated_.add(step, work->begin - first_row, accumulator.totals());
       commit(step, *work);
     }
     while (const auto work = take(end_of_rows + 1)) sum_up(*work, rate);
@@ -148,9 +150,9 @@ class ElasticTrainer {
 
   /// Returns the samples a second of all workers while this one took part, or 0.
   double train_samples(std::size_t epoch, std::uint64_t first) {
-    const std::string title = learner_.title_of(epoch);
+    const std::string title = session_.title_of(epoch);
     const std::uint64_t end = first + plan_.epoch_samples;
-    Tally own = learner_.training_tally();
+    MetricAccumulator own = session_.training_accumulator();
     std::optional<std::pair<Clock::time_point, std::uint64_t>> start;
     for (;;) {
       const auto sharers =
@@ -163,11 +165,11 @@ class ElasticTrainer {
 
       const Timing before = worker_.timing();
       Step step = worker_.step(work->size());
-      learner_.train({position, position + work->size()}, step);
-      trained_.add(step, offset, own.add_and_total(learner_.outcomes()));
+      session_.train({position, position + work->size()}, step);
+      trained_.add(step, offset, own.add_and_total(session_.outcomes()));
       sharers_ = commit(step, *work).workers;
-      learner_.time_spent().add(before, worker_.timing(), work->size());
-      progress_.bar(title, work->end - first, plan_.epoch_samples, own.loss());
+      session_.time_spent().add(before, worker_.timing(), work->size());
+      console_.bar(title, work->end - first, plan_.epoch_samples, own.loss());
     }
     return start ? static_cast<double>(end - start->second) /
                        std::chrono::duration<double>(Clock::now() - start->first).count()
@@ -177,19 +179,19 @@ class ElasticTrainer {
   void sum_up(Work work, double rate) {
     RunState state = recalled_state(worker_);
     Step step = worker_.step(0);
-    Tally training = learner_.training_tally();
-    Tally validation = learner_.validation_tally();
+    MetricAccumulator training = session_.training_accumulator();
+    MetricAccumulator validation = session_.validation_accumulator();
     trained_.drain(step, training);
     validated_.drain(step, validation);
     if (validation.samples() !=
         static_cast<double>(plan_.validation_rows)) {  // A worker died in a step.
-      validation = learner_.validation_tally();
-      learner_.validate({0, plan_.validation_rows}, validation);
+      validation = session_.validation_accumulator();
+      session_.validate({0, plan_.validation_rows}, validation);
     }
 
-    state.epochs.push_back({learner_.metrics_of(training, validation), rate});
+    state.epochs.push_back({session_.metrics_of(training, validation), rate});
     state.position = state.epoch_start += plan_.epoch_samples;
-    if (learner_.is_worth_keeping(state)) state.model_epoch = state.epochs.size();
+    if (session_.is_worth_keeping(state)) state.model_epoch = state.epochs.size();
     step.remember(bytes_of(to_text(state)));
     commit(step, work);
   }
@@ -199,22 +201,22 @@ class ElasticTrainer {
     RunState state = recalled_state(worker_);
     const bool has_model = state.model_epoch == state.epochs.size();
     if (has_model && plan_.monitor && outsiders_.value() > 0) {
-      learner_.model().copy();
+      session_.model().copy();
       state.copied_epoch = state.model_epoch;
     }
     if (has_model && worker_.has_checkpoints()) save(state);
     if (config_.out) {
-      learner_.clear_drafts();
-      if (!learner_.ends_after(state.epochs)) {
-        if (has_model) learner_.write_model();
-        learner_.write_history(state);
+      session_.clear_drafts();
+      if (!session_.ends_after(state.epochs)) {
+        if (has_model) session_.write_model();
+        session_.write_history(state);
       } else if (!write_results(state)) {
-        learner_.write_history(state);
+        session_.write_history(state);
       }
     }
     // Again, in case the worker that summed up died before all its zeros were taken.
     Step step = worker_.step(0);
-    Tally rest = learner_.training_tally();
+    MetricAccumulator rest = session_.training_accumulator();
     trained_.drain(step, rest);
     validated_.drain(step, rest);
     step.remember(bytes_of(to_text(state)));
@@ -226,29 +228,29 @@ class ElasticTrainer {
       worker_.checkpoint(bytes_of(to_text(state)), Saving::to_the_end);
     } catch (const Error& error) {
       if (error.category() != ErrorCategory::storage) throw;
-      progress_.line(fmt::format("shardwell: WARNING: {}", error.what()));
+      console_.line(fmt::format("shardwell: WARNING: {}", error.what()));
     }
   }
 
   Worker& worker_;
-  const Config& config_;
-  Progress progress_{true};
-  Origin origin_;
-  data::Corpus corpus_;
+  const TrainConfig& config_;
+  Console console_{true};
+  WarmStart warm_start_;
+  data::TrainingData training_data_;
   WorkQueue queue_;
   std::optional<Work> opening_;
   RunState state_;
-  Plan plan_;
-  Learner learner_;
-  SharedTally trained_;
-  SharedTally validated_;
+  TrainingPlan plan_;
+  TrainingSession session_;
+  SharedMetricSums trained_;
+  SharedMetricSums validated_;
   Counter outsiders_;  // Workers whose `--out` is not the first worker's.
   int sharers_;        // The workers of the last step.
 };
 
 }  // namespace
 
-void train_elastically(Worker& worker, const Config& config) {
+void train_elastically(Worker& worker, const TrainConfig& config) {
   if (config.out) data::prepare_folder(*config.out, "results");
   ElasticTrainer(worker, config).run();
 }

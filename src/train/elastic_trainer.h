@@ -6,6 +6,6 @@
 namespace shardwell::train {
 
 /// Runs one worker of a training job on standing servers.
-void train_elastically(Worker& worker, const Config& config);
+void train_elastically(Worker& worker, const TrainConfig& config);
 
 }  // namespace shardwell::train

@@ -6,9 +6,9 @@
 #include <array>
 #include <cmath>
 
-#include "data/cells.h"
-#include "data/shuffle.h"
-#include "train/staleness.h"
+#include "data/formats/cells.h"
+#include "data/sampling/shuffle.h"
+#include "train/model/staleness.h"
 
 namespace shardwell::train {
 namespace {
@@ -24,65 +24,69 @@ std::uint64_t default_batch(std::uint64_t rows, int commits) {
 }
 
 /// Whether a tenth of the rows in a bounded sample have an id that no other has.
-bool has_rare_ids(const data::Corpus& corpus, std::uint64_t seed) {
+bool has_rare_ids(const data::TrainingData& training_data, std::uint64_t seed) {
   constexpr std::size_t kMostIds = 500'000;
-  const data::SampleOrder order(corpus.train->rows(), seed);
-  std::vector<std::pair<std::uint64_t, std::uint64_t>> sightings;  // An id and its row.
+  const data::SampleOrder order(training_data.train->rows(), seed);
+  std::vector<std::pair<std::uint64_t, std::uint64_t>> occurrences;  // An id and its row.
   data::Batch batch;
   std::uint64_t rows = 0;
-  for (; rows < std::min(corpus.train->rows(), kMostIds) && sightings.size() < kMostIds; ++rows) {
-    corpus.train->gather(std::array{order.at(rows)}, batch);
-    for (const std::uint64_t id : batch.ids) sightings.emplace_back(id, rows);
+  for (; rows < std::min(training_data.train->rows(), kMostIds) && occurrences.size() < kMostIds;
+       ++rows) {
+    training_data.train->gather(std::array{order.at(rows)}, batch);
+    for (const std::uint64_t id : batch.ids) occurrences.emplace_back(id, rows);
   }
-  std::ranges::sort(sightings);
+  std::ranges::sort(occurrences);
   std::vector<bool> is_rare(rows);
-  for (std::size_t i = 0; i < sightings.size(); ++i) {
-    const auto [id, row] = sightings[i];
-    const bool repeats = (i > 0 && sightings[i - 1].first == id) ||
-                         (i + 1 < sightings.size() && sightings[i + 1].first == id);
+  for (std::size_t i = 0; i < occurrences.size(); ++i) {
+    const auto [id, row] = occurrences[i];
+    const bool repeats = (i > 0 && occurrences[i - 1].first == id) ||
+                         (i + 1 < occurrences.size() && occurrences[i + 1].first == id);
     if (!repeats) is_rare[row] = true;
   }
   return 10 * static_cast<std::uint64_t>(std::ranges::count(is_rare, true)) >= rows;
 }
 
 // Class weights make the model's probabilities wrong on purpose, so its loss misleads.
-std::optional<std::string> monitor_of(const Config& config, const data::Corpus& corpus) {
-  if (config.monitor || (!corpus.validation && !config.patience)) return config.monitor;
-  const bool is_binary = corpus.encoding.target.task == data::Task::binary;
+std::optional<std::string> monitor_of(const TrainConfig& config,
+                                      const data::TrainingData& training_data) {
+  if (config.monitor || (!training_data.validation && !config.patience)) return config.monitor;
+  const bool is_binary = training_data.encoding.target.task == data::TaskKind::binary;
   return config.class_weight && is_binary ? "val_auc" : "val_loss";
 }
 
 // The metric of a short epoch is noisy, and such epochs are cheap. A cosine schedule must run to
 // its end.
-std::optional<std::uint64_t> patience_of(const Config& config, const Plan& plan) {
+std::optional<std::uint64_t> patience_of(const TrainConfig& config, const TrainingPlan& plan) {
   if (config.patience || config.epochs || !plan.monitor || config.decay == Decay::cosine)
     return config.patience;
   return std::clamp<std::uint64_t>(divide_up(1200, plan.steps_per_epoch), 2, 10);
 }
 
-std::uint64_t default_epochs(const Config& config, const data::Corpus& corpus, const Plan& plan,
-                             const data::Narrator& say) {
+std::uint64_t default_epochs(const TrainConfig& config, const data::TrainingData& training_data,
+                             const TrainingPlan& plan, const data::Logger& logger) {
   constexpr std::uint64_t kUsual = 10;
   constexpr std::uint64_t kMost = 100;
   if (plan.patience && config.decay != Decay::cosine) return kMost;
   if (config.steps_per_epoch) return kUsual;
   const std::uint64_t enough = std::min(divide_up(500, plan.steps_per_epoch), kMost);
-  const bool has_embeddings = config.model != ModelKind::linear && corpus.encoding.fields() > 0;
-  if (enough >= kUsual || plan.monitor || !has_embeddings || !has_rare_ids(corpus, config.seed)) {
+  const bool has_embeddings =
+      config.model != ModelKind::linear && training_data.encoding.fields() > 0;
+  if (enough >= kUsual || plan.monitor || !has_embeddings ||
+      !has_rare_ids(training_data, config.seed)) {
     return std::max(enough, kUsual);
   }
-  say(fmt::format(
+  logger(fmt::format(
       "many ids are rare, and more than {} epoch{} would learn their rows by heart (see --epochs)",
       enough, enough == 1 ? "" : "s"));
   return enough;
 }
 
 // On tabular data the layers fit noise before the embeddings have learnt much. Images gain nothing.
-double default_dropout(const Config& config, const data::Corpus& corpus) {
-  return config.epochs || corpus.encoding.schema.format == data::Format::idx ? 0 : 0.3;
+double default_dropout(const TrainConfig& config, const data::TrainingData& training_data) {
+  return config.epochs || training_data.encoding.schema.format == data::FileFormat::idx ? 0 : 0.3;
 }
 
-Schedule schedule_of(const Config& config, const Plan& plan) {
+Schedule schedule_of(const TrainConfig& config, const TrainingPlan& plan) {
   Schedule schedule{.warmup_steps = config.warmup_steps};
   if (config.decay == Decay::step) {
     schedule.decay = StepDecay{config.decay_epochs * plan.steps_per_epoch, config.decay_factor};
@@ -106,7 +110,8 @@ Optimizer damped(Optimizer optimizer, std::uint64_t batch) {
   return optimizer;
 }
 
-TableOptions table_options(const Config& config, const Plan& plan, const Initializer& init) {
+TableOptions table_options(const TrainConfig& config, const TrainingPlan& plan,
+                           const Initializer& init) {
   return {.init = init,
           .optimizer = damped(spread_over(config.table_optimizer, plan.commits), plan.batch),
           .schedule = plan.tensors.schedule,
@@ -116,19 +121,19 @@ TableOptions table_options(const Config& config, const Plan& plan, const Initial
 }
 
 /// The share of each class in a bounded sample, with none quite 0.
-std::vector<double> class_shares(const data::Corpus& corpus, std::uint64_t seed) {
-  const data::SampleOrder order(corpus.train->rows(), seed);
-  const std::uint64_t rows = std::min<std::uint64_t>(corpus.train->rows(), 1U << 18U);
-  std::vector<double> shares(corpus.encoding.target.classes.size());
+std::vector<double> class_shares(const data::TrainingData& training_data, std::uint64_t seed) {
+  const data::SampleOrder order(training_data.train->rows(), seed);
+  const std::uint64_t rows = std::min<std::uint64_t>(training_data.train->rows(), 1U << 18U);
+  std::vector<double> shares(training_data.encoding.target.classes.size());
   std::vector<std::uint64_t> sample(rows);  // Drawn first, so that the cache misses overlap.
   for (std::uint64_t i = 0; i < rows; ++i) sample[i] = order.at(i);
   for (const std::uint64_t row : sample)
-    ++shares[static_cast<std::size_t>(corpus.train->label(row))];
+    ++shares[static_cast<std::size_t>(training_data.train->label(row))];
   for (double& share : shares) share = std::max(share, 0.5) / static_cast<double>(rows);
   return shares;
 }
 
-std::vector<float> parse_class_weights(std::string_view list, const data::Target& target) {
+std::vector<float> parse_class_weights(std::string_view list, const data::LabelEncoding& target) {
   std::vector<float> weights(target.classes.size(), 1);
   while (!list.empty()) {
     // A label may hold commas and equals signs of its own, as "<=50K" does.
@@ -153,9 +158,10 @@ std::vector<float> parse_class_weights(std::string_view list, const data::Target
   return weights;
 }
 
-void weigh_classes(Plan& plan, const Config& config, const data::Corpus& corpus) {
-  const data::Target& target = corpus.encoding.target;
-  const bool is_binary = target.task == data::Task::binary;
+void weigh_classes(TrainingPlan& plan, const TrainConfig& config,
+                   const data::TrainingData& training_data) {
+  const data::LabelEncoding& target = training_data.encoding.target;
+  const bool is_binary = target.task == data::TaskKind::binary;
   if (config.resample && !is_binary) refuse("--resample: this job does not have two classes");
   if (config.threshold.value_or(0.5) != 0.5 && !is_binary)
     refuse("--threshold: this job does not have two classes");
@@ -164,7 +170,7 @@ void weigh_classes(Plan& plan, const Config& config, const data::Corpus& corpus)
   if (!is_binary && !config.class_weight) return;
 
   std::vector<double> shares = config.resample ? std::vector{1 - *config.resample, *config.resample}
-                                               : class_shares(corpus, config.seed);
+                                               : class_shares(training_data, config.seed);
   if (config.class_weight == "balanced") {
     for (const double share : shares) {
       plan.class_weights.push_back(
@@ -181,28 +187,30 @@ void weigh_classes(Plan& plan, const Config& config, const data::Corpus& corpus)
 
 }  // namespace
 
-Plan::Plan(const Config& config, const data::Corpus& corpus, const Worker& worker,
-           std::uint64_t earlier_batch, const data::Narrator& say)
+TrainingPlan::TrainingPlan(const TrainConfig& config, const data::TrainingData& training_data,
+                           const Worker& worker, std::uint64_t earlier_batch,
+                           const data::Logger& logger)
     : commits(worker.mode() == Mode::async ? worker.count() : 1),
       batch(config.batch.value_or(
-          earlier_batch > 0 ? earlier_batch : default_batch(corpus.train->rows(), commits))),
+          earlier_batch > 0 ? earlier_batch : default_batch(training_data.train->rows(), commits))),
       epoch_samples(config.steps_per_epoch ? *config.steps_per_epoch * batch
-                                           : corpus.train->rows()),
+                                           : training_data.train->rows()),
       steps_per_epoch(divide_up(epoch_samples, batch)),
-      monitor(monitor_of(config, corpus)),
+      monitor(monitor_of(config, training_data)),
       patience(patience_of(config, *this)),
-      epochs(config.epochs ? *config.epochs : default_epochs(config, corpus, *this, say)),
-      dropout(config.dropout.value_or(default_dropout(config, corpus))),
+      epochs(config.epochs ? *config.epochs : default_epochs(config, training_data, *this, logger)),
+      dropout(config.dropout.value_or(default_dropout(config, training_data))),
       tensors{.optimizer = spread_over(config.optimizer, commits),
               .schedule = schedule_of(config, *this)},
       wide_table(table_options(config, *this, Constant{})),
       embeddings(table_options(config, *this, Uniform{})) {
-  if (corpus.validation) validation_rows = corpus.validation->rows();
+  if (training_data.validation) validation_rows = training_data.validation->rows();
   if (config.validation_steps) {
-    if (!corpus.validation) refuse("--validation-steps: give --validation or --validation-split");
+    if (!training_data.validation)
+      refuse("--validation-steps: give --validation or --validation-split");
     validation_rows = std::min(validation_rows, *config.validation_steps * batch);
   }
-  weigh_classes(*this, config, corpus);
+  weigh_classes(*this, config, training_data);
 }
 
 }  // namespace shardwell::train

@@ -5,17 +5,17 @@
 #include <string>
 #include <vector>
 
-#include "data/corpus.h"
+#include "data/training_data.h"
 #include "shardwell/worker.h"
 #include "train/config.h"
 
 namespace shardwell::train {
 
 /// The training options, with every default resolved from the data and the mode.
-struct Plan {
+struct TrainingPlan {
   /// Throws a usage error for choices that do not fit the data. `earlier_batch` is 0 in a new job.
-  Plan(const Config& config, const data::Corpus& corpus, const Worker& worker,
-       std::uint64_t earlier_batch, const data::Narrator& say);
+  TrainingPlan(const TrainConfig& config, const data::TrainingData& training_data,
+               const Worker& worker, std::uint64_t earlier_batch, const data::Logger& logger);
 
   int commits;  ///< Concurrent commits: 1 in sync mode.
   std::uint64_t batch;

@@ -7,7 +7,7 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "data/json_count.h"
+#include "data/io/json_count.h"
 #include "shardwell/error.h"
 
 namespace shardwell::train {
@@ -26,7 +26,7 @@ void parse_version_2(const nlohmann::json& json, RunState& state) {
   state.default_split = json.at("default_split");
   if (!(state.default_split >= 0 && state.default_split < 1))
     throw std::range_error("a share is impossible");
-  if (json.contains("recipe")) state.recipe = json.at("recipe").get<Recipe>();
+  if (json.contains("recipe")) state.recipe = json.at("recipe").get<TrainingFlags>();
   state.folder_mark = data::count_in(json.at("folder_mark"));
   state.copied_epoch = data::count_in(json.at("copied_epoch"));
   state.untimed_samples = data::count_in(json.at("untimed_samples"));
@@ -68,7 +68,7 @@ RunState parse(const nlohmann::json& json, bool is_first_version) {
 }  // namespace
 
 Work RunState::catch_up(std::uint64_t step) {
-  const std::optional<Stretch> stretch = std::exchange(under_way, std::nullopt);
+  const std::optional<StepRange> stretch = std::exchange(under_way, std::nullopt);
   if (!stretch) return {position, position};
   const std::uint64_t batches = step - stretch->first_step;
   const Work passed{position, std::min(stretch->end, position + batches * batch)};

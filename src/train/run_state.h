@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "data/encoding.h"
+#include "data/features/feature_encoding.h"
 #include "train/config.h"
-#include "train/tally.h"
+#include "train/report/metric_accumulator.h"
 
 namespace shardwell::train {
 
@@ -22,7 +22,7 @@ struct RunState {
   };
 
   /// The steps after `position`, of one batch each, that an emergency save may add to this state.
-  struct Stretch {
+  struct StepRange {
     std::uint64_t first_step = 0;  ///< The job's step count at `position`.
     std::uint64_t end = 0;         ///< A position.
   };
@@ -32,8 +32,8 @@ struct RunState {
   std::uint64_t fingerprint = 0;
   bool is_fingerprint_sampled = false;  ///< As in version 1.
   double default_split = 0;             ///< The share of the data that was held out by default.
-  std::optional<Recipe> recipe;         ///< Version 1 has none.
-  data::Encoding encoding;
+  std::optional<TrainingFlags> recipe;  ///< Version 1 has none.
+  data::FeatureEncoding encoding;
   std::uint64_t batch = 0;
 
   // On standing servers.
@@ -51,8 +51,8 @@ struct RunState {
   std::uint64_t epoch_start = 0;  ///< A position.
   double seconds = 0;
   std::uint64_t untimed_samples = 0;  ///< That `seconds` leaves out.
-  Tally::Totals totals;
-  std::optional<Stretch> under_way;
+  MetricAccumulator::Totals totals;
+  std::optional<StepRange> under_way;
 
   [[nodiscard]] bool is_between_epochs() const { return position == epoch_start; }
 

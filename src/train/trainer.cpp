@@ -9,8 +9,8 @@
 
 #include "shardwell/cpu.h"
 #include "train/elastic_trainer.h"
-#include "train/learner.h"
-#include "train/origin.h"
+#include "train/training_session.h"
+#include "train/warm_start.h"
 
 namespace shardwell::train {
 namespace {
@@ -22,27 +22,27 @@ Work share_of(Work all, const Worker& worker) {
 }
 
 /// Trains with a fixed set of workers, which synchronise for each checkpoint and after each epoch.
-class Trainer {
+class StaticTrainer {
  public:
-  Trainer(Worker& worker, const Config& config)
+  StaticTrainer(Worker& worker, const TrainConfig& config)
       : worker_(worker),
         config_(config),
-        progress_(worker.is_chief()),
-        origin_(worker, config),
-        corpus_(origin_.load_corpus(progress_.narrator())),
-        state_(origin_.first_state(corpus_)),
+        console_(worker.is_chief()),
+        warm_start_(worker, config),
+        training_data_(warm_start_.load_training_data(console_.logger())),
+        state_(warm_start_.first_state(training_data_)),
         unscored_(state_.catch_up(worker.resumed().step)),
-        plan_(config, corpus_, worker, state_.batch, progress_.narrator()),
-        learner_(worker, config, corpus_, plan_, origin_.model(), progress_),
+        plan_(config, training_data_, worker, state_.batch, console_.logger()),
+        session_(worker, config, training_data_, plan_, warm_start_.model(), console_),
         taken_(worker.counter("batches")) {
     state_.batch = plan_.batch;
-    learner_.check_progress(state_);
+    session_.check_progress(state_);
   }
 
   void run() {
-    if (writes()) learner_.clear_drafts();
+    if (writes()) session_.clear_drafts();
     if (is_finished())
-      progress_.line(
+      console_.line(
           state_.epochs.size() == plan_.epochs
               ? "every epoch has been trained already; a larger --epochs trains on"
               : "the job has stopped early already; --epochs or a larger --patience trains on");
@@ -51,18 +51,18 @@ class Trainer {
 
     while (!is_finished()) {
       if (!run_epoch()) return;
-      if (learner_.is_worth_keeping(state_)) {
+      if (session_.is_worth_keeping(state_)) {
         keep_model();
       } else if (is_finished()) {
         save(Saving::to_the_end);
       }
     }
     // The earlier run may have ranked its epochs by another metric.
-    if (state_.model_epoch < state_.epochs.size() && learner_.is_worth_keeping(state_))
+    if (state_.model_epoch < state_.epochs.size() && session_.is_worth_keeping(state_))
       keep_model();
-    learner_.time_spent().gather(worker_);
-    if (writes()) learner_.write_results(state_);
-    learner_.tell_end(state_);
+    session_.time_spent().gather(worker_);
+    if (writes()) session_.write_results(state_);
+    session_.tell_end(state_);
   }
 
  private:
@@ -75,7 +75,7 @@ class Trainer {
 
   [[nodiscard]] bool writes() const { return worker_.is_chief() && config_.out; }
   [[nodiscard]] bool is_finished() const {
-    return state_.is_between_epochs() && learner_.ends_after(state_.epochs);
+    return state_.is_between_epochs() && session_.ends_after(state_.epochs);
   }
 
   void save(Saving saving) {
@@ -87,7 +87,7 @@ class Trainer {
   void keep_model() {
     state_.model_epoch = state_.epochs.size();
     save(Saving::to_the_end);
-    if (writes()) learner_.write_model();
+    if (writes()) session_.write_model();
   }
 
   // The earlier run may have ended between a checkpoint and its model, or the user may have taken
@@ -95,7 +95,7 @@ class Trainer {
   void recover_model() {
     if (state_.model_epoch == 0) return;
     if (state_.model_epoch == state_.epochs.size() && state_.is_between_epochs()) {
-      if (writes()) learner_.write_model();
+      if (writes()) session_.write_model();
       return;
     }
     std::error_code absent;
@@ -107,19 +107,19 @@ class Trainer {
   // An emergency save lacks the workers' metric sums, so those samples are scored again.
   void recover_totals() {
     if (unscored_.size() == 0) return;
-    progress_.line(
+    console_.line(
         fmt::format("the last {} samples are scored again, for the training metrics of their epoch",
                     unscored_.size()));
-    Tally tally = learner_.training_tally();
-    learner_.rescore(share_of(unscored_, worker_), tally);
-    tally.combine(worker_);
-    tally.merge(state_.totals);
-    state_.totals = tally.totals();
+    MetricAccumulator accumulator = session_.training_accumulator();
+    session_.rescore(share_of(unscored_, worker_), accumulator);
+    accumulator.combine(worker_);
+    accumulator.merge(state_.totals);
+    state_.totals = accumulator.totals();
   }
 
   /// False if the job was interrupted.
   bool run_epoch() {
-    Tally training = learner_.training_tally();
+    MetricAccumulator training = session_.training_accumulator();
     for (;;) {
       // The chief's accumulator carries the sums from before the last pause.
       if (worker_.is_chief()) training.merge(state_.totals);
@@ -131,38 +131,38 @@ class Trainer {
       save(pause == kStop ? Saving::to_the_end : Saving::in_background);
       if (pause == kStop) return false;
       if (pause == kEndOfEpoch) break;
-      training = learner_.training_tally();
+      training = session_.training_accumulator();
     }
 
-    Tally validation = learner_.validation_tally();
-    if (corpus_.validation) {
-      learner_.validate(share_of({0, plan_.validation_rows}, worker_), validation);
+    MetricAccumulator validation = session_.validation_accumulator();
+    if (training_data_.validation) {
+      session_.validate(share_of({0, plan_.validation_rows}, worker_), validation);
       validation.combine(worker_);
     }
     const auto timed =
         static_cast<double>(state_.position - state_.epoch_start - state_.untimed_samples);
     const double rate = timed > 0 ? timed / state_.seconds : 0;
-    state_.epochs.push_back({learner_.metrics_of(training, validation), rate});
+    state_.epochs.push_back({session_.metrics_of(training, validation), rate});
     state_.epoch_start = state_.position;
     state_.seconds = 0;
     state_.untimed_samples = 0;
     state_.totals.clear();
-    learner_.tell(state_.epochs.size() - 1, state_.epochs.back());
-    if (writes()) learner_.write_history(state_);
+    session_.tell(state_.epochs.size() - 1, state_.epochs.back());
+    if (writes()) session_.write_history(state_);
     return true;
   }
 
   // In sync mode the workers split each batch. In async mode each takes the next whole batch when
   // it is ready, so that a slow one does less. Once they have met, every batch taken is applied.
-  Pause train_until_pause(Tally& tally) {
-    const std::string title = learner_.title_of(state_.epochs.size());
+  Pause train_until_pause(MetricAccumulator& accumulator) {
+    const std::string title = session_.title_of(state_.epochs.size());
     const Work rest{state_.position,
                     std::max(state_.position, state_.epoch_start + plan_.epoch_samples)};
     const auto after = [&](std::int64_t batches) {
       return std::min(rest.end, rest.begin + static_cast<std::uint64_t>(batches) * plan_.batch);
     };
     const bool sync = worker_.mode() == Mode::sync;
-    const std::int64_t first_ticket = sync ? 0 : taken_.value();
+    const std::int64_t first_request_id = sync ? 0 : taken_.value();
     if (config_.out && (worker_.is_chief() || !sync)) {
       RunState state = state_;
       state.under_way = {worker_.recall().step, rest.end};
@@ -171,7 +171,7 @@ class Trainer {
     worker_.barrier();
 
     const auto index_after = [&](std::int64_t last) {
-      return sync ? last + 1 : taken_.fetch_add() - first_ticket;
+      return sync ? last + 1 : taken_.fetch_add() - first_request_id;
     };
     const auto own_samples = [&](std::int64_t index) {
       const Work batch{after(index), after(index + 1)};
@@ -183,14 +183,14 @@ class Trainer {
     Pause pause = kEndOfEpoch;
     for (std::int64_t index = index_after(-1); after(index) < rest.end;) {
       std::optional<std::int64_t> next;
-      if (learner_.gains_from_prefetch() && pause == kEndOfEpoch) next = index_after(index);
-      pause = std::max(pause,
-                       train_step(own_samples(index), next ? own_samples(*next) : Work{}, tally));
+      if (session_.gains_from_prefetch() && pause == kEndOfEpoch) next = index_after(index);
+      pause = std::max(
+          pause, train_step(own_samples(index), next ? own_samples(*next) : Work{}, accumulator));
       done = index + 1;
-      progress_.bar(title, after(done) - state_.epoch_start, rest.end - state_.epoch_start,
-                    tally.loss());
-      const bool holds_ticket = next && !sync;
-      if (pause != kEndOfEpoch && !holds_ticket) break;
+      console_.bar(title, after(done) - state_.epoch_start, rest.end - state_.epoch_start,
+                   accumulator.loss());
+      const bool holds_request_id = next && !sync;
+      if (pause != kEndOfEpoch && !holds_request_id) break;
       index = next ? *next : index_after(index);
     }
     std::array<std::int64_t, 2> furthest{done, pause};
@@ -203,32 +203,32 @@ class Trainer {
   }
 
   /// `next` is loaded while the step is under way, and may be empty.
-  Pause train_step(Work samples, Work next, Tally& tally) {
+  Pause train_step(Work samples, Work next, MetricAccumulator& accumulator) {
     const Timing before = worker_.timing();
     Step step = worker_.step(samples.size());
     if (!unsent_state_.empty()) step.remember(bytes_of(std::exchange(unsent_state_, {})));
-    learner_.train(samples, step);
+    session_.train(samples, step);
     std::optional<StepHandle> commit;
     if (next.size() > 0) {
       commit = step.commit_async();
-      learner_.prefetch(next);
+      session_.prefetch(next);
     }
     const StepResult result = commit ? commit->wait() : step.commit();
-    const std::span<const Outcome> outcomes = learner_.outcomes();
-    if (result.accepted) tally.add(outcomes);
-    learner_.time_spent().add(before, worker_.timing(), samples.size());
+    const std::span<const Outcome> outcomes = session_.outcomes();
+    if (result.accepted) accumulator.add(outcomes);
+    session_.time_spent().add(before, worker_.timing(), samples.size());
     return result.should_stop ? kStop : result.wants_checkpoint ? kCheckpoint : kEndOfEpoch;
   }
 
   Worker& worker_;
-  const Config& config_;
-  Progress progress_;
-  Origin origin_;
-  data::Corpus corpus_;
+  const TrainConfig& config_;
+  Console console_;
+  WarmStart warm_start_;
+  data::TrainingData training_data_;
   RunState state_;
   Work unscored_;  // The samples whose metrics an emergency save lacks.
-  Plan plan_;
-  Learner learner_;
+  TrainingPlan plan_;
+  TrainingSession session_;
   Counter taken_;
   // Goes with the first step after a pause, so that the ps ranks can save a job that fails.
   std::string unsent_state_;
@@ -236,9 +236,9 @@ class Trainer {
 
 }  // namespace
 
-void train(Worker& worker, const Config& config) {
+void train(Worker& worker, const TrainConfig& config) {
   const FlushDenormals flush;
-  worker.is_elastic() ? train_elastically(worker, config) : Trainer(worker, config).run();
+  worker.is_elastic() ? train_elastically(worker, config) : StaticTrainer(worker, config).run();
 }
 
 }  // namespace shardwell::train

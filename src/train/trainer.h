@@ -6,6 +6,6 @@
 namespace shardwell::train {
 
 /// Runs one worker of `shardwell train`, from reading the data to writing the results.
-void train(Worker& worker, const Config& config);
+void train(Worker& worker, const TrainConfig& config);
 
 }  // namespace shardwell::train

@@ -3,13 +3,13 @@
 #include <cstddef>
 #include <functional>
 
-#include "transport/doorbell.h"
+#include "transport/shared_memory/doorbell.h"
 #include "wire/messages.h"
 
 namespace shardwell::transport {
 
 /// Takes a message whose spans are valid only during the call. It may send, and must not throw.
-using Deliver = std::function<void(wire::Rank from, wire::Message&& message)>;
+using MessageHandler = std::function<void(wire::Rank from, wire::Message&& message)>;
 
 /// Carries messages, in order, to and from some of the job's ranks. No call blocks.
 class Channel {
@@ -31,7 +31,7 @@ class Channel {
   virtual bool flush() = 0;
 
   /// Delivers the messages that have arrived. Returns false if there were none.
-  virtual bool receive(const Deliver& deliver) = 0;
+  virtual bool receive(const MessageHandler& deliver) = 0;
 
   /// The bytes that are queued or leaving.
   [[nodiscard]] virtual std::size_t backlog() const = 0;

@@ -25,70 +25,70 @@ void print_line(std::string_view text) {
   static_cast<void>(std::fwrite(line.data(), 1, line.size(), stderr));  // Nowhere to complain to.
 }
 
-Endpoint::Endpoint(Wiring wiring) : wiring_(std::move(wiring)), arena_(wiring_.window) {
-  if (wiring_.doorbell == nullptr) wiring_.doorbell = &private_doorbell_;
-  wiring_.channels.push_back(std::make_unique<SelfChannel>(wiring_.self));
-  wiring_.peers.resize(std::max<std::size_t>(wiring_.peers.size(), wiring_.self + 1));
-  wiring_.peers[wiring_.self].channel = wiring_.channels.back().get();
-  for (const auto& channel : wiring_.channels) channel->report_to(*wiring_.doorbell);
+Endpoint::Endpoint(Routes routes) : routes_(std::move(routes)), arena_(routes_.window) {
+  if (routes_.doorbell == nullptr) routes_.doorbell = &private_doorbell_;
+  routes_.channels.push_back(std::make_unique<SelfChannel>(routes_.self));
+  routes_.peers.resize(std::max<std::size_t>(routes_.peers.size(), routes_.self + 1));
+  routes_.peers[routes_.self].channel = routes_.channels.back().get();
+  for (const auto& channel : routes_.channels) channel->report_to(*routes_.doorbell);
 }
 
 void Endpoint::send(wire::Rank to, const wire::Message& message) {
   const std::scoped_lock lock(mutex_);
   has_sent_stop_ |= std::holds_alternative<wire::Stop>(message);
-  if (has_sent_stop_ && std::holds_alternative<wire::Beat>(message))
+  if (has_sent_stop_ && std::holds_alternative<wire::Heartbeat>(message))
     return;  // `Stop` is the last message.
   // Any message may be the one that tells its receiver to read our window.
-  if (wiring_.getter != nullptr) wiring_.getter->publish();
-  Channel* const channel = to < wiring_.peers.size() ? wiring_.peers[to].channel : nullptr;
-  (channel != nullptr ? channel : wiring_.others)->send(to, message);
+  if (routes_.rma != nullptr) routes_.rma->publish();
+  Channel* const channel = to < routes_.peers.size() ? routes_.peers[to].channel : nullptr;
+  (channel != nullptr ? channel : routes_.others)->send(to, message);
 }
 
 std::size_t Endpoint::backlog() const {
   const std::scoped_lock lock(mutex_);
   std::size_t bytes = 0;
-  for (const auto& channel : wiring_.channels) bytes += channel->backlog();
+  for (const auto& channel : routes_.channels) bytes += channel->backlog();
   return bytes;
 }
 
 std::byte* Endpoint::map(wire::Rank owner, wire::Address address, std::size_t bytes) const {
-  if (!address || owner >= wiring_.peers.size()) return nullptr;
-  if (owner == wiring_.self) return arena_.find(*address, bytes);
-  const std::span<std::byte> window = wiring_.peers.at(owner).window;
+  if (!address || owner >= routes_.peers.size()) return nullptr;
+  if (owner == routes_.self) return arena_.find(*address, bytes);
+  const std::span<std::byte> window = routes_.peers.at(owner).window;
   return *address < window.size() && bytes <= window.size() - *address ? &window[*address]
                                                                        : nullptr;
 }
 
 bool Endpoint::is_shared(wire::Address own) const {
-  return own < Arena::kPrivate &&
-         std::ranges::any_of(wiring_.peers, [](const auto& peer) { return !peer.window.empty(); });
+  return own < WindowAllocator::kPrivate &&
+         std::ranges::any_of(routes_.peers, [](const auto& peer) { return !peer.window.empty(); });
 }
 
 bool Endpoint::can_get(wire::Rank /*owner*/, wire::Address address) const {
-  return wiring_.getter != nullptr && address && *address < Arena::kPrivate;
+  return routes_.rma != nullptr && address && *address < WindowAllocator::kPrivate;
 }
 
 void Endpoint::get(wire::Rank owner, wire::Address address, std::span<std::byte> into,
                    std::function<void()> done) {
   const std::scoped_lock lock(mutex_);
-  wiring_.getter->get(owner, address.value(), into,
-                      [this, done = std::move(done)] { unlocked(mutex_, done); });
+  routes_.rma->get(owner, address.value(), into,
+                   [this, done = std::move(done)] { unlocked(mutex_, done); });
 }
 
-bool Endpoint::receive(const Deliver& deliver) {
-  const Deliver pass_on = [&](wire::Rank from, wire::Message&& message) {
+bool Endpoint::receive(const MessageHandler& deliver) {
+  const MessageHandler pass_on = [&](wire::Rank from, wire::Message&& message) {
     unlocked(mutex_, [&] { deliver(from, std::move(message)); });
   };
   const std::scoped_lock lock(mutex_);
-  bool progressed = wiring_.getter != nullptr && wiring_.getter->poll();
-  for (const auto& channel : wiring_.channels) progressed |= channel->receive(pass_on);
+  bool progressed = routes_.rma != nullptr && routes_.rma->poll();
+  for (const auto& channel : routes_.channels) progressed |= channel->receive(pass_on);
   return progressed;
 }
 
 bool Endpoint::flush() {
   const std::scoped_lock lock(mutex_);
   bool progressed = false;
-  for (const auto& channel : wiring_.channels) progressed |= channel->flush();
+  for (const auto& channel : routes_.channels) progressed |= channel->flush();
   return progressed;
 }
 

@@ -8,10 +8,10 @@
 #include <string_view>
 #include <vector>
 
-#include "transport/arena.h"
 #include "transport/channel.h"
-#include "transport/doorbell.h"
-#include "transport/getter.h"
+#include "transport/rma_reader.h"
+#include "transport/shared_memory/doorbell.h"
+#include "transport/window_allocator.h"
 #include "wire/port.h"
 
 // One rank's end of all its channels.
@@ -23,7 +23,7 @@ void print_line(std::string_view text);
 
 /// The channels and windows through which one rank reaches the others. The memory that it points to
 /// outlives the endpoint.
-struct Wiring {
+struct Routes {
   struct Peer {
     Channel* channel = nullptr;
     std::span<std::byte> window;  ///< Empty unless it is mapped here.
@@ -35,7 +35,7 @@ struct Wiring {
   std::vector<std::unique_ptr<Channel>> channels{};
   std::span<std::byte> window{};
   Doorbell* doorbell = nullptr;  ///< Null if no other process can ring.
-  Getter* getter = nullptr;
+  RmaReader* rma = nullptr;
   bool calls_mpi = false;     ///< MPI rings no doorbell, so the rank must then poll.
   bool crowded = false;       ///< Whether the ranks of this host outnumber their cores.
   std::vector<int> cores{};   ///< For a dedicated ps's thread pool.
@@ -48,7 +48,7 @@ struct Wiring {
 /// One thread at a time uses it, except that the heartbeat thread may call `send` and `flush`.
 class Endpoint final : public wire::Port {
  public:
-  explicit Endpoint(Wiring wiring);
+  explicit Endpoint(Routes routes);
 
   void send(wire::Rank to, const wire::Message& message) override;
   [[nodiscard]] std::size_t backlog() const override;
@@ -57,7 +57,7 @@ class Endpoint final : public wire::Port {
     discard_pages({region.data, bytes});
   }
   [[nodiscard]] bool reclaim(const wire::Region& region, std::size_t bytes) override {
-    return region.address >= Arena::kPrivate || reserve_pages({region.data, bytes});
+    return region.address >= WindowAllocator::kPrivate || reserve_pages({region.data, bytes});
   }
   [[nodiscard]] std::byte* map(wire::Rank owner, wire::Address address,
                                std::size_t bytes) const override;
@@ -65,24 +65,24 @@ class Endpoint final : public wire::Port {
   [[nodiscard]] bool can_get(wire::Rank owner, wire::Address address) const override;
   void get(wire::Rank owner, wire::Address address, std::span<std::byte> into,
            std::function<void()> done) override;
-  void notice(std::string_view text) override { print_line(wiring_.label + std::string(text)); }
+  void notice(std::string_view text) override { print_line(routes_.label + std::string(text)); }
 
   /// Delivers messages and completes gets. Returns false if there were none.
-  bool receive(const Deliver& deliver);
+  bool receive(const MessageHandler& deliver);
   /// Sends queued messages. Returns false if none could be sent.
   bool flush();
 
-  [[nodiscard]] wire::Rank rank() const { return wiring_.self; }
-  [[nodiscard]] std::string_view name() const { return wiring_.name; }
-  [[nodiscard]] bool calls_mpi() const { return wiring_.calls_mpi; }
-  [[nodiscard]] bool is_crowded() const { return wiring_.crowded; }
-  [[nodiscard]] std::span<const int> cores() const { return wiring_.cores; }
-  [[nodiscard]] Doorbell& doorbell() const { return *wiring_.doorbell; }
+  [[nodiscard]] wire::Rank rank() const { return routes_.self; }
+  [[nodiscard]] std::string_view name() const { return routes_.name; }
+  [[nodiscard]] bool calls_mpi() const { return routes_.calls_mpi; }
+  [[nodiscard]] bool is_crowded() const { return routes_.crowded; }
+  [[nodiscard]] std::span<const int> cores() const { return routes_.cores; }
+  [[nodiscard]] Doorbell& doorbell() const { return *routes_.doorbell; }
 
  private:
   Doorbell private_doorbell_;
-  Wiring wiring_;
-  Arena arena_;
+  Routes routes_;
+  WindowAllocator arena_;
   mutable std::mutex mutex_;  // Guards the channels and RMA. Released during callbacks.
   bool has_sent_stop_ = false;
 };

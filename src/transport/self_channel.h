@@ -18,7 +18,7 @@ class SelfChannel final : public Channel {
 
   bool flush() override { return false; }
 
-  bool receive(const Deliver& deliver) override {
+  bool receive(const MessageHandler& deliver) override {
     if (queued_.empty()) return false;
     delivering_.clear();
     std::swap(queued_, delivering_);

@@ -1,3 +1,3 @@
-shardwell_room(wire
-  SOURCES frame.cpp packed.cpp records.cpp roster.cpp
+shardwell_module(wire
+  SOURCES frame.cpp compression.cpp records.cpp roster.cpp
   USES store)

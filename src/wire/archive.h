@@ -41,9 +41,9 @@ template <class T>
 concept Number = std::is_arithmetic_v<T> || std::is_enum_v<T>;
 
 /// Appends values to a byte vector.
-class Writer {
+class BinaryWriter {
  public:
-  explicit Writer(Bytes& out) : out_(out), start_(out.size()) {}
+  explicit BinaryWriter(Bytes& out) : out_(out), start_(out.size()) {}
 
   template <class T>
   void write(const T& value) {
@@ -96,9 +96,9 @@ class Writer {
 
 /// Reads values from bytes that start on an 8-byte boundary. Throws rather than read past them,
 /// and allocates only for elements that are really there.
-class Reader {
+class BinaryReader {
  public:
-  explicit Reader(std::span<const std::byte> in) : in_(in) {}
+  explicit BinaryReader(std::span<const std::byte> in) : in_(in) {}
 
   [[nodiscard]] std::size_t remaining() const { return in_.size() - at_; }
 

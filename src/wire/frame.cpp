@@ -16,7 +16,7 @@ constexpr std::size_t kFrameAlignment = 8;
 template <class... Parts>
 void write_frame(Bytes& out, const Parts&... parts) {
   const std::size_t start = out.size();
-  Writer writer(out);
+  BinaryWriter writer(out);
   writer.write(FrameSize{0});
   (writer.write(parts), ...);
   writer.align(kFrameAlignment);
@@ -36,24 +36,24 @@ void write_frame(Bytes& out, const Parts&... parts) {
 
 void encode(const Message& message, Bytes& out) { write_frame(out, message); }
 
-void encode_call(const Call& call, Bytes& out) { write_frame(out, kProtocolVersion, call); }
+void encode_call(const ServerCall& call, Bytes& out) { write_frame(out, kProtocolVersion, call); }
 
-Call decode_call(std::span<const std::byte> frame) {
-  Reader reader(frame.subspan(sizeof(FrameSize)));
+ServerCall decode_call(std::span<const std::byte> frame) {
+  BinaryReader reader(frame.subspan(sizeof(FrameSize)));
   if (reader.next<std::uint32_t>() != kProtocolVersion)
     throw Error(ErrorCategory::usage, "the other side runs another version of shardwell");
-  return reader.next<Call>();
+  return reader.next<ServerCall>();
 }
 
 std::size_t whole_frame_size(std::span<const std::byte> bytes) {
   if (bytes.size() < sizeof(FrameSize)) return 0;
-  const std::size_t size = Reader(bytes).next<FrameSize>();
+  const std::size_t size = BinaryReader(bytes).next<FrameSize>();
   if (size == 0 || size % kFrameAlignment != 0 || size > kMaxFrameBytes) malformed();
   return size <= bytes.size() ? size : 0;
 }
 
 Message decode(std::span<const std::byte> frame) {
-  Reader reader(frame);
+  BinaryReader reader(frame);
   if (reader.next<FrameSize>() != frame.size()) malformed();
   auto message = reader.next<Message>();
   if (reader.remaining() >= kFrameAlignment) malformed();

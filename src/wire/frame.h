@@ -4,8 +4,8 @@
 #include <span>
 
 #include "wire/archive.h"
-#include "wire/calls.h"
 #include "wire/messages.h"
+#include "wire/server_calls.h"
 
 // Message framing. A frame is its size in 32 bits, one message, and padding to a multiple of 8
 // bytes.
@@ -24,8 +24,8 @@ void encode(const Message& message, Bytes& out);
 [[nodiscard]] Message decode(std::span<const std::byte> frame);
 
 /// The same for a call. Its frame has the protocol's version first, and another is a usage error.
-void encode_call(const Call& call, Bytes& out);
-[[nodiscard]] Call decode_call(std::span<const std::byte> frame);
+void encode_call(const ServerCall& call, Bytes& out);
+[[nodiscard]] ServerCall decode_call(std::span<const std::byte> frame);
 
 /// Hands `receive` each whole message at the start of `bytes`, and returns how many bytes that was.
 template <class Receive>

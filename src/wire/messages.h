@@ -12,10 +12,10 @@
 #include "kernels/format.h"
 #include "shardwell/error.h"
 #include "shardwell/worker.h"
-#include "store/blocks.h"
-#include "store/row_merger.h"
 #include "store/spec.h"
-#include "wire/packed.h"
+#include "store/table/row_merger.h"
+#include "store/tensor/blocks.h"
+#include "wire/compression.h"
 #include "wire/queue_messages.h"
 #include "wire/roster.h"
 
@@ -29,7 +29,7 @@ namespace shardwell::wire {
 inline constexpr std::uint32_t kProtocolVersion = 7;
 
 /// Numbers a worker's operations, so that a reply finds the one that asked.
-using Ticket = std::uint64_t;
+using RequestId = std::uint64_t;
 using VariableId = std::uint32_t;
 /// Where bytes lie in their owner's memory, in terms that only a `Port` understands. Without an
 /// address they travel in messages.
@@ -38,12 +38,12 @@ using Address = std::optional<std::uint64_t>;
 // ---- From a worker to a ps ----
 
 /// A worker's first request, in a job that may start from a checkpoint.
-struct Join {
+struct GetResumePoint {
   bool is_recall = false;  ///< Ask for the current step, not for the resumed one.
   static auto fields(auto& m) { return std::tie(m.is_recall); }
 };
 
-struct Declare {
+struct DeclareVariable {
   store::VariableSpec spec;
   /// If set, other optimizer options than in the variable's first declaration mean another run.
   bool identifies_run = false;
@@ -85,7 +85,7 @@ struct RateChange {
   static auto fields(auto& m) { return std::tie(m.variable, m.lr); }
 };
 
-struct Completion {
+struct CompletedWork {
   std::string queue;
   Work work;
   static auto fields(auto& m) { return std::tie(m.queue, m.work.begin, m.work.end); }
@@ -100,7 +100,7 @@ struct Commit {
   std::uint64_t bytes_read = 0;  ///< One-sided reads, which the ps cannot count itself.
   std::vector<RowPush> row_pushes{};
   std::optional<std::string> remembered{};  ///< These three are only for ps 0.
-  std::vector<Completion> completed{};
+  std::vector<CompletedWork> completed{};
   std::optional<double> clip_norm{};
   static auto fields(auto& m) {
     return std::tie(m.samples, m.fault, m.pushes, m.rates, m.bytes_read, m.row_pushes, m.remembered,
@@ -108,26 +108,26 @@ struct Commit {
   }
 };
 
-/// Answers a `Fetch`.
-struct Chunk {
+/// Answers a `FetchChunk`.
+struct PushChunk {
   std::uint32_t buffer = 0;
   std::span<const float> values;
   static auto fields(auto& m) { return std::tie(m.buffer, m.values); }
 };
 
 /// The same under compression.
-struct PackedChunk {
+struct CompressedPushChunk {
   std::uint32_t buffer = 0;
-  Packed packed;
+  CompressedChunk packed;
   static auto fields(auto& m) { return std::tie(m.buffer, m.packed); }
 };
 
-/// Asks for a copy of one piece of a shard.
-struct Read {
+/// Asks for a copy of one chunk of a shard.
+struct ReadChunk {
   VariableId variable = 0;
-  std::uint64_t piece = 0;
+  std::uint64_t chunk = 0;
   kernels::Format format = kernels::Format::float32;
-  static auto fields(auto& m) { return std::tie(m.variable, m.piece, m.format); }
+  static auto fields(auto& m) { return std::tie(m.variable, m.chunk, m.format); }
 };
 
 /// Asks ps 0 for a round that copies a whole tensor from the ps ranks' GPUs to the worker's.
@@ -138,11 +138,11 @@ struct ReadOnGpu {
 };
 
 /// Answers a `FetchRows`.
-struct RowChunk {
+struct PushedRows {
   std::uint64_t slice = 0;
   std::uint32_t part = 0;
   std::span<const store::Key> keys;
-  std::span<const store::RowNote> notes;
+  std::span<const store::RowMetadata> notes;
   std::span<const float> values;
   static auto fields(auto& m) { return std::tie(m.slice, m.part, m.keys, m.notes, m.values); }
 };
@@ -165,12 +165,12 @@ struct ScanRows {
 };
 
 enum class CollectiveKind : std::uint8_t { barrier, all_reduce, broadcast, all_gather };
-enum class Element : std::uint8_t { byte, float32, float64, int64 };
+enum class ElementType : std::uint8_t { byte, float32, float64, int64 };
 
 /// A collective call, which all workers must make alike.
 struct Collective {
   CollectiveKind kind = CollectiveKind::barrier;
-  Element element = Element::byte;
+  ElementType element = ElementType::byte;
   Reduction reduction = Reduction::sum;
   WorkerIndex root = 0;
   std::uint64_t bytes = 0;
@@ -179,82 +179,83 @@ struct Collective {
 };
 
 /// One round of a collective. A large one takes several.
-struct Contribute {
+struct CollectiveInput {
   Collective collective;
   std::span<const std::byte> data;
   static auto fields(auto& m) { return std::tie(m.collective, m.data); }
 };
 
-struct Count {
+struct AddToCounter {
   std::string name;
   std::int64_t amount = 0;
   static auto fields(auto& m) { return std::tie(m.name, m.amount); }
 };
 
-struct Take {
+struct TakeWork {
   std::string queue;
   std::uint64_t end = 0;
   std::uint64_t most = 0;
   static auto fields(auto& m) { return std::tie(m.queue, m.end, m.most); }
 };
 
-struct Report {
+struct GetShardStats {
   std::uint64_t bytes_read = 0;
   std::optional<VariableId> variable;  ///< Whose bytes and rows to count; else those of all.
   static auto fields(auto& m) { return std::tie(m.bytes_read, m.variable); }
 };
 
-struct Checkpoint {
+struct CheckpointRequest {
   std::string remembered;
   Saving saving = Saving::in_background;
   static auto fields(auto& m) { return std::tie(m.remembered, m.saving); }
 };
 
-/// The optimizer's state for one piece of a shard.
-struct StatePiece {
+/// The optimizer's state for one chunk of a shard.
+struct OptimizerStateChunk {
   std::uint64_t updates = 0;
   std::vector<std::vector<float>> slots{};
   static auto fields(auto& m) { return std::tie(m.updates, m.slots); }
 };
 
-/// Asks for a `StatePiece`, or replaces it.
-struct SwapState {
+/// Asks for a `OptimizerStateChunk`, or replaces it.
+struct AccessOptimizerState {
   VariableId variable = 0;
-  std::uint64_t piece = 0;
-  std::optional<StatePiece> replacement{};
-  static auto fields(auto& m) { return std::tie(m.variable, m.piece, m.replacement); }
+  std::uint64_t chunk = 0;
+  std::optional<OptimizerStateChunk> replacement{};
+  static auto fields(auto& m) { return std::tie(m.variable, m.chunk, m.replacement); }
 };
 
 /// An evaluator asks standing servers where the checkpoints are, and whether the job is over.
-struct Watch {};
+struct WatchCheckpoints {};
 
 struct SitOut {};
 struct Leave {};
 
 struct Request {
-  using Body = std::variant<Declare, Commit, Chunk, Read, Contribute, Count, Report, SitOut, Leave,
-                            RowChunk, ReadRows, ScanRows, ReadOnGpu, Join, Checkpoint, Take,
-                            PackedChunk, QueueCall, SwapState, Watch>;
-  Ticket ticket = 0;
+  using Body = std::variant<DeclareVariable, Commit, PushChunk, ReadChunk, CollectiveInput,
+                            AddToCounter, GetShardStats, SitOut, Leave, PushedRows, ReadRows,
+                            ScanRows, ReadOnGpu, GetResumePoint, CheckpointRequest, TakeWork,
+                            CompressedPushChunk, QueueCall, AccessOptimizerState, WatchCheckpoints>;
+  RequestId request_id = 0;
   Body body;
-  static auto fields(auto& m) { return std::tie(m.ticket, m.body); }
+  static auto fields(auto& m) { return std::tie(m.request_id, m.body); }
 };
 
 // ---- From a ps to a worker ----
 
-struct Joined {
+struct ResumePoint {
   std::uint64_t step = 0;
   std::string remembered;
   bool is_inherited = false;
   static auto fields(auto& m) { return std::tie(m.step, m.remembered, m.is_inherited); }
 };
 
-struct Checkpointed {
+struct CheckpointReply {
   std::string fault{};  ///< The error of a save that failed on standing servers.
   static auto fields(auto& m) { return std::tie(m.fault); }
 };
 
-struct Declared {
+struct VariableDeclared {
   VariableId variable = 0;
   store::Placement placement;
   std::vector<Address> addresses;  ///< Of each ps's shard.
@@ -268,10 +269,10 @@ struct Refused {
 };
 
 /// Asks a worker for a range of a push, or of a declaration's values, for one of the ps's buffers.
-struct Fetch {
+struct FetchChunk {
   std::uint32_t buffer = 0;
   VariableId variable = 0;
-  store::Range range;
+  store::ElementRange range;
   static auto fields(auto& m) { return std::tie(m.buffer, m.variable, m.range.begin, m.range.end); }
 };
 
@@ -285,7 +286,7 @@ struct FetchRows {
 };
 
 /// This ps has applied the step, and no longer reads the worker's buffers.
-struct Applied {
+struct StepApplied {
   StepResult result;
   static auto fields(auto& m) {
     auto& r = m.result;
@@ -294,21 +295,21 @@ struct Applied {
   }
 };
 
-/// Answers a `Read`.
-struct Piece {
+/// Answers a `ReadChunk`.
+struct PullChunk {
   std::uint64_t begin = 0;
   std::span<const float> values;
   static auto fields(auto& m) { return std::tie(m.begin, m.values); }
 };
 
-struct PackedPiece {
+struct CompressedPullChunk {
   std::uint64_t begin = 0;
-  Packed packed;
+  CompressedChunk packed;
   static auto fields(auto& m) { return std::tie(m.begin, m.packed); }
 };
 
 /// Answers a `ReadRows`.
-struct RowPiece {
+struct PulledRows {
   std::uint64_t first = 0;
   std::span<const float> values;           ///< Empty if they were written in place.
   std::span<const std::uint32_t> numbers;  ///< Row numbers, for the metadata of a later push.
@@ -322,35 +323,35 @@ struct ScannedRows {
   static auto fields(auto& m) { return std::tie(m.keys, m.values, m.next); }
 };
 
-struct Combined {
+struct CollectiveResult {
   std::span<const std::byte> data;
   static auto fields(auto& m) { return std::tie(m.data); }
 };
 
-struct Counted {
+struct CounterValue {
   std::int64_t before = 0;
   static auto fields(auto& m) { return std::tie(m.before); }
 };
 
-struct Taken {
+struct WorkTaken {
   Work work;  ///< Empty if there is none.
   bool has_waited = false;
   static auto fields(auto& m) { return std::tie(m.work.begin, m.work.end, m.has_waited); }
 };
 
 /// One round of an all-gather: each worker's bytes, by its index. It ends with a round without any.
-struct Gathered {
+struct AllGatherResult {
   std::vector<std::span<const std::byte>> parts;
   static auto fields(auto& m) { return std::tie(m.parts); }
 };
 
-struct Watched {
+struct CheckpointStatus {
   std::string folder;    ///< Of the checkpoints, as ps 0 reaches it. Empty if there are none.
   bool is_over = false;  ///< Whether the workers have left, and the last checkpoint is stored.
   static auto fields(auto& m) { return std::tie(m.folder, m.is_over); }
 };
 
-struct Reported {
+struct ShardStatsReply {
   ShardStats stats;
   static auto fields(auto& m) {
     return std::tie(m.stats.bytes, m.stats.rows, m.stats.bytes_in, m.stats.bytes_out);
@@ -358,50 +359,52 @@ struct Reported {
 };
 
 struct Reply {
-  using Body = std::variant<Declared, Refused, Fetch, Applied, Piece, Combined, Counted, Reported,
-                            FetchRows, RowPiece, ScannedRows, Joined, Checkpointed, Taken,
-                            PackedPiece, QueueAnswer, StatePiece, Gathered, Watched>;
-  Ticket ticket = 0;
+  using Body =
+      std::variant<VariableDeclared, Refused, FetchChunk, StepApplied, PullChunk, CollectiveResult,
+                   CounterValue, ShardStatsReply, FetchRows, PulledRows, ScannedRows, ResumePoint,
+                   CheckpointReply, WorkTaken, CompressedPullChunk, QueueAnswer,
+                   OptimizerStateChunk, AllGatherResult, CheckpointStatus>;
+  RequestId request_id = 0;
   Body body;
-  static auto fields(auto& m) { return std::tie(m.ticket, m.body); }
+  static auto fields(auto& m) { return std::tie(m.request_id, m.body); }
 };
 
 // ---- Between ps 0 and each ps, itself included ----
 
 /// A variable's update count and current learning rate.
-struct Progress {
+struct VariableProgress {
   std::uint64_t updates = 0;
   double lr = 0;
   static auto fields(auto& m) { return std::tie(m.updates, m.lr); }
 };
 
-struct Create {
+struct CreateVariable {
   VariableId variable = 0;
   store::VariableSpec spec;
   store::Placement placement;
   WorkerIndex creator = 0;  ///< Holds the first values, if they are supplied.
-  Ticket ticket = 0;
-  std::optional<Progress> restored{};  ///< If its values will come from a checkpoint.
+  RequestId request_id = 0;
+  std::optional<VariableProgress> restored{};  ///< If its values will come from a checkpoint.
   static auto fields(auto& m) {
-    return std::tie(m.variable, m.spec, m.placement.bounds, m.creator, m.ticket, m.restored);
+    return std::tie(m.variable, m.spec, m.placement.bounds, m.creator, m.request_id, m.restored);
   }
 };
 
-/// Answers a `Create` or a `Retune`.
-struct Created {
+/// Answers a `CreateVariable` or a `ReconfigureVariable`.
+struct VariableCreated {
   VariableId variable = 0;
   Address address;
   static auto fields(auto& m) { return std::tie(m.variable, m.address); }
 };
 
-struct Retune {
+struct ReconfigureVariable {
   VariableId variable = 0;
-  store::Tuning tuning;
-  static auto fields(auto& m) { return std::tie(m.variable, m.tuning); }
+  store::OptimizerConfig config;
+  static auto fields(auto& m) { return std::tie(m.variable, m.config); }
 };
 
 /// Tells every ps to apply these workers' commits as one step.
-struct Order {
+struct StepOrder {
   std::uint64_t step = 0;
   std::vector<WorkerIndex> workers;  ///< Ascending.
   std::string fault;                 ///< Why the step is rejected, if it is.
@@ -420,20 +423,20 @@ struct BlockNorms {
   static auto fields(auto& m) { return std::tie(m.variable, m.squares); }
 };
 
-struct Measured {
+struct PartialNorms {
   std::uint64_t step = 0;
   std::vector<BlockNorms> shards;
   static auto fields(auto& m) { return std::tie(m.step, m.shards); }
 };
 
-struct Norm {
+struct GlobalNorm {
   std::uint64_t step = 0;
   double value = 0;
   static auto fields(auto& m) { return std::tie(m.step, m.value); }
 };
 
 /// Has a ps write its part of a checkpoint, between the steps that are ordered before and after.
-struct Save {
+struct SaveShards {
   std::string draft;
   std::vector<VariableId> variables;
   bool is_awaited = false;  ///< No step comes before it ends, so no snapshot is needed.
@@ -441,57 +444,59 @@ struct Save {
 };
 
 /// The size and checksum by which a part of a checkpoint is verified.
-struct PartSeal {
+struct PartChecksum {
   std::uint64_t bytes = 0;
   std::uint64_t index_offset = 0;
   std::uint64_t index_checksum = 0;
   static auto fields(auto& m) { return std::tie(m.bytes, m.index_offset, m.index_checksum); }
 };
 
-struct Saved {
+struct ShardsSaved {
   std::string draft;
-  PartSeal seal{};
-  std::vector<Progress> progress{};  ///< Of the saved variables.
+  PartChecksum seal{};
+  std::vector<VariableProgress> progress{};  ///< Of the saved variables.
   std::string fault{};
   static auto fields(auto& m) { return std::tie(m.draft, m.seal, m.progress, m.fault); }
 };
 
 /// Has a ps read its share of a checkpoint's parts. The path is from the job's folder of them.
-struct Verify {
+struct VerifyCheckpoint {
   std::string checkpoint;
   static auto fields(auto& m) { return std::tie(m.checkpoint); }
 };
 
-struct Verified {
+struct CheckpointVerified {
   std::string damage;  ///< Empty if there is none.
   static auto fields(auto& m) { return std::tie(m.damage); }
 };
 
-struct Load {
+struct LoadCheckpoint {
   std::string checkpoint;
   static auto fields(auto& m) { return std::tie(m.checkpoint); }
 };
 
-struct Loaded {};
+struct CheckpointLoaded {};
 
 /// Sent to ps 0: a ps has lost a worker of an elastic job. Sent by ps 0: stop waiting for that
 /// worker.
-struct Departure {
+struct WorkerDeparture {
   WorkerIndex worker = 0;
   std::string reason;  ///< Empty if it has left normally.
   static auto fields(auto& m) { return std::tie(m.worker, m.reason); }
 };
 
-using Directive = std::variant<Create, Created, Retune, Order, Measured, Norm, Save, Saved, Verify,
-                               Verified, Load, Loaded, Departure>;
+using ControlMessage =
+    std::variant<CreateVariable, VariableCreated, ReconfigureVariable, StepOrder, PartialNorms,
+                 GlobalNorm, SaveShards, ShardsSaved, VerifyCheckpoint, CheckpointVerified,
+                 LoadCheckpoint, CheckpointLoaded, WorkerDeparture>;
 
 // ---- Between GPUs, from ps 0 to every ps and to the workers that it names ----
 
 /// Transfers that their ranks post together. NCCL matches transfers by order alone, so every rank
 /// takes rounds in the order in which ps 0 sent them, and no two can wait for each other.
-struct Round {
+struct NcclRound {
   /// One step's pushes, from these workers.
-  struct Pass {
+  struct StepPushes {
     std::uint64_t step = 0;
     std::vector<WorkerIndex> workers;  ///< Ascending.
     bool only_measures = false;
@@ -516,13 +521,13 @@ struct Round {
   /// A pull. It sees the weights from before the round.
   struct Read {
     WorkerIndex worker = 0;
-    Ticket ticket = 0;
+    RequestId request_id = 0;
     VariableId variable = 0;
     Address into;
-    static auto fields(auto& m) { return std::tie(m.worker, m.ticket, m.variable, m.into); }
+    static auto fields(auto& m) { return std::tie(m.worker, m.request_id, m.variable, m.into); }
   };
 
-  std::vector<Pass> passes{};
+  std::vector<StepPushes> passes{};
   std::vector<Wave> waves{};
   std::vector<Read> reads{};
   static auto fields(auto& m) { return std::tie(m.passes, m.waves, m.reads); }
@@ -531,7 +536,7 @@ struct Round {
 // ---- Between ps 0 and every rank ----
 
 /// The sender is alive.
-struct Beat {};
+struct Heartbeat {};
 
 /// Asks ps 0 to have the job saved and stopped.
 struct Interrupt {
@@ -559,14 +564,14 @@ struct Abort {
 
 /// Tells ps 0 that a rank's program has failed. The rank keeps serving, so that the job can be
 /// saved before it is aborted.
-struct Rescue {
+struct EmergencySave {
   Abort failure;
   std::optional<std::string> remembered{};
   std::uint64_t step = 0;  ///< The step for which those bytes are valid.
   static auto fields(auto& m) { return std::tie(m.failure, m.remembered, m.step); }
 };
 
-using Message =
-    std::variant<Request, Reply, Directive, Stop, Abort, Round, Beat, Interrupt, Rescue>;
+using Message = std::variant<Request, Reply, ControlMessage, Stop, Abort, NcclRound, Heartbeat,
+                             Interrupt, EmergencySave>;
 
 }  // namespace shardwell::wire

@@ -7,8 +7,8 @@
 #include <string_view>
 
 #include "device/gpu.h"
-#include "store/crew.h"
 #include "store/memory_budget.h"
+#include "store/task_runner.h"
 #include "wire/messages.h"
 #include "wire/roster.h"
 #include "wire/settings.h"
@@ -66,12 +66,12 @@ class Port {
 };
 
 /// What a client or a server knows of its job. Everything that it refers to outlives them.
-struct Context {
+struct JobContext {
   Port& port;
   const Roster& roster;
-  const Settings& settings;
+  const JobSettings& settings;
   Rank self = 0;
-  store::Crew& crew;
+  store::TaskRunner& threads;
   device::Gpu* gpu = nullptr;
   store::MemoryBudget::Total* memory_of_all_jobs = nullptr;  ///< On a standing server.
 
@@ -86,12 +86,12 @@ struct Context {
     return settings.is_elastic ? 64 : roster.workers().size();
   }
 
-  void reply(WorkerIndex worker, Ticket ticket, Reply::Body body) const {
-    port.send(roster.workers().at(worker), Reply{ticket, std::move(body)});
+  void reply(WorkerIndex worker, RequestId request_id, Reply::Body body) const {
+    port.send(roster.workers().at(worker), Reply{request_id, std::move(body)});
   }
 
-  void tell_every_ps(Directive directive) const {
-    const Message message(std::move(directive));
+  void tell_every_ps(ControlMessage control) const {
+    const Message message(std::move(control));
     for (const Rank rank : roster.ps()) port.send(rank, message);
   }
 };

@@ -98,7 +98,7 @@ std::string wire::encode_record(const Record& record, std::span<const Field> fie
                         record.size(), queue, fields.size(), layout_of(fields)));
   }
   Bytes bytes;
-  Writer writer(bytes);
+  BinaryWriter writer(bytes);
   for (std::size_t i = 0; i < fields.size(); ++i) {
     if (!fits(record[i], fields[i])) {
       misused(fmt::format("\"{}\" of a record is {}, but the queue \"{}\" takes {}", fields[i].name,
@@ -116,7 +116,7 @@ std::string wire::encode_record(const Record& record, std::span<const Field> fie
 }
 
 Record wire::decode_record(std::string_view bytes, std::span<const Field> fields) {
-  Reader reader(std::as_bytes(std::span(bytes)));
+  BinaryReader reader(std::as_bytes(std::span(bytes)));
   Record record;
   record.reserve(fields.size());
   for (const Field& field : fields) {

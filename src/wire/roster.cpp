@@ -21,7 +21,7 @@ std::uint32_t index_in(const std::vector<Rank>& ranks, Rank rank, Role role) {
 
 }  // namespace
 
-Roster::Roster(std::vector<Member> members) : members_(std::move(members)) {
+Roster::Roster(std::vector<RankInfo> members) : members_(std::move(members)) {
   for (Rank rank = 0; rank < members_.size(); ++rank) {
     if (role(rank) != Role::worker) ps_.push_back(rank);
     if (role(rank) != Role::ps) workers_.push_back(rank);
@@ -29,7 +29,7 @@ Roster::Roster(std::vector<Member> members) : members_(std::move(members)) {
 }
 
 Roster Roster::elastic(const std::vector<std::string>& addresses) {
-  std::vector<Member> members;
+  std::vector<RankInfo> members;
   members.reserve(addresses.size());
   for (const std::string& address : addresses) members.push_back({Role::ps, address});
   Roster roster(std::move(members));
@@ -59,7 +59,7 @@ PsIndex Roster::ps_at(Rank rank) const { return index_in(ps_, rank, Role::ps); }
 std::string Roster::describe_worker(WorkerIndex worker) const {
   if (worker >= workers_.size()) return "a worker that never connected";
   const Rank rank = workers_[worker];
-  if (const Member& member = members_[rank]; is_elastic_) {
+  if (const RankInfo& member = members_[rank]; is_elastic_) {
     return member.place ? fmt::format("worker {} (on {})", *member.place, member.host)
                         : fmt::format("an evaluator (on {})", member.host);
   }

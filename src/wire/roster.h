@@ -22,7 +22,7 @@ using PsIndex = std::uint32_t;
 /// The role and host of every rank. Workers and ps ranks are each numbered in rank order.
 class Roster {
  public:
-  struct Member {
+  struct RankInfo {
     Role role = Role::worker;
     std::string host;
     /// Of a worker in an elastic job: its index for the user. An evaluator has none.
@@ -32,7 +32,7 @@ class Roster {
   };
 
   /// `members` is in rank order.
-  explicit Roster(std::vector<Member> members);
+  explicit Roster(std::vector<RankInfo> members);
 
   /// For an elastic job, given the addresses of its ps ranks. Each worker that ever joins gets a
   /// new `WorkerIndex`, so that nothing meant for one can reach another.
@@ -73,7 +73,7 @@ class Roster {
   [[nodiscard]] std::string describe(Rank rank) const;
 
  private:
-  std::vector<Member> members_;
+  std::vector<RankInfo> members_;
   std::vector<Rank> ps_;
   std::vector<Rank> workers_;
   bool is_elastic_ = false;

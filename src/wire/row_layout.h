@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "store/row_merger.h"
+#include "store/table/row_merger.h"
 #include "wire/port.h"
 
 namespace shardwell::wire {
@@ -20,12 +20,12 @@ struct RowLayout {
     return keys_offset() + rows * sizeof(store::Key);
   }
   [[nodiscard]] std::uint64_t bytes() const {
-    return notes_offset() + rows * sizeof(store::RowNote);
+    return notes_offset() + rows * sizeof(store::RowMetadata);
   }
 
-  [[nodiscard]] store::Rows view(const std::byte* memory) const {
+  [[nodiscard]] store::SparseRows view(const std::byte* memory) const {
     return {{reinterpret_cast<const store::Key*>(memory + keys_offset()), rows},
-            {reinterpret_cast<const store::RowNote*>(memory + notes_offset()), rows},
+            {reinterpret_cast<const store::RowMetadata*>(memory + notes_offset()), rows},
             {reinterpret_cast<const float*>(memory), rows * width}};
   }
 };
@@ -36,16 +36,16 @@ struct RowLayout {
 
 /// A worker announces its keys at this interval, so that a ps can cut all workers' rows into slices
 /// of bounded size, however the keys are distributed.
-[[nodiscard]] inline std::uint64_t rows_per_mark(const Context& job, std::uint64_t width) {
+[[nodiscard]] inline std::uint64_t rows_per_mark(const JobContext& job, std::uint64_t width) {
   const std::uint64_t bytes =
       std::clamp<std::uint64_t>(job.settings.row_budget() / 8 / job.budget_shares(), 4096,
-                                store::kPieceElements * sizeof(float));
+                                store::kChunkElements * sizeof(float));
   return std::max<std::uint64_t>(1, bytes / RowLayout{1, width}.bytes());
 }
 
 /// The most rows that one message of a pull or a scan carries.
-[[nodiscard]] inline std::uint64_t rows_per_piece(std::uint64_t width) {
-  return std::max<std::uint64_t>(1, store::kPieceElements / (width + 2));
+[[nodiscard]] inline std::uint64_t rows_per_chunk(std::uint64_t width) {
+  return std::max<std::uint64_t>(1, store::kChunkElements / (width + 2));
 }
 
 }  // namespace shardwell::wire

@@ -20,7 +20,7 @@ using Duration = std::chrono::nanoseconds;
 }
 
 /// The options on which every client and server of a job agrees.
-struct Settings {
+struct JobSettings {
   Mode mode = Mode::sync;
   std::optional<std::uint32_t> staleness;
   std::uint64_t seed = 0;
@@ -61,7 +61,7 @@ struct Settings {
 };
 
 /// The name of the first option that gives steps another meaning in `a` than in `b`, or null.
-[[nodiscard]] inline const char* differing_option(const Settings& a, const Settings& b) {
+[[nodiscard]] inline const char* differing_option(const JobSettings& a, const JobSettings& b) {
   if (a.mode != b.mode) return "mode";
   if (a.staleness != b.staleness) return "staleness";
   if (a.seed != b.seed) return "seed";

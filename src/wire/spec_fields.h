@@ -4,8 +4,8 @@
 
 #include "shardwell/checkpoints.h"
 #include "shardwell/work_queue.h"
-#include "store/keys.h"
 #include "store/spec.h"
+#include "store/table/keys.h"
 #include "wire/archive.h"
 
 // The wire order of structs that belong to other modules. A structured binding must name every
@@ -41,9 +41,9 @@ SHARDWELL_FIELDS(StepDecay, every, factor);
 SHARDWELL_FIELDS(CosineDecay, steps, floor);
 SHARDWELL_FIELDS(Schedule, warmup_steps, decay);
 SHARDWELL_FIELDS(store::KeyRange, first, last);
-SHARDWELL_FIELDS(store::Retention, admit_after, evict_after, evict_when_full);
-SHARDWELL_FIELDS(store::Tuning, optimizer, schedule, clip_value, retention);
-SHARDWELL_FIELDS(store::VariableSpec, name, shape, init, tuning, is_table);
+SHARDWELL_FIELDS(store::RetentionPolicy, admit_after, evict_after, evict_when_full);
+SHARDWELL_FIELDS(store::OptimizerConfig, optimizer, schedule, clip_value, retention);
+SHARDWELL_FIELDS(store::VariableSpec, name, shape, init, config, is_table);
 
 }  // namespace shardwell::wire
 

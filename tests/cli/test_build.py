@@ -9,7 +9,7 @@ from launch import BUILD, ROOT, run, succeed, unsanitized
 
 @pytest.mark.parametrize(
     ("include", "allowed"),
-    [('"store/spec.h"', True), ('"runtime/node.h"', False), ("<mpi.h>", False)],
+    [('"store/spec.h"', True), ('"runtime/engine/rank_runtime.h"', False), ("<mpi.h>", False)],
 )
 def test_a_wrong_include_fails_the_build(tmp_path, include, allowed):
     (tmp_path / "file.cpp").write_text(f"#include {include}\n")

@@ -26,7 +26,7 @@ bool at_address(Call call, int socket, const std::string& name, int rank) {
 
 }  // namespace
 
-Mesh::Mesh(std::string name, int rank, int ranks, const std::string& greeting)
+Mesh::Mesh(std::string name, int rank, int ranks, const std::string& hello)
     : name_(std::move(name)),
       rank_(rank),
       listener_(socket(AF_UNIX, SOCK_STREAM | kSocketFlags, 0)),
@@ -34,7 +34,7 @@ Mesh::Mesh(std::string name, int rank, int ranks, const std::string& greeting)
       outgoing_(peers_.size()) {
   if (!at_address(bind, listener_, name_, rank) || listen(listener_, ranks) != 0)
     die("cannot listen");
-  for (int to = 0; to < ranks; ++to) send(to, Kind::hello, std::as_bytes(std::span(greeting)));
+  for (int to = 0; to < ranks; ++to) send(to, Kind::hello, std::as_bytes(std::span(hello)));
 }
 
 Mesh::~Mesh() {
@@ -50,7 +50,7 @@ void Mesh::send(int to, Kind kind, std::span<const std::byte> bytes) {
     out.insert(out.end(), part.begin(), part.end());
 }
 
-bool Mesh::pump() {
+bool Mesh::session() {
   bool has_all_left = true;
   for (int to = 0; to < std::ssize(outgoing_); ++to)
     has_all_left &= write(to, outgoing_[static_cast<std::size_t>(to)]);
@@ -97,7 +97,7 @@ bool Mesh::read(Pipe& pipe) {
     const auto body = rest.subspan(sizeof header, header.bytes);
     Peer& sender = peer(pipe.from = header.from);
     if (header.kind == Kind::hello) {
-      sender.greeting.assign(reinterpret_cast<const char*>(body.data()), body.size());
+      sender.hello.assign(reinterpret_cast<const char*>(body.data()), body.size());
     } else if (header.kind == Kind::receipt) {
       ++sender.receipts;
     } else {

@@ -21,14 +21,14 @@ class Mesh {
   };
 
   struct Peer {
-    std::string greeting;  ///< Empty until it has come.
+    std::string hello;  ///< Empty until it has come.
     std::deque<Message> inbox;
     std::uint64_t receipts = 0;
     bool is_gone = false;
   };
 
   /// `name` is the same on all ranks.
-  Mesh(std::string name, int rank, int ranks, const std::string& greeting);
+  Mesh(std::string name, int rank, int ranks, const std::string& hello);
   Mesh(const Mesh&) = delete;
   Mesh& operator=(const Mesh&) = delete;
   Mesh(Mesh&&) = delete;
@@ -39,7 +39,7 @@ class Mesh {
 
   void send(int to, Kind kind, std::span<const std::byte> bytes);
   /// Connects, writes and reads what it can. Returns whether all that was sent has left.
-  bool pump();
+  bool session();
 
  private:
   struct Header {

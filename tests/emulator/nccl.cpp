@@ -75,9 +75,9 @@ struct Group {
       --until_jam;
       send_all();
     }
-    comm->mesh->pump();
+    comm->mesh->session();
     const std::optional<int> awaited = receive_some();
-    const bool has_left = comm->mesh->pump();
+    const bool has_left = comm->mesh->session();
     if (awaited && comm->mesh->peer(*awaited).is_gone && receive_some() == awaited) {
       comm->fail(ncclRemoteError, "rank " + std::to_string(*awaited) + " closed its connection");
     } else if (awaited && Clock::now() > *deadline) {
@@ -185,7 +185,7 @@ std::size_t bytes_of(std::size_t count, ncclDataType_t type) {
 
 void check_greetings(Communicator& comm) {
   std::set<std::string> gpus;
-  for (int rank = 0; rank < comm.ranks; ++rank) gpus.insert(comm.mesh->peer(rank).greeting);
+  for (int rank = 0; rank < comm.ranks; ++rank) gpus.insert(comm.mesh->peer(rank).hello);
   if (gpus.contains("")) return;
   comm.is_connected = true;
   if (std::ssize(gpus) < comm.ranks) comm.fail(ncclInvalidUsage, "Duplicate GPU detected");
@@ -229,7 +229,7 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t handle, ncclResult_t* state) {
   const auto lock = enter();
   Communicator& comm = *handle->state;
   const bool was_in_progress = !comm.is_connected || comm.unqueued;
-  if (!comm.is_connected && comm.mesh->pump()) check_greetings(comm);
+  if (!comm.is_connected && comm.mesh->session()) check_greetings(comm);
   if (comm.unqueued) std::exchange(comm.unqueued, {})();
   *state = comm.error == ncclSuccess && was_in_progress ? ncclInProgress : comm.error;
   return ncclSuccess;

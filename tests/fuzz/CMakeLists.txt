@@ -5,11 +5,11 @@ target_compile_definitions(shardwell_fuzz_targets PRIVATE
   SHARDWELL_SAMPLES="${PROJECT_SOURCE_DIR}/tests/samples")
 
 if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
-  shardwell_test_program(fuzzer SOURCES libfuzzer.cpp ROOMS train runtime
+  shardwell_test_program(fuzzer SOURCES libfuzzer.cpp MODULES train runtime
     LIBRARIES shardwell_fuzz_targets)
   target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
 endif()
 
-shardwell_test_program(fuzz_replay SOURCES replay_test.cpp ROOMS train runtime
+shardwell_test_program(fuzz_replay SOURCES replay_test.cpp MODULES train runtime
   LIBRARIES GTest::gtest_main shardwell_fuzz_targets)
 shardwell_test(fuzz_replay fuzz_replay --gtest_brief=1)

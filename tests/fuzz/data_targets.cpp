@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "data/corpus.h"
+#include "data/training_data.h"
 #include "tests/fuzz/target.h"
 
 namespace shardwell::fuzz {
@@ -12,17 +12,17 @@ namespace {
 
 using namespace std::string_literals;
 
-void read_every_row(const data::DataChoices& choices) {
-  const data::Corpus corpus =
-      data::load_corpus(choices, 0, {data::random_token(), [] {}}, [](std::string_view) {});
-  const std::string stored = to_json(corpus.encoding);
+void read_every_row(const data::DataOptions& choices) {
+  const data::TrainingData training_data =
+      data::load_training_data(choices, 0, {data::random_token(), [] {}}, [](std::string_view) {});
+  const std::string stored = to_json(training_data.encoding);
   expect(to_json(data::encoding_from_json(stored)) == stored, "an encoding reads as it is written");
 
   const auto is_finite = [](float value) { return std::isfinite(value); };
-  const auto is_label = [&, classes = corpus.encoding.target.classes.size()](float label) {
+  const auto is_label = [&, classes = training_data.encoding.target.classes.size()](float label) {
     return classes == 0 ? is_finite(label) : label >= 0 && label < static_cast<float>(classes);
   };
-  for (const auto& dataset : corpus.wholes) {
+  for (const auto& dataset : training_data.wholes) {
     std::vector<std::uint64_t> rows(dataset->rows());
     std::iota(rows.begin(), rows.end(), 0);
     data::Batch batch;
@@ -38,7 +38,7 @@ void read_every_row(const data::DataChoices& choices) {
 /// The parts are the training data, the validation data, and anything for `--skip-bad-rows`.
 void feed_text(std::string_view input, const std::string& extension) {
   const std::vector<std::string> parts = parts_of(input, 3);
-  data::DataChoices choices;
+  data::DataOptions choices;
   choices.train = {scratch_file("train" + extension, parts[0])};
   if (!parts[1].empty()) choices.validation = {scratch_file("validation" + extension, parts[1])};
   choices.skips_bad_rows = !parts[2].empty();
@@ -68,7 +68,7 @@ void feed_idx(std::string_view input) {
   scratch_file("idx/train-labels-idx1-ubyte", parts[1]);
   scratch_file("idx/t10k-images-idx3-ubyte", parts[2].empty() ? parts[0] : parts[2]);
   scratch_file("idx/t10k-labels-idx1-ubyte", parts[3].empty() ? parts[1] : parts[3]);
-  data::DataChoices choices;
+  data::DataOptions choices;
   choices.train = {folder};
   read_every_row(choices);
 }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "cluster/membership.h"
+#include "cluster/cluster_spec.h"
 #include "cluster/slurm.h"
 #include "tests/fuzz/target.h"
 
@@ -26,11 +26,11 @@ void feed_hosts(std::string_view input) {
        "SLURM_NTASKS_HET_GROUP_0", "SLURM_NTASKS_HET_GROUP_1", "SLURM_JOB_NODELIST_HET_GROUP_0",
        "SLURM_JOB_NODELIST_HET_GROUP_1"},
       input);
-  for (const cluster::Task& task : cluster::slurm_tasks(environment))
+  for (const cluster::SlurmTask& task : cluster::slurm_tasks(environment))
     expect(!task.host.empty(), "a task has a host");
   static_cast<void>(cluster::role_in_slurm(environment));
   static_cast<void>(cluster::launch_of(environment));
-  if (const auto neighbours = cluster::neighbourhood_of(environment))
+  if (const auto neighbours = cluster::local_ranks_of(environment))
     expect(neighbours->place < neighbours->names.size(), "a process is among its neighbours");
 }
 
@@ -44,12 +44,12 @@ void feed_tf_config(std::string_view input) {
   const cluster::Environment environment =
       environment_of({"TF_CONFIG", "SHARDWELL_CONNECT"}, input);
   const auto membership =
-      cluster::membership_of(cluster::with_environment({}, environment), environment);
+      cluster::cluster_spec_of(cluster::with_environment({}, environment), environment);
   if (!membership) return;
   expect(!membership->servers.empty(), "a job has a ps");
   expect(membership->role != Role::ps || membership->index.value() < membership->servers.size(),
          "a ps is listed");
-  for (const cluster::Address& address : membership->servers)
+  for (const cluster::HostPort& address : membership->servers)
     expect(cluster::parse_address(address.text()) == address, "an address reads as it is written");
 }
 

@@ -1,5 +1,5 @@
 // libFuzzer's way in. SHARDWELL_FUZZ names the target, and the first argument is the folder of its
-// corpus, which gets the seeds. scripts/fuzz runs it.
+// training data, which gets the seeds. scripts/fuzz runs it.
 
 #include <fmt/format.h>
 
@@ -24,10 +24,10 @@ const fuzz::Target& chosen_target() {
 }  // namespace
 
 extern "C" int LLVMFuzzerInitialize(const int* count, char*** arguments) {
-  const std::filesystem::path corpus = *count > 1 ? (*arguments)[1] : "";
-  if (!is_directory(corpus)) return 0;
+  const std::filesystem::path training_data = *count > 1 ? (*arguments)[1] : "";
+  if (!is_directory(training_data)) return 0;
   for (int number = 0; const std::string& seed : chosen_target().seeds())
-    std::ofstream(corpus / fmt::format("seed-{}", ++number), std::ios::binary) << seed;
+    std::ofstream(training_data / fmt::format("seed-{}", ++number), std::ios::binary) << seed;
   return 0;
 }
 

@@ -4,12 +4,12 @@
 
 #include "checkpoint/part_reader.h"
 #include "checkpoint/record_file.h"
-#include "data/encoder.h"
-#include "data/line_parser.h"
-#include "server/loader.h"
+#include "data/features/feature_encoder.h"
+#include "data/formats/line_parser.h"
+#include "server/checkpointing/shard_loader.h"
 #include "tests/fuzz/target.h"
-#include "train/model_file.h"
-#include "train/network.h"
+#include "train/model/cpu/network.h"
+#include "train/model/model_file.h"
 #include "train/run_state.h"
 
 namespace shardwell::fuzz {
@@ -19,15 +19,16 @@ constexpr std::size_t kChecksumSize = sizeof(std::uint64_t);
 
 /// Writes a checkpoint from a manifest, the blocks of its one part and their index, and sets each
 /// checksum right. Otherwise no mutation would get past those.
-checkpoint::Path write_sealed(checkpoint::Files& files, const std::vector<std::string>& parts) {
+checkpoint::Path write_sealed(checkpoint::FileSystem& files,
+                              const std::vector<std::string>& parts) {
   wire::Bytes sealed = as_bytes(parts[0]);
-  wire::Writer(sealed).write(checkpoint::checksum_of(as_bytes(parts[0])));
+  wire::BinaryWriter(sealed).write(checkpoint::checksum_of(as_bytes(parts[0])));
   checkpoint::Path path = scratch_file("checkpoint/manifest", as_text(sealed)).parent_path();
   checkpoint::Manifest manifest = checkpoint::read_manifest(files, path);
 
   const wire::Bytes content = as_bytes(parts[1]);
-  std::vector<checkpoint::Block> blocks = checkpoint::decode_index(as_bytes(parts[2]), path);
-  for (checkpoint::Block& block : blocks) {
+  std::vector<checkpoint::BlockInfo> blocks = checkpoint::decode_index(as_bytes(parts[2]), path);
+  for (checkpoint::BlockInfo& block : blocks) {
     if (block.offset > content.size() || block.bytes > content.size() - block.offset) continue;
     block.checksum = checkpoint::checksum_of(std::span(content).subspan(block.offset, block.bytes));
   }
@@ -41,22 +42,22 @@ checkpoint::Path write_sealed(checkpoint::Files& files, const std::vector<std::s
 }
 
 void feed_checkpoint(std::string_view input) {
-  checkpoint::PosixFiles files;
+  checkpoint::PosixFileSystem files;
   const checkpoint::Path path = write_sealed(files, parts_of(input, 3));
   const checkpoint::Manifest manifest = checkpoint::read_manifest(files, path);
   static_cast<void>(train::run_state_in(as_bytes(manifest.remembered)));
 
   store::MemoryBudget budget{~std::uint64_t{0}};
-  std::deque<store::Pages> memory;
-  server::Variables variables;
-  for (const auto& [spec, progress, first_tuning] : manifest.variables) {
+  std::deque<store::PageBuffer> memory;
+  server::ServedVariables variables;
+  for (const auto& [spec, progress, first_config] : manifest.variables) {
     if (spec.size() > 1U << 16U) return;  // It is sound, but slow.
     if (spec.is_table) {
-      variables.push_back({spec.tuning, store::TableShard(spec, 0, budget)});
+      variables.push_back({spec.config, store::TableShard(spec, 0, budget)});
     } else {
       const store::ShardLayout layout(store::Placement{{0, spec.size()}}, 0);
       std::byte* const data = memory.emplace_back(layout.bytes()).data();
-      variables.push_back({spec.tuning, store::DenseShard(spec, layout, data, 0, false)});
+      variables.push_back({spec.config, store::DenseShard(spec, layout, data, 0, false)});
     }
   }
   server::load_shards(files, path, {}, variables);
@@ -64,7 +65,7 @@ void feed_checkpoint(std::string_view input) {
 
 std::vector<std::string> checkpoint_seeds() {
   std::vector<std::string> seeds;
-  checkpoint::PosixFiles files;
+  checkpoint::PosixFileSystem files;
   for (const checkpoint::Path name :
        {"format-1/library/00000001-step-3", "format-1/train/00000001-step-10"}) {
     const std::string manifest = sample(checkpoint::manifest_path(name));
@@ -85,7 +86,7 @@ checkpoint::Manifest with_two_records() {
 }
 
 void feed_records(std::string_view input) {
-  checkpoint::PosixFiles files;
+  checkpoint::PosixFileSystem files;
   const checkpoint::Path path = scratch_file("queues/records", input).parent_path();
   checkpoint::read_records(
       files, path, with_two_records(),
@@ -96,7 +97,7 @@ void feed_records(std::string_view input) {
 }
 
 std::vector<std::string> records_seeds() {
-  checkpoint::PosixFiles files;
+  checkpoint::PosixFileSystem files;
   const checkpoint::Path path = scratch_file("queues/records", "");
   remove(path);
   checkpoint::write_records(files, path.parent_path(), with_two_records());
@@ -111,12 +112,12 @@ void feed_model(std::string_view input) {
   std::vector<std::string> parts = parts_of(input, 4);
   parts[0].append(-parts[0].size() % sizeof(std::uint64_t), ' ');
   wire::Bytes size;
-  wire::Writer(size).write(std::uint64_t{parts[0].size()});
+  wire::BinaryWriter(size).write(std::uint64_t{parts[0].size()});
   const train::StoredModel model(scratch_file("model", as_text(size) + parts[0] + parts[1]));
 
   const auto& [encoding, architecture, logit_offset, threshold] = model.facts();
   data::LineParser parser(encoding.schema, {});
-  data::Encoder encoder(encoding);
+  data::FeatureEncoder encoder(encoding);
   data::Batch batch;
   for (const std::string& line : std::span(parts).subspan(2)) {
     try {
@@ -132,7 +133,7 @@ void feed_model(std::string_view input) {
   const train::Matrix& outputs = network.forward(model.layers(), batch);
   const std::size_t classes = encoding.target.classes.size();
   expect(static_cast<std::size_t>(outputs.cols()) ==
-             (encoding.target.task == data::Task::multiclass ? classes : 1),
+             (encoding.target.task == data::TaskKind::multiclass ? classes : 1),
          "a model has an output for each class");
 }
 
@@ -141,7 +142,7 @@ std::vector<std::string> model_seeds() {
   for (const std::string name : {"wide-deep", "linear", "mlp"}) {
     const std::string model = sample("model-1/" + name + ".safetensors");
     const std::string rows = sample("model-1/" + name + ".in");
-    const auto size = wire::Reader(as_bytes(model)).next<std::uint64_t>();
+    const auto size = wire::BinaryReader(as_bytes(model)).next<std::uint64_t>();
     const std::size_t second = rows.find('\n') + 1;
     seeds.push_back(joined({model.substr(sizeof size, size), model.substr(sizeof size + size),
                             rows.substr(0, second - 1),

@@ -8,7 +8,7 @@
 #include <stdexcept>
 
 #include "checkpoint/format.h"
-#include "data/workshop.h"
+#include "data/cache/parse_cache_dir.h"
 
 namespace shardwell::fuzz {
 namespace {
@@ -21,7 +21,7 @@ bool takes(const Target& target, std::string_view input) {
   try {
     target.feed(input);
     return true;
-  } catch (const checkpoint::Damage& /*damage*/) {
+  } catch (const checkpoint::CorruptCheckpoint& /*damage*/) {
     return false;
   } catch (const Error& error) {
     if (error.category() == ErrorCategory::usage || error.category() == ErrorCategory::input ||
@@ -50,7 +50,7 @@ std::string joined(const std::vector<std::string>& parts) {
 }
 
 std::filesystem::path scratch_file(const std::filesystem::path& name, std::string_view content) {
-  static const data::Workshop scratch(std::nullopt, data::random_token());
+  static const data::ParseCacheDir scratch(std::nullopt, data::random_token());
   std::filesystem::path path = scratch.folder() / name;
   create_directories(path.parent_path());
   std::ofstream(path, std::ios::binary) << content;

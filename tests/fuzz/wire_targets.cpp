@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "protocol/member.h"
+#include "protocol/rank_state_machine.h"
 #include "tests/fuzz/target.h"
 #include "wire/frame.h"
 #include "wire/records.h"
@@ -18,40 +18,42 @@ const std::vector<Field> kFields{{"state", Type::float32, {kAnyExtent, 2}}, {"en
 std::vector<std::vector<wire::Request>> conversations() {
   static const std::vector<float> values(8, 0.5F);
   static const std::vector<store::Key> keys{3, 9};
-  static const std::vector<store::RowNote> notes{{1, 0}, {2, 0}};
-  static wire::Packer packer;
+  static const std::vector<store::RowMetadata> notes{{1, 0}, {2, 0}};
+  static wire::ChunkCompressor packer;
   const auto four = std::span(values).first(4);
-  const wire::Declare tensor{store::tensor_spec("w", {4}, {Normal{}, Adam{}})};
-  const wire::Declare table{store::table_spec("t", 4, {.optimizer = Adagrad{}, .evict_after = 2})};
+  const wire::DeclareVariable tensor{store::tensor_spec("w", {4}, {Normal{}, Adam{}})};
+  const wire::DeclareVariable table{
+      store::table_spec("t", 4, {.optimizer = Adagrad{}, .evict_after = 2})};
   const wire::Commit dense{.samples = 1, .pushes = {{0, {}, {}}}, .rates = {{0, 0.1}}};
   const wire::Commit sparse{
       .samples = 2, .row_pushes = {{0, {}, {}, 2, 2, {3, 9}}}, .clip_norm = 1};
-  const wire::Contribute sum{{wire::CollectiveKind::all_reduce, wire::Element::float32, {}, 0, 16},
-                             std::as_bytes(four)};
-  const wire::Contribute gather{{wire::CollectiveKind::all_gather}, std::as_bytes(four)};
+  const wire::CollectiveInput sum{
+      {wire::CollectiveKind::all_reduce, wire::ElementType::float32, {}, 0, 16},
+      std::as_bytes(four)};
+  const wire::CollectiveInput gather{{wire::CollectiveKind::all_gather}, std::as_bytes(four)};
   return {
       {{0, tensor},
        {0, dense},
-       {0, wire::Chunk{1, four}},
-       {1, wire::Read{0, 0, kernels::Format::bfloat16}},
+       {0, wire::PushChunk{1, four}},
+       {1, wire::ReadChunk{0, 0, kernels::Format::bfloat16}},
        {0, dense},
-       {0, wire::PackedChunk{1, packer.pack(kernels::Format::float16, four)}},
-       {2, wire::SwapState{0, 0, {{1, {{0, 0, 0, 0}, {1, 1, 1, 1}}}}}},
+       {0, wire::CompressedPushChunk{1, packer.pack(kernels::Format::float16, four)}},
+       {2, wire::AccessOptimizerState{0, 0, {{1, {{0, 0, 0, 0}, {1, 1, 1, 1}}}}}},
        {0, wire::Leave{}}},
       {{0, table},
        {1, table},
        {0, wire::ReadRows{0, 0, true, {}, keys}},
        {0, sparse},
-       {0, wire::RowChunk{1, 0, keys, notes, values}},
-       {0, wire::RowChunk{2, 0, keys, notes, values}},
+       {0, wire::PushedRows{1, 0, keys, notes, values}},
+       {0, wire::PushedRows{2, 0, keys, notes, values}},
        {1, wire::ScanRows{}},
-       {2, wire::Report{0, 0}}},
+       {2, wire::GetShardStats{0, 0}}},
       {{0, sum}, {1, sum}, {2, sum}, {0, gather}, {1, gather}, {2, wire::Leave{}}},
-      {{0, wire::Count{"n", 2}},
-       {1, wire::Take{"work", 10, 4}},
+      {{0, wire::AddToCounter{"n", 2}},
+       {1, wire::TakeWork{"work", 10, 4}},
        {1, wire::Commit{.remembered = "place", .completed = {{"work", {0, 4}}}}},
        {1, wire::SitOut{}},
-       {2, wire::Watch{}}},
+       {2, wire::WatchCheckpoints{}}},
       {{0, wire::QueueCall{"q", wire::OpenQueue{wire::layout_of(kFields), 2}}},
        {1, wire::QueueCall{"q", wire::PopRecord{{}, true}, 0.5}},
        {0, wire::QueueCall{"q", wire::PushRecord{"one"}}},
@@ -80,7 +82,7 @@ void feed_wire(std::string_view input) {
 
 std::vector<std::string> wire_seeds() {
   wire::Bytes call;
-  wire::encode_call(wire::Enlist{"job", {}, "host", false, {}, {}}, call);
+  wire::encode_call(wire::JoinRequest{"job", {}, "host", false, {}, {}}, call);
   const std::vector<float> state(4);
   const Record record{Array(state, {2, 2}), std::uint8_t{1}};
   std::vector<std::string> seeds{
@@ -104,14 +106,14 @@ class LoneServer final : private wire::Port {
   }
 
   void receive(wire::Request request) {
-    const wire::Rank from = roster_.workers()[request.ticket % kGuests];
+    const wire::Rank from = roster_.workers()[request.request_id % kGuests];
     member_.receive(from, std::move(request));
     member_.tick(std::chrono::milliseconds(100));
     while (member_.advance() || !to_itself_.empty()) {
       for (const wire::Bytes& frame : std::exchange(to_itself_, {}))
         member_.receive(0, wire::decode(frame));
     }
-    if (const auto& error = member_.verdict()) {
+    if (const auto& error = member_.final_error()) {
       if (error->category() == ErrorCategory::internal) throw std::logic_error(error->what());
       throw Error(ErrorCategory::usage, error->what());
     }
@@ -142,20 +144,21 @@ class LoneServer final : private wire::Port {
   void notice(std::string_view /*text*/) override {}
 
   wire::Roster roster_ = wire::Roster::elastic({"ps:1"});
-  wire::Settings settings_{
+  wire::JobSettings settings_{
       .staleness = {}, .buffer_bytes = 1U << 20U, .memory_limit = 4U << 20U, .is_elastic = true};
-  store::Crew crew_;
-  std::deque<store::Pages> memory_;
+  store::TaskRunner threads_;
+  std::deque<store::PageBuffer> memory_;
   std::vector<wire::Bytes> to_itself_;
   bool has_dropped_a_worker_ = false;
-  protocol::Member member_{{*this, roster_, settings_, 0, crew_}, 0, nullptr, [](const Error&) {}};
+  protocol::RankStateMachine member_{
+      {*this, roster_, settings_, 0, threads_}, 0, nullptr, [](const Error&) {}};
 };
 
 /// Requests follow each other without frames, whose sizes few mutations would survive.
 void feed_server(std::string_view input) {
   const wire::Bytes bytes = as_bytes(input);
   LoneServer server;
-  for (wire::Reader reader(bytes); reader.remaining() > 0;)
+  for (wire::BinaryReader reader(bytes); reader.remaining() > 0;)
     server.receive(reader.next<wire::Request>());
   if (server.has_dropped_a_worker()) wire::malformed();
 }
@@ -164,7 +167,7 @@ std::vector<std::string> server_seeds() {
   std::vector<std::string> seeds;
   for (const std::vector<wire::Request>& conversation : conversations()) {
     wire::Bytes bytes;
-    wire::Writer writer(bytes);
+    wire::BinaryWriter writer(bytes);
     for (const wire::Request& request : conversation) writer.write(request);
     seeds.push_back(as_text(bytes));
   }

@@ -14,7 +14,7 @@ using ::testing::ThrowsMessage;
 
 /// The driver's calls, as a program would make them.
 struct ProgramsCuda {
-  device::Library library{"the CUDA driver", "libcuda.so.1"};
+  device::SharedLibrary library{"the CUDA driver", "libcuda.so.1"};
   SHARDWELL_IMPORT(cuCtxGetCurrent);
   SHARDWELL_IMPORT(cuThreadExchangeStreamCaptureMode);
 

@@ -127,7 +127,7 @@ class EmulatedNccl : public Emulator {
     return state;
   }
 
-  device::Library library{"NCCL", "libnccl.so.2", SHARDWELL_NCCL_FOLDER};
+  device::SharedLibrary library{"NCCL", "libnccl.so.2", SHARDWELL_NCCL_FOLDER};
   SHARDWELL_IMPORT(ncclGetUniqueId);
   SHARDWELL_IMPORT(ncclGetLastError);
   SHARDWELL_IMPORT(ncclCommInitRankConfig);

@@ -97,13 +97,13 @@ class GpuKernels : public WithGpu {
 
 TEST_F(GpuKernels, EveryOptimizerAtEverySizeAndAlignment) {
   for (const Optimizer& optimizer : every_optimizer()) {
-    const store::Tuning tuning{optimizer, {}};
+    const store::OptimizerConfig config{optimizer, {}};
     for (const std::size_t size : {1U, 3U, 4U, 5U, 1023U, 2048U, 2049U, 4099U}) {
       for (const auto& [shard_offset, source_offset] :
            {std::pair{0U, 0U}, {1U, 0U}, {0U, 2U}, {3U, 1U}}) {
-        Shard shard = random_shard(store::rule_for(tuning, 1, 1), size, shard_offset);
+        Shard shard = random_shard(store::rule_for(config, 1, 1), size, shard_offset);
         for (std::uint64_t step = 1; step <= 3; ++step) {
-          update(shard, store::rule_for(tuning, step, step),
+          update(shard, store::rule_for(config, step, step),
                  random_sources(step, size, source_offset), 0.7F, step == 2 ? 0.1F : INFINITY);
           batcher_.flush();
         }
@@ -179,7 +179,7 @@ TEST_F(GpuKernels, NormsOfBlocks) {
           kernels::squared_norm(sources.cpu, at, std::min<std::size_t>(block, size - at)));
     }
     const OnGpu out(stream_, std::vector<double>(expected.size()));
-    device::Batcher<kernels::cuda::Norms> batcher(stream_);
+    device::KernelBatcher<kernels::cuda::Norms> batcher(stream_);
     batcher.add({out.data()}, sources.gpu, size, block);
     batcher.flush();
     EXPECT_EQ(out.read(), expected) << size;
@@ -189,7 +189,7 @@ TEST_F(GpuKernels, NormsOfBlocks) {
 TEST_F(GpuKernels, APeakIsReportedOnlyAboveItsLimit) {
   const Floats spikes{0.5F, 10, -11, INFINITY, NAN};
   const OnGpu peaks(stream_, Floats(spikes.size()));
-  device::Batcher<kernels::cuda::Peak> batcher(stream_);
+  device::KernelBatcher<kernels::cuda::Peak> batcher(stream_);
   for (std::size_t i = 0; i < spikes.size(); ++i) {
     Floats values = random_.floats(5003);
     values[values.size() - 1 - 1000 * i] = spikes[i];

@@ -33,7 +33,7 @@ class Wheel : public ::testing::Test {
 
 // NOLINTBEGIN(*-mt-unsafe)
 TEST_F(Wheel, IsFoundOnPythonsPathButNotInTheWorkingDirectory) {
-  const auto load = [] { return device::Library("it", kName, "/nowhere"); };
+  const auto load = [] { return device::SharedLibrary("it", kName, "/nowhere"); };
   const std::filesystem::path before = std::filesystem::current_path();
   std::filesystem::current_path(packages_);
   EXPECT_THAT(load, ::testing::ThrowsMessage<Error>(::testing::HasSubstr("NVIDIA's wheel")));

@@ -46,7 +46,7 @@ TEST_F(GpuNetworkKernels, RoundingToBFloat16AtAnyAlignment) {
   for (const auto& [from_offset, to_offset] : {std::pair{0U, 0U}, {1U, 0U}, {0U, 2U}}) {
     const OnGpu from(stream_, values, from_offset);
     const OnGpu to(stream_, BFloat16s(values.size()), to_offset);
-    device::Batcher<kernels::cuda::ToBFloat16> batcher(stream_);
+    device::KernelBatcher<kernels::cuda::ToBFloat16> batcher(stream_);
     batcher.add({to.data()}, std::array{device::Source{from.data()}}, values.size());
     batcher.flush();
     EXPECT_EQ(to.read(), rounded(values));
@@ -107,8 +107,8 @@ TEST_F(GpuNetworkKernels, AProductHasTheErrorOfItsPrecision) {
   for (const auto& [precision, least, most] : {std::tuple{Precision::float32, 0.0, 1e-6},
                                                {Precision::tf32, 1e-4, 1e-3},
                                                {Precision::bfloat16, 1e-3, 1e-2}}) {
-    device::Factor left{wide_a.data(), kRows, kInner, format_of_factors(precision)};
-    device::Factor right{wide_b.data(), kColumns, kInner, left.format};
+    device::MatmulOperand left{wide_a.data(), kRows, kInner, format_of_factors(precision)};
+    device::MatmulOperand right{wide_b.data(), kColumns, kInner, left.format};
     if (left.format == Format::bfloat16)
       std::tie(left.data, right.data) = std::pair(narrow_a.data(), narrow_b.data());
     const OnGpu out(stream_, Floats(kRows * kColumns, NAN));

@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "tests/job/layouts.h"
-#include "transport/remote_window.h"
+#include "transport/mpi/remote_window.h"
 
 namespace shardwell::test {
 namespace {

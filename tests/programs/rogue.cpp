@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "cluster/secret.h"
-#include "runtime/standing/servers.h"
+#include "runtime/standing/control_connection.h"
 
 namespace {
 
@@ -19,8 +19,8 @@ constexpr wire::VariableId kTable = 1;
 
 class Rogue {
  public:
-  Rogue(transport::Switchboard& switchboard, const cluster::Address& address)
-      : connection_(join(switchboard, address)) {}
+  Rogue(transport::EventLoop& event_loop, const cluster::HostPort& address)
+      : connection_(join(event_loop, address)) {}
 
   void send(const wire::Message& message) {
     connection_.queue(message);
@@ -53,10 +53,10 @@ class Rogue {
   }
 
  private:
-  static transport::Connection join(transport::Switchboard& switchboard,
-                                    const cluster::Address& address) {
-    runtime::Line line(switchboard, address, wire::Settings{}.timeout());
-    line.ask<wire::Pass>(wire::Enlist{"default", {}, "rogue\x1b[2J", false, {}, {}});
+  static transport::Connection join(transport::EventLoop& event_loop,
+                                    const cluster::HostPort& address) {
+    runtime::ControlConnection line(event_loop, address, wire::JobSettings{}.timeout());
+    line.ask<wire::JoinToken>(wire::JoinRequest{"default", {}, "rogue\x1b[2J", false, {}, {}});
     return std::move(line).release();
   }
 
@@ -73,17 +73,17 @@ std::map<std::string, std::function<void(Rogue&)>> offences() {
   const auto answers_fetch = [](std::size_t extra, float value) {
     return [=](Rogue& rogue) {
       rogue.commit();
-      const auto fetch = rogue.await<wire::Fetch>();
+      const auto fetch = rogue.await<wire::FetchChunk>();
       const std::vector values(fetch.range.size() + extra, value);
-      rogue.ask(wire::Chunk{fetch.buffer, values});
+      rogue.ask(wire::PushChunk{fetch.buffer, values});
     };
   };
   return {
-      {"an order", sends(wire::Directive(wire::Order{}))},
+      {"an order", sends(wire::ControlMessage(wire::StepOrder{}))},
       {"a stop", sends(wire::Stop{})},
       {"an interrupt", sends(wire::Interrupt{})},
-      {"an unknown variable", asks(wire::Read{99, 0})},
-      {"a piece past the end", asks(wire::Read{kTensor, 1U << 30U})},
+      {"an unknown variable", asks(wire::ReadChunk{99, 0})},
+      {"a piece past the end", asks(wire::ReadChunk{kTensor, 1U << 30U})},
       {"rows of a tensor", asks(wire::ScanRows{kTensor})},
       {"a dense push to a table", asks(wire::Commit{.samples = 1, .pushes = {{kTable, {}, {}}}})},
       {"a push twice",
@@ -91,14 +91,16 @@ std::map<std::string, std::function<void(Rogue&)>> offences() {
       {"a rate that is no number", asks(wire::Commit{.rates = {{kTensor, std::nan("")}}})},
       {"work that it does not hold", asks(wire::Commit{.completed = {{"q", {0, 1}}}})},
       {"a norm that is no number", asks(wire::Commit{.clip_norm = std::nan("")})},
-      {"the state of a table", asks(wire::SwapState{kTable})},
+      {"the state of a table", asks(wire::AccessOptimizerState{kTable})},
       {"a wait that is no number", asks(wire::QueueCall{"q", wire::PopRecord{}, std::nan("")})},
-      {"a chunk that nobody asked for", asks(wire::Chunk{})},
+      {"a chunk that nobody asked for", asks(wire::PushChunk{})},
       {"a tensor of 4 TB",
-       asks(wire::Declare{store::tensor_spec("huge", {std::int64_t{1} << 40U}, {})})},
-      {"a negative shape", asks(wire::Declare{{"bad", {-1}, {}, {}}})},
-      {"a table from values", asks(wire::Declare{{"bad", {4}, store::Supplied{}, {}, true}})},
-      {"first values of NaN", asks(wire::Declare{{"bad", {4}, Constant{std::nan("")}, {}}})},
+       asks(wire::DeclareVariable{store::tensor_spec("huge", {std::int64_t{1} << 40U}, {})})},
+      {"a negative shape", asks(wire::DeclareVariable{{"bad", {-1}, {}, {}}})},
+      {"a table from values",
+       asks(wire::DeclareVariable{{"bad", {4}, store::SuppliedValues{}, {}, true}})},
+      {"first values of NaN",
+       asks(wire::DeclareVariable{{"bad", {4}, Constant{std::nan("")}, {}}})},
       {"a chunk that is too long", answers_fetch(1, 0)},
       {"a chunk of NaN", answers_fetch(0, std::nanf(""))},
       {"rows without values",
@@ -106,7 +108,7 @@ std::map<std::string, std::function<void(Rogue&)>> offences() {
          rogue.commit();
          const auto fetch = rogue.await<wire::FetchRows>();
          const std::vector<store::Key> keys{2, 1};
-         rogue.ask(wire::RowChunk{fetch.slice, fetch.part, keys, {}, {}});
+         rogue.ask(wire::PushedRows{fetch.slice, fetch.part, keys, {}, {}});
        }},
   };
 }
@@ -116,17 +118,17 @@ std::map<std::string, std::function<void(Rogue&)>> offences() {
 int main() try {
   const auto environment = cluster::process_environment();
   const auto addresses = cluster::parse_addresses(environment("SHARDWELL_CONNECT").value());
-  transport::Switchboard switchboard(cluster::find_secret({}, addresses, environment));
+  transport::EventLoop event_loop(cluster::find_secret({}, addresses, environment));
   for (const auto& [name, offend] : offences()) {
-    Rogue rogue(switchboard, addresses.front());
+    Rogue rogue(event_loop, addresses.front());
     offend(rogue);
     std::cout << name << ": " << rogue.await<wire::Abort>().message << '\n' << std::flush;
   }
 
   // This one dies in the middle of its step.
-  Rogue rogue(switchboard, addresses.front());
+  Rogue rogue(event_loop, addresses.front());
   rogue.commit();
-  rogue.await<wire::Fetch>();
+  rogue.await<wire::FetchChunk>();
   return 0;
 } catch (const std::exception& error) {
   std::cerr << error.what() << "\n";

@@ -72,12 +72,12 @@ std::function<void()> Actor::start_pulls(Referee::Place place) {
       referee_.pulled_rows(place, rows->values);
       for (std::size_t v = 0; v + 1 < pulls->size(); ++v)
         referee_.pulled(place, v, (*pulls)[v].values);
-      std::vector<store::Range> pieces;
+      std::vector<store::ElementRange> chunks;
       for (const auto& shard : variables_[pulls->size() - 1]->shards) {
-        for (std::uint64_t i = 0; i < shard.layout.pieces(); ++i)
-          pieces.push_back(shard.layout.piece(i));
+        for (std::uint64_t i = 0; i < shard.layout.chunks(); ++i)
+          chunks.push_back(shard.layout.chunk(i));
       }
-      referee_.pulled_ledger(place, pulls->back().values, pieces);
+      referee_.pulled_ledger(place, pulls->back().values, chunks);
       return nullptr;
     });
   };
@@ -138,7 +138,7 @@ void Actor::push(std::size_t variable, wire::PushKind kind, std::vector<float> v
   const auto& kept = borrowed_.emplace_back(std::move(values));
   then([this, variable, kind, &kept, waits] {
     const Awaited copy =
-        client_.push(*variables_[variable], kind, client::Elements(Buffer<const float>(kept)));
+        client_.push(*variables_[variable], kind, client::TypedBuffer(Buffer<const float>(kept)));
     return waits ? copy : nullptr;
   });
 }
@@ -148,7 +148,7 @@ void Actor::all_reduce(std::size_t phase) {
   const auto values = std::make_shared<std::vector<std::int64_t>>(
       scenario_.settings.seed % 8 == 0 ? 20'000 : 1, static_cast<std::int64_t>(worker_) + 1);
   then([this, values] {
-    return client_.collective({wire::CollectiveKind::all_reduce, wire::Element::int64},
+    return client_.collective({wire::CollectiveKind::all_reduce, wire::ElementType::int64},
                               std::as_writable_bytes(std::span(*values)));
   });
   then([this, values, phase] {

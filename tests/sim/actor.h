@@ -39,7 +39,8 @@ class Actor {
   Referee& referee_;
   std::deque<std::function<Awaited()>> script_;
   Awaited awaited_;
-  std::vector<client::Variable*> variables_;  // The scenario's, then the ledger and the table.
+  std::vector<client::DeclaredVariable*>
+      variables_;  // The scenario's, then the ledger and the table.
   std::deque<std::vector<float>> borrowed_;
 };
 

@@ -17,21 +17,21 @@ std::optional<std::uint64_t> setting(const char* name) {
 
 }  // namespace
 
-/// Does each piece of work some time after it was started, and tells of it later still.
-class Cluster::Disk final : public checkpoint::Disk {
+/// Does each chunk of work some time after it was started, and tells of it later still.
+class Cluster::Disk final : public checkpoint::AsyncDisk {
  public:
   Disk(Cluster& cluster, wire::Rank rank, MemoryFiles& files, std::uint64_t token)
       : cluster_(cluster), rank_(rank), files_(files), token_(token), random_(token + rank) {}
 
   [[nodiscard]] const checkpoint::Path& folder() const override { return folder_; }
   [[nodiscard]] std::uint64_t token() const override { return token_; }
-  void check_claim() const override {}
+  void check_lease() const override {}
 
   void start(Work work, Done done) override {
     const auto failure = std::make_shared<std::exception_ptr>();
     next([this, failure, work = std::move(work)] {
       try {
-        if (!cluster_.member(rank_).verdict()) work(files_);
+        if (!cluster_.member(rank_).final_error()) work(files_);
       } catch (...) {
         *failure = std::current_exception();
       }
@@ -59,8 +59,8 @@ class Cluster::Disk final : public checkpoint::Disk {
   std::uint64_t free_at_ = 0;
 };
 
-Cluster::Cluster(std::vector<wire::Roster::Member> members, Network::Topology topology,
-                 wire::Settings settings, std::uint64_t seed, MemoryFiles* files)
+Cluster::Cluster(std::vector<wire::Roster::RankInfo> members, Network::Topology topology,
+                 wire::JobSettings settings, std::uint64_t seed, MemoryFiles* files)
     : roster_(std::move(members)),
       settings_(std::move(settings)),
       network_(
@@ -74,10 +74,11 @@ Cluster::Cluster(std::vector<wire::Roster::Member> members, Network::Topology to
     Process& process = processes_[rank];
     if (files != nullptr && roster_.role(rank) != Role::worker)
       process.disk = std::make_unique<Disk>(*this, rank, *files, seed);
-    process.member.emplace(wire::Context{network_.port(rank), roster_, settings_, rank, crew_},
-                           std::uint64_t{1} << 30U, process.disk.get(), [this](const Error& error) {
-                             reports_.push_back({network_.now(), error});
-                           });
+    process.member.emplace(
+        wire::JobContext{network_.port(rank), roster_, settings_, rank, threads_},
+        std::uint64_t{1} << 30U, process.disk.get(), [this](const Error& error) {
+          reports_.push_back({network_.now(), error});
+        });
     wake(rank);
   }
 }
@@ -95,13 +96,13 @@ void Cluster::start_clocks() {
 
 void Cluster::tick(wire::Rank rank) {
   Process& process = processes_[rank];
-  protocol::Member& own = member(rank);
-  if (own.verdict() || own.is_stopped()) return;
+  protocol::RankStateMachine& own = member(rank);
+  if (own.final_error() || own.is_stopped()) return;
   const std::uint64_t now = network_.now();
-  if (now >= process.next_beat) {
-    own.liveness().beat();
-    process.next_beat =
-        now + static_cast<std::uint64_t>(own.liveness().interval() / std::chrono::microseconds(1));
+  if (now >= process.next_heartbeat) {
+    own.failure_detector().heartbeat();
+    process.next_heartbeat = now + static_cast<std::uint64_t>(own.failure_detector().interval() /
+                                                              std::chrono::microseconds(1));
   }
   own.tick(std::chrono::microseconds(now - std::exchange(process.last_tick, now)));
   wake(rank);
@@ -110,7 +111,7 @@ void Cluster::tick(wire::Rank rank) {
 
 void Cluster::deliver(wire::Rank from, wire::Rank to, wire::Message message) {
   if (!roster_.talk(from, to)) throw Violation("two workers talk to each other");
-  if (!std::holds_alternative<wire::Beat>(message)) {
+  if (!std::holds_alternative<wire::Heartbeat>(message)) {
     if (from != to && member(to).is_stopped() && reports_.empty())
       throw Violation(fmt::format("a message of kind {} from {} reaches {}, which has stopped",
                                   message.index(), roster_.describe(from), roster_.describe(to)));
@@ -128,7 +129,7 @@ void Cluster::wake(wire::Rank rank) {
     Process& process = processes_[rank];
     process.is_scheduled = false;
     bool worked = member(rank).advance();
-    worked |= process.program && !member(rank).verdict() && process.program();
+    worked |= process.program && !member(rank).final_error() && process.program();
     if (worked) wake(rank);
   });
 }

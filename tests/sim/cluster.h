@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "protocol/member.h"
+#include "protocol/rank_state_machine.h"
 #include "tests/sim/memory_files.h"
 #include "tests/sim/network.h"
 
@@ -23,8 +23,8 @@ class Cluster {
   };
 
   /// `files` is for a job that uses a disk.
-  Cluster(std::vector<wire::Roster::Member> members, Network::Topology topology,
-          wire::Settings settings, std::uint64_t seed, MemoryFiles* files = nullptr);
+  Cluster(std::vector<wire::Roster::RankInfo> members, Network::Topology topology,
+          wire::JobSettings settings, std::uint64_t seed, MemoryFiles* files = nullptr);
   Cluster(const Cluster&) = delete;
   Cluster& operator=(const Cluster&) = delete;
   Cluster(Cluster&&) = delete;
@@ -33,17 +33,18 @@ class Cluster {
 
   /// `advance` makes the program's next call, or returns false.
   void set_program(wire::Rank rank, std::function<bool()> advance);
-  /// `watch` sees each message but a beat just before it arrives, and may change it.
+  /// `watch` sees each message but a heartbeat just before it arrives, and may change it.
   void watch_messages(std::function<void(wire::Rank to, wire::Message&)> watch) {
     watch_ = std::move(watch);
   }
-  /// Has every rank beat and count time until it has ended. Without this no time passes for them.
+  /// Has every rank heartbeat and count time until it has ended. Without this no time passes for
+  /// them.
   void start_clocks();
   void wake(wire::Rank rank);
 
   [[nodiscard]] const wire::Roster& roster() const { return roster_; }
   [[nodiscard]] Network& network() { return network_; }
-  [[nodiscard]] protocol::Member& member(wire::Rank rank) {
+  [[nodiscard]] protocol::RankStateMachine& member(wire::Rank rank) {
     return processes_[rank].member.value();
   }
   /// What the user would have been told of errors.
@@ -54,19 +55,19 @@ class Cluster {
 
   struct Process {
     std::unique_ptr<Disk> disk;
-    std::optional<protocol::Member> member;
+    std::optional<protocol::RankStateMachine> member;
     std::function<bool()> program;
     bool is_scheduled = false;
     std::uint64_t last_tick = 0;
-    std::uint64_t next_beat = 0;
+    std::uint64_t next_heartbeat = 0;
   };
 
   void deliver(wire::Rank from, wire::Rank to, wire::Message message);
   void tick(wire::Rank rank);
 
-  store::Crew crew_;
+  store::TaskRunner threads_;
   wire::Roster roster_;
-  wire::Settings settings_;
+  wire::JobSettings settings_;
   Network network_;
   std::deque<Process> processes_;
   std::function<void(wire::Rank, wire::Message&)> watch_;

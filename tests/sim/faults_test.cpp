@@ -27,11 +27,11 @@ void require(bool holds, const std::string& otherwise) {
   if (!holds) throw Violation(otherwise);
 }
 
-std::vector<wire::Roster::Member> random_members(const Course& course, Random& random) {
+std::vector<wire::Roster::RankInfo> random_members(const Course& course, Random& random) {
   const bool is_huge = course.workers > 100;
   const bool colocated = !is_huge && random.one_in(3);
-  std::vector<wire::Roster::Member> members(course.workers,
-                                            {colocated ? Role::colocated : Role::worker, "host"});
+  std::vector<wire::Roster::RankInfo> members(course.workers,
+                                              {colocated ? Role::colocated : Role::worker, "host"});
   for (std::uint64_t ps = colocated ? 0 : is_huge ? 64 : random.between(1, 5); ps > 0; --ps) {
     members.push_back({Role::ps, "host"});
     std::swap(members.back(), members[random.below(members.size())]);
@@ -90,8 +90,8 @@ class Attempt {
     if (fault_ == Fault::power_cut && struck_at_) return record_;
 
     for (wire::Rank rank = 0; rank < members_.size(); ++rank) {
-      const protocol::Member& member = cluster_.member(rank);
-      require(rank == victim_ || member.verdict() || member.is_stopped(),
+      const protocol::RankStateMachine& member = cluster_.member(rank);
+      require(rank == victim_ || member.final_error() || member.is_stopped(),
               cluster_.roster().describe(rank) + " hangs");
     }
     for (const auto& [time, error] : cluster_.reports()) check_report(time, error);
@@ -157,7 +157,7 @@ class Attempt {
   MemoryFiles& files_;
   Fault fault_;
   Random& random_;
-  std::vector<wire::Roster::Member> members_;
+  std::vector<wire::Roster::RankInfo> members_;
   Cluster cluster_;
   Record record_;
   std::deque<Trainee> trainees_;

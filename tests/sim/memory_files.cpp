@@ -9,7 +9,7 @@ namespace shardwell::test {
 
 using checkpoint::Path;
 
-class MemoryFiles::Writer final : public Output {
+class MemoryFiles::Writer final : public WritableFile {
  public:
   Writer(MemoryFiles& files, std::shared_ptr<Node> node) : files_(files), node_(std::move(node)) {}
 
@@ -29,7 +29,7 @@ class MemoryFiles::Writer final : public Output {
   std::shared_ptr<Node> node_;
 };
 
-class MemoryFiles::Reader final : public Input {
+class MemoryFiles::Reader final : public ReadableFile {
  public:
   Reader(MemoryFiles& files, std::shared_ptr<Node> node) : files_(files), node_(std::move(node)) {}
 
@@ -65,12 +65,12 @@ std::shared_ptr<MemoryFiles::Node> MemoryFiles::find(const Path& path, bool make
   return node;
 }
 
-std::unique_ptr<checkpoint::Files::Output> MemoryFiles::create(const Path& path) {
+std::unique_ptr<checkpoint::FileSystem::WritableFile> MemoryFiles::create(const Path& path) {
   before_call();
   return std::make_unique<Writer>(*this, find(path, true));
 }
 
-std::unique_ptr<checkpoint::Files::Input> MemoryFiles::open(const Path& path) {
+std::unique_ptr<checkpoint::FileSystem::ReadableFile> MemoryFiles::open(const Path& path) {
   before_call();
   const auto node = find(path);
   return node ? std::make_unique<Reader>(*this, node) : nullptr;

@@ -6,19 +6,19 @@
 #include <string>
 #include <vector>
 
-#include "checkpoint/files.h"
+#include "checkpoint/file_system.h"
 #include "tests/support/random.h"
 
 namespace shardwell::test {
 
 /// A file system in memory that can fail, and that knows what would survive a power cut.
-class MemoryFiles final : public checkpoint::Files {
+class MemoryFiles final : public checkpoint::FileSystem {
  public:
   /// `folder` exists from the start.
   explicit MemoryFiles(const checkpoint::Path& folder);
 
-  [[nodiscard]] std::unique_ptr<Output> create(const checkpoint::Path& path) override;
-  [[nodiscard]] std::unique_ptr<Input> open(const checkpoint::Path& path) override;
+  [[nodiscard]] std::unique_ptr<WritableFile> create(const checkpoint::Path& path) override;
+  [[nodiscard]] std::unique_ptr<ReadableFile> open(const checkpoint::Path& path) override;
   [[nodiscard]] std::vector<std::string> list(const checkpoint::Path& folder) override;
   void rename(const checkpoint::Path& from, const checkpoint::Path& to) override;
   void sync_folder(const checkpoint::Path& folder) override;

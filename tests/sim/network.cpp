@@ -36,7 +36,7 @@ class Network::RankPort final : public wire::Port {
     wire::Bytes frame;
     wire::encode(message, frame);
     outgoing.raise(frame.size());
-    if (const auto* fetch = body_of<wire::Reply, wire::Fetch>(message)) {
+    if (const auto* fetch = body_of<wire::Reply, wire::FetchChunk>(message)) {
       intake.raise(fetch->range.size() * sizeof(float));
     }
     Link& link =
@@ -48,8 +48,8 @@ class Network::RankPort final : public wire::Port {
                 outgoing.level -= frame.size();
                 network_.trace_ = (network_.trace_ * 31 + network_.now_) * 31 + frame.size() + to;
                 wire::Message arrived = wire::decode(frame);
-                if (const auto* chunk = body_of<wire::Request, wire::Chunk>(arrived)) {
-                  network_.ports_[to]->intake.level -= chunk->values.size_bytes();
+                if (const auto* payload = body_of<wire::Request, wire::PushChunk>(arrived)) {
+                  network_.ports_[to]->intake.level -= payload->values.size_bytes();
                 }
                 network_.deliver_(self_, to, std::move(arrived));
                 network_.wake_(self_);
@@ -60,7 +60,7 @@ class Network::RankPort final : public wire::Port {
 
   [[nodiscard]] wire::Region allocate(std::size_t bytes) override {
     const bool exposed = !network_.topology_.tight_windows || network_.random_.one_in(2);
-    regions_.push_back({store::Pages(bytes), exposed});
+    regions_.push_back({store::PageBuffer(bytes), exposed});
     return {regions_.back().memory.data(), (regions_.size() - 1) << kRegionShift};
   }
 
@@ -108,7 +108,7 @@ class Network::RankPort final : public wire::Port {
   };
 
   struct Region {
-    store::Pages memory;
+    store::PageBuffer memory;
     bool exposed = false;
   };
 
@@ -118,7 +118,7 @@ class Network::RankPort final : public wire::Port {
 
   [[nodiscard]] std::byte* resolve(wire::Rank owner, std::uint64_t address,
                                    std::size_t bytes) const {
-    const store::Pages& memory =
+    const store::PageBuffer& memory =
         network_.ports_[owner]->regions_.at(address >> kRegionShift).memory;
     const std::uint64_t offset = address % (std::uint64_t{1} << kRegionShift);
     if (offset + bytes > memory.size()) throw Violation("a read runs past the end of a region");

@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "store/pages.h"
+#include "store/page_buffer.h"
 #include "tests/support/random.h"
 #include "wire/port.h"
 

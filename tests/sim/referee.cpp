@@ -124,9 +124,9 @@ void Referee::pulled_rows(Place place, const std::vector<float>& rows) const {
 }
 
 void Referee::pulled_ledger(Place place, const std::vector<float>& values,
-                            std::span<const store::Range> pieces) const {
-  for (const store::Range piece : pieces) {
-    const auto part = std::span(values).subspan(piece.begin, piece.size());
+                            std::span<const store::ElementRange> chunks) const {
+  for (const store::ElementRange chunk : chunks) {
+    const auto part = std::span(values).subspan(chunk.begin, chunk.size());
     require(std::ranges::count(part, part.front()) == std::ssize(part), place, "a piece is torn");
     for (std::size_t worker = 0; worker < submitted_.size(); ++worker) {
       const std::uint64_t seen = static_cast<std::uint64_t>(part.front()) >> (4 * worker) & 15U;

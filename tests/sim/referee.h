@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "shardwell/step.h"
-#include "store/blocks.h"
+#include "store/tensor/blocks.h"
 #include "tests/sim/scenario.h"
 
 namespace shardwell::test {
@@ -29,9 +29,9 @@ class Referee {
 
   void pulled(Place place, std::size_t variable, const std::vector<float>& values) const;
   void pulled_rows(Place place, const std::vector<float>& rows) const;
-  /// `pieces` are the ranges that no update may tear.
+  /// `chunks` are the ranges that no update may tear.
   void pulled_ledger(Place place, const std::vector<float>& values,
-                     std::span<const store::Range> pieces) const;
+                     std::span<const store::ElementRange> chunks) const;
 
   /// The sum of index + 1 over the workers that take part in the phase's all-reduce.
   [[nodiscard]] std::int64_t reduction(std::size_t phase) const;

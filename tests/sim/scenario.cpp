@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "store/keys.h"
+#include "store/table/keys.h"
 #include "tests/support/optimizers.h"
 
 namespace shardwell::test {
@@ -26,7 +26,7 @@ store::VariableSpec random_variable(Random& random, std::size_t index) {
                           .optimizer = optimizers[random.below(optimizers.size())],
                           .schedule = {random.below(3), StepDecay{3, 0.5}},
                           .clip_value = random.one_in(4) ? 0.2 : 0});
-  if (random.one_in(3)) spec.init = store::Supplied{};
+  if (random.one_in(3)) spec.init = store::SuppliedValues{};
   return spec;
 }
 

@@ -42,9 +42,9 @@ struct Scenario {
   /// What a worker offers for a variable whose first values are supplied.
   [[nodiscard]] std::vector<float> supplied(std::size_t worker, std::size_t variable) const;
 
-  std::vector<wire::Roster::Member> members;
+  std::vector<wire::Roster::RankInfo> members;
   Network::Topology topology;
-  wire::Settings settings;
+  wire::JobSettings settings;
   std::vector<store::VariableSpec> variables;
   store::VariableSpec ledger;
   store::VariableSpec table;

@@ -49,15 +49,15 @@ class Simulation {
   }
 
  private:
-  [[nodiscard]] wire::Settings settings_with(Bug bug) const {
-    wire::Settings settings = scenario_.settings;
+  [[nodiscard]] wire::JobSettings settings_with(Bug bug) const {
+    wire::JobSettings settings = scenario_.settings;
     if (bug == Bug::staleness_off_by_one && settings.staleness) ++*settings.staleness;
     return settings;
   }
 
   void check_memory(wire::Rank rank) {
-    constexpr std::uint64_t kLastPieceAndControl = 5 * store::kPieceElements;
-    const wire::Settings& settings = scenario_.settings;
+    constexpr std::uint64_t kLastPieceAndControl = 5 * store::kChunkElements;
+    const wire::JobSettings& settings = scenario_.settings;
     const Network& network = cluster_.network();
     if (network.peak_intake(rank) > settings.gradient_budget() ||
         network.peak_backlog(rank) >

@@ -133,9 +133,9 @@ Trainee::Program Trainee::run() {
     const Sequential::Share share = course_.share(step, worker);
     client_.open_step(share.samples);
     client_.push(weights->variable(), wire::PushKind::gradient,
-                 client::Elements(Buffer<const float>(share.gradients.begin()->second)));
+                 client::TypedBuffer(Buffer<const float>(share.gradients.begin()->second)));
     client_.push(ledger->variable(), wire::PushKind::add,
-                 client::Elements(Buffer<const float>(ones)));
+                 client::TypedBuffer(Buffer<const float>(ones)));
     for (const auto& [name, pushes] : share.rows) {
       const auto& [ids, gradients] = pushes.front();
       client_.push(table->variable(), wire::PushKind::gradient, ids, gradients);
@@ -157,7 +157,7 @@ Trainee::Program Trainee::run() {
   }
 
   std::array<std::int64_t, 1> stopped{client_.should_stop() ? 1 : 0};
-  co_yield client_.collective({wire::CollectiveKind::all_reduce, wire::Element::int64},
+  co_yield client_.collective({wire::CollectiveKind::all_reduce, wire::ElementType::int64},
                               std::as_writable_bytes(std::span(stopped)));
   if (worker == 0 && stopped[0] == 0) {
     std::vector<float> values(course_.ledger.size());

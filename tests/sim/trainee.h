@@ -17,7 +17,7 @@ struct Course {
 
   [[nodiscard]] Sequential::Share share(std::uint64_t step, std::size_t worker) const;
 
-  wire::Settings settings;
+  wire::JobSettings settings;
   std::uint64_t workers = 0;
   std::uint64_t steps = 0;
   store::VariableSpec weights;

@@ -2,10 +2,10 @@
 
 #include <utility>
 
-#include "store/change.h"
 #include "store/initial_values.h"
-#include "store/norm_bins.h"
 #include "store/optimizers.h"
+#include "store/table/norm_bins.h"
+#include "store/update_op.h"
 
 namespace shardwell::test {
 
@@ -13,7 +13,7 @@ void PlainTable::Entry::add(const float* row, std::size_t width, float weight,
                             std::uint64_t count) {
   values.resize(width);
   for (std::size_t i = 0; i < width; ++i) values[i] += weight * row[i];
-  sightings += count;
+  occurrences += count;
 }
 
 void PlainTable::add(const std::vector<Push>& pushes, float weight) {
@@ -23,10 +23,10 @@ void PlainTable::add(const std::vector<Push>& pushes, float weight) {
     Entries call;
     for (std::size_t i = 0; i < ids.size(); ++i)
       call[ids[i]].add(&gradients[i * width], width, 1, 1);
-    for (const auto& [id, sum] : call) worker[id].add(sum.values.data(), width, 1, sum.sightings);
+    for (const auto& [id, sum] : call) worker[id].add(sum.values.data(), width, 1, sum.occurrences);
   }
   for (const auto& [id, sum] : worker)
-    pushed_[id].add(sum.values.data(), width, weight, sum.sightings);
+    pushed_[id].add(sum.values.data(), width, weight, sum.occurrences);
   is_pushed_ = true;
 }
 
@@ -38,29 +38,29 @@ std::vector<double> PlainTable::squares() const {
 }
 
 void PlainTable::end_step(std::uint64_t step, float scale) {
-  const store::Tuning& tuning = spec_.tuning;
+  const store::OptimizerConfig& config = spec_.config;
   if (std::exchange(is_pushed_, false)) ++updates_;
   for (const auto& [id, sum] : std::exchange(pushed_, {})) {
     if (!rows_.contains(id)) {
       candidates_[id].step = step;
-      if ((candidates_[id].sightings += sum.sightings) < tuning.retention.admit_after) continue;
+      if ((candidates_[id].occurrences += sum.occurrences) < config.retention.admit_after) continue;
       candidates_.erase(id);
       rows_[id].values = first_values(id);
-      for (const float state : store::first_row_state(tuning, spec_.size()))
+      for (const float state : store::first_row_state(config, spec_.size()))
         rows_[id].values.push_back(state);
     }
     rows_[id].step = step;
     const kernels::RowUpdate update{rows_[id].values.data(), sum.values.data()};
     kernels::apply_rows(
-        store::rule_for(tuning, updates_, step),
-        std::holds_alternative<RowwiseAdagrad>(tuning.optimizer), scale,
-        tuning.clip_value > 0 ? static_cast<float>(tuning.clip_value) : store::Change{}.limit,
+        store::rule_for(config, updates_, step),
+        std::holds_alternative<RowwiseAdagrad>(config.optimizer), scale,
+        config.clip_value > 0 ? static_cast<float>(config.clip_value) : store::UpdateOp{}.limit,
         {&update, 1}, spec_.size());
   }
   const auto is_old = [&](const auto& entry) {
-    return step - entry.second.step == tuning.retention.evict_after;
+    return step - entry.second.step == config.retention.evict_after;
   };
-  if (tuning.retention.evict_after == 0) return;
+  if (config.retention.evict_after == 0) return;
   std::erase_if(rows_, is_old);
   std::erase_if(candidates_, is_old);
 }
@@ -69,7 +69,7 @@ std::vector<float> PlainTable::pull(const std::vector<std::uint64_t>& ids) const
   std::vector<float> all;
   for (const std::uint64_t id : ids) {
     std::vector<float> row;
-    if (spec_.tuning.retention.admit_after <= 1) row = first_values(id);
+    if (spec_.config.retention.admit_after <= 1) row = first_values(id);
     if (rows_.contains(id)) row = rows_.at(id).values;
     row.resize(spec_.size());
     all.insert(all.end(), row.begin(), row.end());

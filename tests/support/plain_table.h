@@ -30,7 +30,7 @@ class PlainTable {
  private:
   struct Entry {
     std::vector<float> values;
-    std::uint64_t sightings = 0;
+    std::uint64_t occurrences = 0;
     std::uint64_t step = 0;
 
     void add(const float* row, std::size_t width, float weight, std::uint64_t count);

@@ -5,9 +5,9 @@
 #include <numeric>
 
 #include "kernels/cpu/kernels.h"
-#include "store/blocks.h"
 #include "store/initial_values.h"
 #include "store/optimizers.h"
+#include "store/tensor/blocks.h"
 
 namespace shardwell::test {
 
@@ -16,12 +16,12 @@ void Sequential::declare(const store::VariableSpec& spec, const std::vector<floa
     tables_.emplace(spec.name, PlainTable(spec, seed_));
     return;
   }
-  Variable variable{spec.tuning, values, {kernels::kMaxSlots, std::vector<float>(spec.size())}};
-  if (!std::holds_alternative<store::Supplied>(spec.init)) {
+  Variable variable{spec.config, values, {kernels::kMaxSlots, std::vector<float>(spec.size())}};
+  if (!std::holds_alternative<store::SuppliedValues>(spec.init)) {
     variable.values.resize(spec.size());
     store::initialize(spec.init, store::stream_of(seed_, spec.name), 0, variable.values);
   }
-  std::ranges::fill(variable.slots[0], store::first_slot_value(spec.tuning.optimizer));
+  std::ranges::fill(variable.slots[0], store::first_slot_value(spec.config.optimizer));
   variables_.emplace(spec.name, std::move(variable));
 }
 
@@ -54,10 +54,10 @@ void Sequential::step(const std::vector<Share>& shares) {
   const double scale = clip_norm_ > 0 ? std::min(1.0, clip_norm_ / (std::sqrt(squares) + 1e-6)) : 1;
 
   for (const auto& [name, parts] : sources) {
-    auto& [tuning, weights, slots, updates] = variables_.at(name);
+    auto& [config, weights, slots, updates] = variables_.at(name);
     kernels::Gradient gradient{parts, static_cast<float>(scale)};
-    if (tuning.clip_value > 0) gradient.limit = static_cast<float>(tuning.clip_value);
-    kernels::apply(store::rule_for(tuning, ++updates, steps_), gradient,
+    if (config.clip_value > 0) gradient.limit = static_cast<float>(config.clip_value);
+    kernels::apply(store::rule_for(config, ++updates, steps_), gradient,
                    {weights.data(), {slots[0].data(), slots[1].data(), slots[2].data()}},
                    weights.size());
   }

@@ -37,7 +37,7 @@ class Sequential {
 
  private:
   struct Variable {
-    store::Tuning tuning;
+    store::OptimizerConfig config;
     std::vector<float> values;
     std::vector<std::vector<float>> slots;
     std::uint64_t updates = 0;

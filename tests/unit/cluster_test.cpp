@@ -13,7 +13,7 @@ namespace {
 /// A letter per rank: `hosts` names its host, and `given` its role (p, w, c, or . for none).
 std::string roles(const std::string& hosts, Ps ps = {}, const std::string& given = "") {
   const std::string letters = "pwc";
-  std::vector<cluster::Seat> seats;
+  std::vector<cluster::RankPlacement> seats;
   for (const char host : hosts) seats.push_back({static_cast<std::uint32_t>(host), {}});
   for (std::size_t rank = 0; rank < given.size(); ++rank) {
     if (given[rank] != '.') seats[rank].role = static_cast<Role>(letters.find(given[rank]));

@@ -4,12 +4,12 @@
 #include <numeric>
 #include <set>
 
-#include "data/cells.h"
-#include "data/csv_splitter.h"
-#include "data/scaling.h"
-#include "data/short_number.h"
-#include "data/shuffle.h"
-#include "data/split.h"
+#include "data/features/scaling.h"
+#include "data/formats/cells.h"
+#include "data/formats/csv_splitter.h"
+#include "data/formats/short_number.h"
+#include "data/sampling/shuffle.h"
+#include "data/sampling/validation_split.h"
 #include "tests/support/random.h"
 
 namespace shardwell::test {
@@ -128,7 +128,7 @@ TEST(Scale, StandardisesAndTamesOnlyHeavyTails) {
   for (float& value : heavy) value = 1 / (value * value + 1e-9F);
   std::fill_n(rare_ones.begin(), 100, 1);
   for (const auto& values : {even, heavy, rare_ones}) {
-    const data::Scale scale = data::fit_scale({values.begin(), values.end()});
+    const data::FeatureScale scale = data::fit_scale({values.begin(), values.end()});
     EXPECT_EQ(scale.unit > 0, values == heavy);
     double sum = 0;
     double squares = 0;
@@ -139,7 +139,7 @@ TEST(Scale, StandardisesAndTamesOnlyHeavyTails) {
     EXPECT_NEAR(sum / 5000, 0, 0.01);
     EXPECT_NEAR(squares / 5000, 1, 0.02);
   }
-  const data::Scale constant = data::fit_scale({7, 7, data::kMissing});
+  const data::FeatureScale constant = data::fit_scale({7, 7, data::kMissing});
   EXPECT_TRUE(constant.flags_missing);
   EXPECT_EQ(std::tuple(constant(7.0), constant(data::kMissing), constant(1e30F)),
             std::tuple(0, 0, 10));
@@ -166,7 +166,7 @@ TEST(SampleOrder, EachPassIsANewPermutationThatStaysNearInLargeData) {
 TEST(Split, EveryRowIsOnExactlyOneSide) {
   for (std::uint64_t rows = 2; rows < 60; ++rows) {
     for (std::uint64_t held = 1; held < rows; ++held) {
-      const data::Split split(rows, held, 1);
+      const data::ValidationSplit split(rows, held, 1);
       std::vector<int> seen(rows);
       for (std::uint64_t i = 0; i < held; ++i) ++seen.at(split.held_row(i));
       for (std::uint64_t i = 0; i < rows - held; ++i) ++seen.at(split.kept_row(i));

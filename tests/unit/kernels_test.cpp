@@ -13,8 +13,8 @@
 #include "tests/support/optimizers.h"
 #include "tests/support/plain_optimizer.h"
 #include "tests/support/random.h"
-#include "train/matrix.h"
-#include "train/zero_skipping.h"
+#include "train/model/cpu/matrix.h"
+#include "train/model/cpu/zero_skipping.h"
 
 namespace shardwell::test {
 namespace {
@@ -93,14 +93,14 @@ TEST_P(Kernels, EveryOptimizerMatchesThePlainReference) {
 
 TEST_P(Kernels, ACopyIsWholeAndFindsItsPeakAtAnyAlignment) {
   const UseTarget use(GetParam());
-  for (const bool past_cache : {false, true}) {
+  for (const bool non_temporal : {false, true}) {
     for (std::size_t offset = 0; offset < 20; ++offset) {
       std::vector<float> from = Random(offset).floats(1 + 5 * offset);
       from[offset * offset % from.size()] = -7;
       std::vector<float> to(offset + from.size() + 1, 9);
       std::vector<float> expected = to;
       std::ranges::copy(from, &expected[offset]);
-      EXPECT_EQ(kernels::copy(from, &to[offset], past_cache), 7);
+      EXPECT_EQ(kernels::copy(from, &to[offset], non_temporal), 7);
       EXPECT_EQ(to, expected);
     }
   }
@@ -115,9 +115,9 @@ TEST_P(Kernels, AProductThatSkipsZerosEqualsTheDenseOne) {
     const train::Matrix expected = a.lazyProduct(b);
     const auto m = static_cast<std::size_t>(rows);
     const auto k = static_cast<std::size_t>(depth);
-    const train::Strided right{b.data(), k, 256, 256, 1};
-    for (const train::Strided& left :
-         {train::Strided{a.data(), m, k, k, 1}, train::Strided{transposed.data(), m, k, 1, m}}) {
+    const train::StridedMatrix right{b.data(), k, 256, 256, 1};
+    for (const train::StridedMatrix& left : {train::StridedMatrix{a.data(), m, k, k, 1},
+                                             train::StridedMatrix{transposed.data(), m, k, 1, m}}) {
       train::Matrix out = train::Matrix::Constant(rows, 256, 9);
       ASSERT_TRUE(train::multiply_skipping_zeros(left, right, out.data(), 256));
       EXPECT_LT((out - expected).cwiseAbs().maxCoeff(), 1e-5);

@@ -1,4 +1,4 @@
-#include "train/matrix.h"
+#include "train/model/cpu/matrix.h"
 
 #include <gtest/gtest.h>
 #include <pthread.h>

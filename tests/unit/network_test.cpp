@@ -1,21 +1,21 @@
-#include "train/network.h"
+#include "train/model/cpu/network.h"
 
 #include <gmock/gmock.h>
 
 #include <deque>
 
 #include "tests/support/random.h"
-#include "train/objective.h"
+#include "train/model/loss_function.h"
 
 namespace shardwell::test {
 namespace {
 
-using data::Format;
-using data::Task;
+using data::FileFormat;
+using data::TaskKind;
 using train::ModelKind;
 
 /// A model with random weights, on four random samples.
-class Gradients : public ::testing::TestWithParam<std::tuple<ModelKind, Task, Format>> {
+class Gradients : public ::testing::TestWithParam<std::tuple<ModelKind, TaskKind, FileFormat>> {
  protected:
   Gradients()
       : architecture_(std::get<0>(GetParam()), encoding(), {7, 6}, 3), network_(architecture_) {
@@ -27,7 +27,7 @@ class Gradients : public ::testing::TestWithParam<std::tuple<ModelKind, Task, Fo
     batch_.size = 4;
     batch_.features.assign(features.begin(), features.end());
     batch_.ids.resize(4 * architecture_.fields);
-    if (std::get<2>(GetParam()) == Format::libsvm) {
+    if (std::get<2>(GetParam()) == FileFormat::libsvm) {
       batch_.ids.resize(6);
       std::ranges::copy(random_.floats(6), std::back_inserter(batch_.values));
       batch_.ends = {2, 2, 3, 6};
@@ -38,11 +38,12 @@ class Gradients : public ::testing::TestWithParam<std::tuple<ModelKind, Task, Fo
     add_parameters(architecture_.has_embeddings() ? batch_.ids.size() * 3 : 0);
   }
 
-  static data::Encoding encoding() {
+  static data::FeatureEncoding encoding() {
     const auto [kind, task, format] = GetParam();
-    data::Encoding encoding{{format}};
-    if (format != Format::libsvm) encoding.scales.resize(5);
-    if (format == Format::csv) encoding.schema.columns.assign(2, {"", data::Kind::category});
+    data::FeatureEncoding encoding{{format}};
+    if (format != FileFormat::libsvm) encoding.scales.resize(5);
+    if (format == FileFormat::csv)
+      encoding.schema.columns.assign(2, {"", data::ColumnKind::category});
     encoding.target = {task, {"a", "b", "c"}};
     return encoding;
   }
@@ -58,7 +59,7 @@ class Gradients : public ::testing::TestWithParam<std::tuple<ModelKind, Task, Fo
     std::ranges::copy(parameters_.end()[-2], network_.wide_rows(batch_).begin());
     std::ranges::copy(parameters_.back(), network_.embeddings(batch_).begin());
     std::vector<train::Outcome> outcomes;
-    const train::Objective objective{std::get<1>(GetParam()), {1, 1.5, 1}};
+    const train::LossFunction objective{std::get<1>(GetParam()), {1, 1.5, 1}};
     objective.apply(network_.forward(layers_, batch_, {0.2, 1, 10}), batch_, outcomes);
     double sum = 0;
     for (const train::Outcome& outcome : outcomes)
@@ -104,8 +105,9 @@ TEST_P(Gradients, MatchFiniteDifferences) {
 INSTANTIATE_TEST_SUITE_P(
     , Gradients,
     ::testing::Combine(::testing::Values(ModelKind::linear, ModelKind::mlp, ModelKind::wide_deep),
-                       ::testing::Values(Task::binary, Task::multiclass, Task::regression),
-                       ::testing::Values(Format::csv, Format::libsvm, Format::idx)));
+                       ::testing::Values(TaskKind::binary, TaskKind::multiclass,
+                                         TaskKind::regression),
+                       ::testing::Values(FileFormat::csv, FileFormat::libsvm, FileFormat::idx)));
 
 }  // namespace
 }  // namespace shardwell::test

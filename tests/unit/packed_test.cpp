@@ -1,4 +1,4 @@
-#include "wire/packed.h"
+#include "wire/compression.h"
 
 #include <gmock/gmock.h>
 
@@ -31,11 +31,11 @@ TEST(Narrowing, KeepsEveryValueOfItsFormatAndRoundsTiesToEven) {
 
 TEST(Packing, Float16HoldsValuesOfAnySize) {
   for (const float size : {0.0F, 1e-20F, 1.0F, 1e14F}) {
-    std::vector<float> piece = Random(1).floats(1001);
-    for (float& value : piece) value *= size;
-    std::vector<float> back(piece.size());
-    wire::unpack(wire::Packer().pack(kernels::Format::float16, piece), back);
-    EXPECT_THAT(back, ::testing::Pointwise(::testing::FloatNear(size / 2048), piece));
+    std::vector<float> chunk = Random(1).floats(1001);
+    for (float& value : chunk) value *= size;
+    std::vector<float> back(chunk.size());
+    wire::unpack(wire::ChunkCompressor().pack(kernels::Format::float16, chunk), back);
+    EXPECT_THAT(back, ::testing::Pointwise(::testing::FloatNear(size / 2048), chunk));
   }
 }
 
@@ -44,13 +44,13 @@ TEST(Packing, TopKSendsItsShareAndLosesNothing) {
   std::vector<float> carried(kSize);
   std::vector<float> owed(kSize);
   std::vector<float> sent(kSize);
-  wire::Packer packer;
+  wire::ChunkCompressor packer;
   for (std::uint64_t step = 0; step < 50; ++step) {
-    const std::vector<float> piece = Random(step).floats(kSize);
-    const wire::Packed& packed = packer.pack_largest(0.05, piece, carried);
+    const std::vector<float> chunk = Random(step).floats(kSize);
+    const wire::CompressedChunk& packed = packer.pack_largest(0.05, chunk, carried);
     EXPECT_NEAR(static_cast<double>(packed.values.size()), 1000, 500);
     wire::unpack(packed, sent);
-    for (std::size_t i = 0; i < kSize; ++i) owed[i] += piece[i] - sent[i];
+    for (std::size_t i = 0; i < kSize; ++i) owed[i] += chunk[i] - sent[i];
   }
   EXPECT_THAT(owed, ::testing::Pointwise(::testing::FloatNear(1e-4F), carried));
 }

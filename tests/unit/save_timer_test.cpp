@@ -1,4 +1,4 @@
-#include "server/save_timer.h"
+#include "server/checkpointing/save_timer.h"
 
 #include <gtest/gtest.h>
 

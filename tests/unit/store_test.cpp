@@ -4,11 +4,11 @@
 #include <numbers>
 #include <numeric>
 
-#include "store/blocks.h"
 #include "store/exact_math.h"
 #include "store/initial_values.h"
 #include "store/optimizers.h"
 #include "store/spec.h"
+#include "store/tensor/blocks.h"
 #include "tests/support/errors.h"
 #include "tests/support/random.h"
 
@@ -28,11 +28,11 @@ TEST(Placement, PiecesCoverEveryElementOnceAndHoldWholeBlocks) {
     std::uint64_t next = 0;
     for (std::size_t ps = 0; ps < load.size(); ++ps) {
       const store::ShardLayout layout(placement, ps);
-      for (std::uint64_t index = 0; index < layout.pieces(); ++index) {
-        const store::Range piece = layout.piece(index);
-        ASSERT_TRUE(piece.begin == next && piece.begin % store::block_elements(size) == 0);
-        ASSERT_TRUE(piece.size() > 0 && piece.size() <= store::kPieceElements);
-        next = piece.end;
+      for (std::uint64_t index = 0; index < layout.chunks(); ++index) {
+        const store::ElementRange chunk = layout.chunk(index);
+        ASSERT_TRUE(chunk.begin == next && chunk.begin % store::block_elements(size) == 0);
+        ASSERT_TRUE(chunk.size() > 0 && chunk.size() <= store::kChunkElements);
+        next = chunk.end;
       }
     }
     ASSERT_EQ(next, size);

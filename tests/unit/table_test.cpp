@@ -5,7 +5,7 @@
 
 #include "cluster/memory.h"
 #include "store/optimizers.h"
-#include "store/table_shard.h"
+#include "store/table/table_shard.h"
 #include "tests/support/errors.h"
 #include "tests/support/random.h"
 
@@ -26,7 +26,7 @@ TEST(RowKey, IsSplitMix64AndCanBeUndone) {
 
 TEST(KeyGroups, AgreeWithAnOrderedMapHoweverTheKeysBunch) {
   Random random(2);
-  store::KeyGroups groups;
+  store::UniqueKeys groups;
   for (int round = 0; round < 200; ++round) {
     std::vector<Key> list(random.one_in(10) ? random.below(3) : random.below(3000));
     const std::uint64_t shift = random.below(64);
@@ -73,30 +73,30 @@ struct Bench {
   static std::vector<Key> keys_of(std::uint64_t first, std::size_t count) {
     std::vector<Key> keys(count);
     for (Key& key : keys) key = row_key(first++);
-    store::KeyGroups groups;
+    store::UniqueKeys groups;
     groups.assign(keys);
     return {groups.keys().begin(), groups.keys().end()};
   }
 
   void step(std::uint64_t first, std::size_t count) {
     ++steps;
-    shard.update(
-        std::array{store::Rows{keys_of(first, count), std::vector(count, store::RowNote{1}),
-                               std::vector(count * shard.width(), 1.0F)}},
-        {store::rule_for(spec.tuning, steps, steps)}, crew);
+    shard.update(std::array{store::SparseRows{keys_of(first, count),
+                                              std::vector(count, store::RowMetadata{1}),
+                                              std::vector(count * shard.width(), 1.0F)}},
+                 {store::rule_for(spec.config, steps, steps)}, threads);
     shard.end_step();
   }
 
   std::vector<float> rows(std::uint64_t first, std::size_t count) {
     std::vector<float> values(count * shard.width());
-    shard.read(keys_of(first, count), false, values.data(), nullptr, crew);
+    shard.read(keys_of(first, count), false, values.data(), nullptr, threads);
     return values;
   }
 
   store::VariableSpec spec;
   store::MemoryBudget budget;
   store::TableShard shard;
-  store::Crew crew;
+  store::TaskRunner threads;
   std::uint64_t steps = 0;
 };
 
@@ -162,10 +162,10 @@ TEST(TableShard, ALoadInKeyOrderThatOverflowsLeavesRoomInEveryRange) {
               4U << 20U);
   const std::vector<Key> keys = Bench::keys_of(0, 400'000);
   for (std::size_t first = 0; first < keys.size(); first += 1000) {
-    table.shard.update(
-        std::array{store::Rows{std::span(keys).subspan(first, 1000),
-                               std::vector(1000, store::RowNote{1}), std::vector(4000, 1.0F)}},
-        {kernels::AssignRule{}}, table.crew);
+    table.shard.update(std::array{store::SparseRows{std::span(keys).subspan(first, 1000),
+                                                    std::vector(1000, store::RowMetadata{1}),
+                                                    std::vector(4000, 1.0F)}},
+                       {kernels::AssignRule{}}, table.threads);
     table.shard.end_step();
   }
   table.step(1'000'000, 20'000);

@@ -2,8 +2,8 @@
 
 #include "shardwell/buffer.h"
 #include "tests/support/errors.h"
-#include "train/mlp.h"
-#include "train/objective.h"
+#include "train/model/cpu/mlp.h"
+#include "train/model/loss_function.h"
 
 namespace shardwell::test {
 namespace {
@@ -27,12 +27,12 @@ TEST(Objective, SurvivesHugeLogits) {
   batch.labels = {0, 1};
   std::vector<train::Outcome> outcomes;
   Matrix logits{{1000, 0}, {1000, 0}};
-  train::Objective{data::Task::multiclass}.apply(logits, batch, outcomes);
+  train::LossFunction{data::TaskKind::multiclass}.apply(logits, batch, outcomes);
   EXPECT_EQ(std::pair(outcomes[0].loss, outcomes[1].loss), std::pair(0.0F, 1000.0F));
   EXPECT_TRUE(logits.isApprox(Matrix{{0, 0}, {0.5, -0.5}}));
 
   logits = Matrix::Constant(2, 1, -1000);
-  train::Objective{data::Task::binary}.apply(logits, batch, outcomes);
+  train::LossFunction{data::TaskKind::binary}.apply(logits, batch, outcomes);
   EXPECT_EQ(std::pair(outcomes[0].loss, outcomes[1].loss), std::pair(0.0F, 1000.0F));
   EXPECT_EQ(std::pair(logits(0), logits(1)), std::pair(0.0F, -0.5F));
 }

@@ -2,18 +2,18 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "store/pages.h"
+#include "store/page_buffer.h"
 #include "tests/support/random.h"
-#include "transport/arena.h"
-#include "transport/ring.h"
+#include "transport/shared_memory/ring_buffer.h"
+#include "transport/window_allocator.h"
 
 namespace shardwell::test {
 namespace {
 
 TEST(Ring, CarriesAStreamInOrderThroughAnyPatternOfCalls) {
-  const store::Pages memory(transport::Ring::footprint(64));
-  transport::Ring writer(memory.as<std::byte>());
-  transport::Ring reader(memory.as<std::byte>());
+  const store::PageBuffer memory(transport::RingBuffer::footprint(64));
+  transport::RingBuffer writer(memory.as<std::byte>());
+  transport::RingBuffer reader(memory.as<std::byte>());
   Random random(1);
   wire::Bytes sent(10'000);
   for (std::byte& byte : sent) byte = static_cast<std::byte>(random.bits());
@@ -32,12 +32,12 @@ TEST(Ring, CarriesAStreamInOrderThroughAnyPatternOfCalls) {
 }
 
 TEST(Arena, GoesOnInPrivateMemoryWhenTheWindowIsFull) {
-  const store::Pages window(4096);
-  transport::Arena arena(window.as<std::byte>());
+  const store::PageBuffer window(4096);
+  transport::WindowAllocator arena(window.as<std::byte>());
   const wire::Region inside = arena.allocate(4000);
   const wire::Region outside = arena.allocate(100);
   EXPECT_EQ(inside.data, window.data());
-  EXPECT_GE(outside.address, transport::Arena::kPrivate);
+  EXPECT_GE(outside.address, transport::WindowAllocator::kPrivate);
   EXPECT_EQ(arena.find(*inside.address + 8, 16), inside.data + 8);
   EXPECT_EQ(arena.find(*outside.address + 8, 16), outside.data + 8);
   EXPECT_EQ(arena.find(*outside.address, 4096), nullptr);
@@ -49,9 +49,9 @@ TEST(Arena, NeverHandsOutPagesThatTheKernelCannotBack) {
   const int file = memfd_create("window", 0);
   ASSERT_EQ(ftruncate(file, kMapped / 2), 0);
   void* window = mmap(nullptr, kMapped, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-  transport::Arena arena({static_cast<std::byte*>(window), kMapped});
-  EXPECT_LT(arena.allocate(kMapped / 4).address, transport::Arena::kPrivate);
-  EXPECT_GE(arena.allocate(kMapped / 2).address, transport::Arena::kPrivate);
+  transport::WindowAllocator arena({static_cast<std::byte*>(window), kMapped});
+  EXPECT_LT(arena.allocate(kMapped / 4).address, transport::WindowAllocator::kPrivate);
+  EXPECT_GE(arena.allocate(kMapped / 2).address, transport::WindowAllocator::kPrivate);
   munmap(window, kMapped);
   close(file);
 }

@@ -18,14 +18,14 @@ std::vector<wire::Bytes> sample_frames() {
   const store::VariableSpec spec = store::tensor_spec(
       "w", {3, 4}, {Normal{1, 2}, RmsProp{.centered = true}, {5, CosineDecay{6, 0.5}}, 7});
   return {
-      encoded(wire::Request{1, wire::Declare{spec}}),
+      encoded(wire::Request{1, wire::DeclareVariable{spec}}),
       encoded(
           wire::Request{2, wire::Commit{8, "why", {{1, wire::PushKind::add, 64}, {}}, {{1, 0.5}}}}),
-      encoded(wire::Request{3, wire::Chunk{9, values}}),
-      encoded(wire::Reply{4, wire::Declared{1, {{0, 4, 12}}, {std::nullopt, 128}}}),
-      encoded(wire::Directive(wire::Measured{5, {{1, {0.5, 0.25}}}})),
+      encoded(wire::Request{3, wire::PushChunk{9, values}}),
+      encoded(wire::Reply{4, wire::VariableDeclared{1, {{0, 4, 12}}, {std::nullopt, 128}}}),
+      encoded(wire::ControlMessage(wire::PartialNorms{5, {{1, {0.5, 0.25}}}})),
       encoded(wire::Request{6, wire::QueueCall{"q", wire::PopRecord{{"a", "b"}, true}, 0.5}}),
-      encoded(wire::Reply{7, wire::StatePiece{3, {values, values}}}),
+      encoded(wire::Reply{7, wire::OptimizerStateChunk{3, {values, values}}}),
       encoded(wire::Stop{}),
       encoded(wire::Abort{ErrorCategory::input, "bad"}),
   };
@@ -36,9 +36,10 @@ TEST(Frame, DecodesToWhatWasEncoded) {
   for (const wire::Bytes& frame : frames) EXPECT_EQ(encoded(wire::decode(frame)), frame);
 
   const auto request = std::get<wire::Request>(wire::decode(frames[0]));
-  const store::VariableSpec& spec = std::get<wire::Declare>(request.body).spec;
+  const store::VariableSpec& spec = std::get<wire::DeclareVariable>(request.body).spec;
   EXPECT_THAT(spec.shape, ::testing::ElementsAre(3, 4));
-  EXPECT_EQ(spec.tuning, (store::Tuning{RmsProp{.centered = true}, {5, CosineDecay{6, 0.5}}, 7}));
+  EXPECT_EQ(spec.config,
+            (store::OptimizerConfig{RmsProp{.centered = true}, {5, CosineDecay{6, 0.5}}, 7}));
 }
 
 TEST(Frame, AStreamYieldsOnlyWholeMessages) {

@@ -8,14 +8,14 @@
 
 namespace shardwell::runtime {
 
-HostedJob::HostedJob(const Site& site, transport::Switchboard& switchboard, wire::OpenJob job,
-                     std::optional<transport::Connection> ps_0)
+HostedJob::HostedJob(const ServerConfig& server, transport::EventLoop& event_loop,
+                     wire::OpenJob job, std::optional<transport::Connection> ps_0)
     : job_(std::move(job)),
       ps_0_(std::move(ps_0)),
       news_{{job_.job, "starting"}},
-      thread_([this, &site, &switchboard] { run(site, switchboard); }) {}
+      thread_([this, &server, &event_loop] { run(server, event_loop); }) {}
 
-HostedJob::News HostedJob::news() {
+HostedJob::StatusSnapshot HostedJob::news() {
   const std::scoped_lock lock(mutex_);
   return news_;
 }
@@ -30,9 +30,9 @@ wire::JobStatus HostedJob::status() {
   return last;
 }
 
-void HostedJob::admit(Caller caller) {
+void HostedJob::admit(PendingCall caller) {
   const std::scoped_lock lock(mutex_);
-  if (news_.verdict) return caller.connection.send_call(wire::Abort::of(*news_.verdict));
+  if (news_.final_error) return caller.connection.send_call(wire::Abort::of(*news_.final_error));
   callers_.push_back(std::move(caller));
   bell_.ring();
 }
@@ -67,9 +67,9 @@ void HostedJob::unload_unless_called(JobRun& run) {
   is_unloading_ = is_unloading_ || (callers_.empty() && run.unload_if_dormant());
 }
 
-bool HostedJob::await_end(wire::Duration patience) {
+bool HostedJob::await_end(wire::Duration time_limit) {
   std::unique_lock lock(mutex_);
-  return ended_.wait_for(lock, patience, [this] { return news_.verdict.has_value(); });
+  return ended_.wait_for(lock, time_limit, [this] { return news_.final_error.has_value(); });
 }
 
 void HostedJob::post(std::function<void(JobRun&)> task) {
@@ -78,26 +78,26 @@ void HostedJob::post(std::function<void(JobRun&)> task) {
   bell_.ring();
 }
 
-void HostedJob::run(const Site& site, transport::Switchboard& switchboard) {
+void HostedJob::run(const ServerConfig& server, transport::EventLoop& event_loop) {
   std::optional<JobRun> run;
-  const Error verdict = [&] {
+  const Error final_error = [&] {
     try {
-      return drive(run.emplace(site, switchboard, job_, ps_0_ ? &*ps_0_ : nullptr, bell_));
+      return drive(run.emplace(server, event_loop, job_, ps_0_ ? &*ps_0_ : nullptr, bell_));
     } catch (...) {
-      return protocol::current_error(fmt::format("ps {}", site.index), ErrorCategory::internal);
+      return protocol::current_error(fmt::format("ps {}", server.index), ErrorCategory::internal);
     }
   }();
-  const auto abort = wire::Abort::of(verdict);
-  if (run || verdict.category() != ErrorCategory::peer_lost)
-    transport::print_line(fmt::format("job {}: {}", job_.job, verdict.what()));
+  const auto abort = wire::Abort::of(final_error);
+  if (run || final_error.category() != ErrorCategory::peer_lost)
+    transport::print_line(fmt::format("job {}: {}", job_.job, final_error.what()));
   if (!run && ps_0_ && ps_0_->is_open()) ps_0_->send_call(abort);
   const bool is_unsaved = run && run->is_unsaved() && !is_unloading_;
   run.reset();
   malloc_trim(0);
 
   const std::scoped_lock lock(mutex_);
-  for (Caller& caller : std::exchange(callers_, {})) caller.connection.send_call(abort);
-  news_.verdict = verdict;
+  for (PendingCall& caller : std::exchange(callers_, {})) caller.connection.send_call(abort);
+  news_.final_error = final_error;
   news_.is_unsaved = is_unsaved;
   news_.is_unloaded = is_unloading_;
   ended_.notify_all();
@@ -107,7 +107,7 @@ Error HostedJob::drive(JobRun& run) {
   constexpr std::chrono::milliseconds kBetweenNews(100);
   constexpr std::chrono::seconds kLongestDormant(2);  // Workers often follow each other closely.
   Clock::time_point last_used = Clock::now();
-  for (Clock::time_point next_news{}; !run.verdict();) {
+  for (Clock::time_point next_news{}; !run.final_error();) {
     if (const Clock::time_point now = Clock::now(); now >= next_news) {
       next_news = now + kBetweenNews;
       if (!run.is_dormant()) last_used = now;
@@ -121,20 +121,20 @@ Error HostedJob::drive(JobRun& run) {
     if (!works()) bell_.sleep(transport::Doorbell::Listener::caller, token, kBetweenNews);
     bell_.stop_listening(transport::Doorbell::Listener::caller);
   }
-  return *run.verdict();
+  return *run.final_error();
 }
 
 bool HostedJob::do_chores(JobRun& run) {
   std::unique_lock lock(mutex_);
   const auto admits = [&] { return run.has_begun() && !is_unloading_ && !callers_.empty(); };
-  if (run.verdict() || (tasks_.empty() && !admits())) return false;
+  if (run.final_error() || (tasks_.empty() && !admits())) return false;
   const auto tasks = std::exchange(tasks_, {});
   lock.unlock();
   for (const auto& task : tasks) task(run);
   lock.lock();
-  auto callers = admits() ? std::exchange(callers_, {}) : std::deque<Caller>();
+  auto callers = admits() ? std::exchange(callers_, {}) : std::deque<PendingCall>();
   lock.unlock();
-  for (Caller& caller : callers) {
+  for (PendingCall& caller : callers) {
     try {
       run.admit(caller);
     } catch (const Error& refusal) {

@@ -15,16 +15,16 @@ namespace shardwell::runtime {
 class HostedJob {
  public:
   /// As it was a moment ago.
-  struct News {
+  struct StatusSnapshot {
     wire::JobStatus status;
     std::size_t leavers = 0;
     std::string save_fault{};
-    std::optional<Error> verdict{};  ///< Once the run has ended.
+    std::optional<Error> final_error{};  ///< Once the run has ended.
     bool is_unsaved = false;
     bool is_unloaded = false;  ///< Whether it has ended for being dormant.
   };
 
-  HostedJob(const Site& site, transport::Switchboard& switchboard, wire::OpenJob job,
+  HostedJob(const ServerConfig& server, transport::EventLoop& event_loop, wire::OpenJob job,
             std::optional<transport::Connection> ps_0);
   HostedJob(const HostedJob&) = delete;
   HostedJob& operator=(const HostedJob&) = delete;
@@ -33,12 +33,12 @@ class HostedJob {
   ~HostedJob() { fail({ErrorCategory::peer_lost, "a newer run has replaced this one"}); }
 
   [[nodiscard]] const wire::OpenJob& job() const { return job_; }
-  [[nodiscard]] News news();
+  [[nodiscard]] StatusSnapshot news();
   /// With its variables, unless the job is too busy to say.
   [[nodiscard]] wire::JobStatus status();
 
   // These return at once. `JobRun` describes them.
-  void admit(Caller caller);
+  void admit(PendingCall caller);
   void close(const Error& error);
   void fail(const Error& error);
   void note_earlier_leaver();
@@ -48,11 +48,11 @@ class HostedJob {
   void unload_if_dormant();
 
   /// False if it has not ended in this time.
-  [[nodiscard]] bool await_end(wire::Duration patience);
+  [[nodiscard]] bool await_end(wire::Duration time_limit);
 
  private:
   void post(std::function<void(JobRun&)> task);
-  void run(const Site& site, transport::Switchboard& switchboard);
+  void run(const ServerConfig& server, transport::EventLoop& event_loop);
   [[nodiscard]] Error drive(JobRun& run);
   bool do_chores(JobRun& run);
   void unload_unless_called(JobRun& run);
@@ -62,9 +62,9 @@ class HostedJob {
   transport::Doorbell bell_;
   std::mutex mutex_;
   std::condition_variable ended_;
-  std::deque<Caller> callers_;
+  std::deque<PendingCall> callers_;
   std::deque<std::function<void(JobRun&)>> tasks_;
-  News news_;
+  StatusSnapshot news_;
   bool is_unloading_ = false;  // Only the job's thread uses it.
   std::jthread thread_;
 };

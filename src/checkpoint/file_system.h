@@ -1,0 +1,72 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace shardwell::checkpoint {
+
+using Path = std::filesystem::path;
+
+/// The file operations that checkpoints need, as an interface so that tests can inject faults.
+/// Every call throws a storage error that names the path and the cause.
+class FileSystem {
+ public:
+  // NOLINTBEGIN(*-special-member-functions): interfaces without state.
+  class WritableFile {
+   public:
+    virtual ~WritableFile() = default;
+    virtual void append(std::span<const std::byte> bytes) = 0;
+    /// Makes the content survive a power cut. Its name needs `sync_folder` too.
+    virtual void finish() = 0;
+  };
+
+  class ReadableFile {
+   public:
+    virtual ~ReadableFile() = default;
+    [[nodiscard]] virtual std::uint64_t size() const = 0;
+    virtual void read(std::uint64_t offset, std::span<std::byte> into) const = 0;
+  };
+  // NOLINTEND(*-special-member-functions)
+
+  FileSystem() = default;
+  FileSystem(const FileSystem&) = delete;
+  FileSystem& operator=(const FileSystem&) = delete;
+  FileSystem(FileSystem&&) = delete;
+  FileSystem& operator=(FileSystem&&) = delete;
+  virtual ~FileSystem() = default;
+
+  /// Makes the file's folder too, if need be.
+  [[nodiscard]] virtual std::unique_ptr<WritableFile> create(const Path& path) = 0;
+  /// Null if there is no such file.
+  [[nodiscard]] virtual std::unique_ptr<ReadableFile> open(const Path& path) = 0;
+  /// The names in a folder; none if there is no such folder.
+  [[nodiscard]] virtual std::vector<std::string> list(const Path& folder) = 0;
+  virtual void rename(const Path& from, const Path& to) = 0;
+  virtual void sync_folder(const Path& folder) = 0;
+  /// With all that is in it.
+  virtual void remove_folder(const Path& folder) = 0;
+};
+
+class PosixFileSystem final : public FileSystem {
+ public:
+  /// Makes reads and writes fail from now on, so that long work on another thread ends soon.
+  void cancel() { is_cancelled_ = true; }
+
+  [[nodiscard]] std::unique_ptr<WritableFile> create(const Path& path) override;
+  [[nodiscard]] std::unique_ptr<ReadableFile> open(const Path& path) override;
+  [[nodiscard]] std::vector<std::string> list(const Path& folder) override;
+  void rename(const Path& from, const Path& to) override;
+  void sync_folder(const Path& folder) override;
+  void remove_folder(const Path& folder) override;
+
+ private:
+  std::atomic<bool> is_cancelled_ = false;
+};
+
+}  // namespace shardwell::checkpoint

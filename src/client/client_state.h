@@ -1,0 +1,102 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "client/gpu/gpu_client_state.h"
+#include "client/staging/region_pool.h"
+#include "store/table/row_merger.h"
+#include "wire/port.h"
+
+namespace shardwell::client {
+
+/// The row numbers that a pull returned. A push of the same ids sends them back, which saves the ps
+/// a lookup.
+struct RowNumberHints {
+  std::shared_ptr<const store::UniqueKeys> groups;
+  std::vector<std::uint32_t> numbers;  ///< One for each unique key.
+};
+
+/// The state that all operations of one worker share.
+struct ClientState {
+  ClientState(const wire::JobContext& job, DeclaredVariables& variables)
+      : context(job),
+        worker(job.roster.worker_at(job.self)),
+        bytes_read(job.roster.ps().size()),
+        keys_awaited(bytes_read.size()),
+        regions(job.port) {
+    if (job.gpu != nullptr) gpu.emplace(job, variables);
+  }
+
+  [[nodiscard]] wire::PsIndex ps_count() const {
+    return static_cast<wire::PsIndex>(bytes_read.size());
+  }
+
+  /// The keys of the rows that a ps holds.
+  [[nodiscard]] store::KeyRange keys_of(wire::PsIndex ps) const {
+    return store::KeyRange{}.part(ps, ps_count());
+  }
+
+  /// Flow control for pulls: enough in flight to keep each ps busy, little enough to stay in cache.
+  [[nodiscard]] bool may_ask() const {
+    return bytes_awaited < std::clamp<std::uint64_t>(ps_count(), 2, 8) << 20U;
+  }
+
+  /// Whether the tensors are so large that copies should use non-temporal stores.
+  [[nodiscard]] bool outgrows_cache() const { return tensor_floats > (std::uint64_t{4} << 20U); }
+
+  void send(wire::PsIndex ps, wire::RequestId request_id, wire::Request::Body body) const {
+    context.port.send(context.roster.ps()[ps], wire::Request{request_id, std::move(body)});
+  }
+
+  /// Whether every step waits for this worker, so that no shard changes between its commits.
+  [[nodiscard]] bool holds_steps() const {
+    return context.settings.mode == Mode::sync && !sits_out;
+  }
+
+  /// Whether the tensor's copy on this worker's GPU is what a pull would give.
+  [[nodiscard]] bool has_current_replica(const DeclaredVariable& variable) const {
+    return context.settings.shards_on_gpu && (holds_steps() || gpu->is_alone()) &&
+           gpu->is_current(variable);
+  }
+
+  void note_sitting_out() {
+    sits_out = true;
+    if (gpu) gpu->outdate_replicas();
+  }
+
+  /// Counts, for the statistics, a read of a whole tensor that no ps saw.
+  void count_read(const DeclaredVariable& variable) {
+    for (const DeclaredVariable::Shard& shard : variable.shards) {
+      bytes_read[shard.ps] += shard.layout.range().size() * sizeof(float);
+    }
+  }
+
+  [[nodiscard]] std::string describe() const { return context.roster.describe_worker(worker); }
+
+  wire::JobContext context;
+  wire::WorkerIndex worker;
+  bool sits_out = context.settings.is_elastic;
+  bool should_stop = false;
+  std::uint64_t last_step = 0;
+  std::uint64_t tensor_floats = 0;  ///< Summed over the declared tensors.
+  std::uint64_t bytes_awaited = 0;  ///< Requested by pulls, and not yet received.
+  /// By ps: bytes of one-sided reads that are not reported yet.
+  std::vector<std::uint64_t> bytes_read;
+  std::vector<std::uint64_t> keys_awaited;  ///< By ps.
+  std::map<wire::VariableId, std::array<RowNumberHints, 2>>
+      pulled;  ///< The last two, for a prefetch.
+  RegionPool regions;
+  wire::ChunkCompressor packer;
+  std::optional<GpuClientState> gpu;
+  store::RowMerger merger;  ///< Reused from step to step.
+};
+
+}  // namespace shardwell::client

@@ -1,0 +1,134 @@
+// The members of `Client` that handle CUDA buffers, and tensors whose shards are on GPUs.
+
+#include <utility>
+
+#include "client/client.h"
+#include "client/gpu/gpu_operations.h"
+
+namespace shardwell::client {
+namespace {
+
+constexpr std::uintptr_t kLegacyStream = 1;
+
+}  // namespace
+
+void Client::check_reach(const void* data, std::size_t size) const {
+  if (!state_.gpu) {
+    refuse("passed a CUDA buffer, but has no GPU. Set Options::device to cuda");
+  }
+  if (size > 0 && !state_.context.gpu->driver().can_reach(data)) {
+    refuse("passed a CUDA buffer that is not memory of its GPU. See Worker::gpu");
+  }
+}
+
+device::Stream Client::stream_of(CudaStream stream) const { return {*state_.context.gpu, stream}; }
+
+std::shared_ptr<Operation> Client::await(device::Fence fence, std::shared_ptr<const void> kept) {
+  return keeping(submit<FenceOperation>(std::move(fence)), std::move(kept));
+}
+
+device::Memory Client::download(TypedBuffer& values, device::Memory pinned) {
+  const device::Stream& stream = state_.gpu->download_stream();
+  stream.wait(stream_of(*values.stream).fence());
+  stream.copy(pinned.get(), values.data, values.bytes());
+  await(stream.fence(), pinned);
+  values.data = pinned.get();
+  values.stream.reset();
+  return pinned;
+}
+
+std::shared_ptr<Operation> Client::upload(std::shared_ptr<Operation> pull,
+                                          const device::Memory& pinned, Buffer<float> into) {
+  return submit<UploadOperation>(keeping(std::move(pull), pinned), pinned, into,
+                                 stream_of(*into.cuda_stream()).fence());
+}
+
+std::shared_ptr<Operation> Client::pull_from_gpus(DeclaredVariable& variable,
+                                                  Buffer<float> values) {
+  const auto stream = values.cuda_stream();
+  return submit<GpuPullOperation>(variable, values,
+                                  stream ? stream_of(*stream).fence() : device::Fence());
+}
+
+std::pair<Buffer<const float>, std::shared_ptr<Operation>> Client::cuda_view(
+    DeclaredVariable& variable, CudaStream stream) {
+  check_reach(nullptr, 0);
+  float* const replica = state_.gpu->replica_of(variable);
+  std::shared_ptr<Operation> refresh;
+  if (state_.has_current_replica(variable)) {
+    state_.count_read(variable);
+  } else {
+    state_.gpu->await_views();
+    refresh = pull(variable, {replica, variable.size, state_.gpu->stream().get()});
+  }
+  state_.gpu->lend_view(stream);
+  return {{replica, variable.size, stream}, refresh};
+}
+
+StagedGpuTensor& Client::stage_on_gpu(DeclaredVariable& variable, wire::PushKind kind) {
+  return *stage(step_->gpu_pushes, variable, kind, [&] {
+    const bool is_returned = state_.context.settings.mode == Mode::sync && !state_.gpu->is_alone();
+    return std::make_shared<StagedGpuTensor>(
+        variable, kind, is_returned ? state_.gpu->replica_of(variable) : nullptr);
+  });
+}
+
+// The copy runs on the buffer's own stream, so later work there cannot overwrite its source. But
+// DLPack lends buffers on `cudaStreamLegacy`, which the owner's stream may not wait for.
+std::shared_ptr<Operation> Client::push_to_gpus(DeclaredVariable& variable, wire::PushKind kind,
+                                                const TypedBuffer& values) {
+  StagedGpuTensor& staged = stage_on_gpu(variable, kind);
+  staged.write(values.stream ? stream_of(*values.stream) : state_.gpu->stream(), values);
+  const bool is_ordered =
+      values.stream && reinterpret_cast<std::uintptr_t>(*values.stream) != kLegacyStream;
+  return is_ordered ? finished_ : await(staged.written(), {});
+}
+
+Buffer<float> Client::lend(DeclaredVariable& variable, std::optional<CudaStream> stream) {
+  if (stream) check_reach(nullptr, 0);
+  const std::pair key(variable.id, stream.has_value());
+  auto loan = step_->loans.find(key);
+  if (loan == step_->loans.end()) {
+    check_not_pushed(variable);
+    device::Memory memory = state_.context.gpu->allocate(
+        variable.room * sizeof(float), stream ? device::Space::gpu : device::Space::pinned_host);
+    if (state_.context.settings.shards_on_gpu) {
+      stage_on_gpu(variable, wire::PushKind::gradient);
+    } else {
+      stage(variable, wire::PushKind::gradient);
+    }
+    loan = step_->loans.emplace(key, PendingStep::Loan{&variable, std::move(memory), stream}).first;
+  } else if (loan->second.stream != stream) {
+    stream_of(*stream).wait(stream_of(*loan->second.stream).fence());
+    loan->second.stream = stream;
+  }
+  return loan->second.buffer();
+}
+
+void Client::prepare_commit() {
+  state_.gpu->end_views();
+  for (const auto& [key, loan] : step_->loans) {
+    const TypedBuffer values(Buffer<const float>(loan.buffer()));
+    if (state_.context.settings.shards_on_gpu) {
+      stage_on_gpu(*loan.variable, wire::PushKind::gradient)
+          .take(loan.stream ? stream_of(*loan.stream) : state_.gpu->stream(), loan.memory, values);
+    } else {
+      push(*loan.variable, wire::PushKind::gradient, values);
+    }
+  }
+  if (!state_.context.settings.shards_on_gpu) return;
+  std::erase_if(step_->gpu_pushes, [](const auto& entry) { return !entry.second->has_values(); });
+  step_->gpu_check = GpuFiniteCheck(state_.gpu->stream(), step_->gpu_pushes);
+}
+
+// Keeps a dropped step's memory alive until the GPU work that writes it has run.
+void Client::retire(PendingStep step) {
+  const device::Stream& stream = state_.gpu->stream();
+  for (const auto& [id, staged] : step.gpu_pushes) stream.wait(staged->written());
+  for (const auto& [key, loan] : step.loans) {
+    if (loan.stream) stream.wait(stream_of(*loan.stream).fence());
+  }
+  await(stream.fence(), std::make_shared<PendingStep>(std::move(step)));
+}
+
+}  // namespace shardwell::client

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <set>
+
+#include "client/gpu/staged_gpu_tensor.h"
+#include "client/variable.h"
+#include "wire/nccl_participant.h"
+
+namespace shardwell::client {
+
+/// The GPU state that a worker's operations share, and the worker's side of NCCL rounds.
+///
+/// In sync mode a step sends the new weights back to the worker's replica of each pushed tensor, so
+/// the next pull needs no communication.
+class GpuClientState final : public wire::NcclParticipant {
+ public:
+  GpuClientState(const wire::JobContext& context, DeclaredVariables& variables);
+
+  /// Runs uploads, copies within the GPU, and the check for NaN.
+  [[nodiscard]] const device::Stream& stream() const { return stream_; }
+  /// Runs copies of pushes to the host.
+  [[nodiscard]] const device::Stream& download_stream() const { return download_stream_; }
+
+  /// Notes that work on this stream may read a replica, until `end_views`.
+  void lend_view(CudaStream reader) { viewers_.insert(reader); }
+  /// Makes `stream()` wait for the readers' work so far.
+  void await_views() const;
+  void end_views();
+
+  /// Returns the replica, and allocates it if need be. A single process uses the shard itself.
+  [[nodiscard]] float* replica_of(DeclaredVariable& variable) const;
+  /// Whether the replica is up to date. REQUIRES: steps wait for this worker.
+  [[nodiscard]] bool is_current(const DeclaredVariable& variable) const {
+    return is_alone() || variable.replica_era == era_;
+  }
+  void mark_current(DeclaredVariable& variable) const { variable.replica_era = era_; }
+  /// Call this when steps may be applied without this worker.
+  void outdate_replicas() { ++era_; }
+  [[nodiscard]] bool is_alone() const { return context_.roster.size() == 1; }
+
+  /// Sets the pushes that this worker sends in rounds. They must live until the next call.
+  void offer(const GpuPushes* pushes) { pushes_ = pushes; }
+  /// Call this as soon as a round's message arrives.
+  void expect(const wire::NcclRound& round);
+  /// Whether an announced round still uses the pushes or the replicas.
+  [[nodiscard]] bool has_passes() const { return passes_ > 0; }
+
+  /// Returns true once, when the read with this id has arrived.
+  [[nodiscard]] bool take_arrival(wire::RequestId request_id) {
+    return arrived_.erase(request_id) > 0;
+  }
+
+  void list_reads(const wire::NcclRound& round, wire::NcclTransfers& transfers) override;
+  void list_pushes(const wire::NcclRound& round, std::size_t wave,
+                   wire::NcclTransfers& transfers) override;
+  void list_returns(const wire::NcclRound& round, std::size_t wave,
+                    wire::NcclTransfers& transfers) override;
+  void end(const wire::NcclRound& round) override;
+
+ private:
+  [[nodiscard]] const wire::NcclRound::StepPushes* own_pass(const wire::NcclRound& round) const;
+  /// Calls `visit(rank, range)` for the elements that other ranks hold.
+  template <class Visit>
+  void for_each_remote(const DeclaredVariable& variable, const wire::NcclRound::Slice& slice,
+                       Visit visit) const;
+  /// Calls `visit(push, rank, range)` for what this worker sends in a wave.
+  template <class Visit>
+  void for_each_sent(const wire::NcclRound::Wave& wave, Visit visit) const;
+
+  wire::JobContext context_;
+  wire::WorkerIndex worker_;
+  DeclaredVariables& variables_;
+  device::Stream stream_;
+  device::Stream download_stream_;
+  std::set<CudaStream> viewers_;
+  std::uint64_t era_ = 1;
+  const GpuPushes* pushes_ = nullptr;
+  std::size_t passes_ = 0;
+  std::set<wire::RequestId> arrived_;
+};
+
+}  // namespace shardwell::client

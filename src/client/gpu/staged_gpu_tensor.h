@@ -1,0 +1,70 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "client/staging/typed_buffer.h"
+#include "client/variable.h"
+#include "device/launch.h"
+
+namespace shardwell::client {
+
+/// A step's values for one tensor, in GPU memory. A single 16-bit push stays in 16 bits.
+class StagedGpuTensor {
+ public:
+  /// `replica` is where the new weights should go after the step, or null.
+  StagedGpuTensor(const DeclaredVariable& variable, wire::PushKind kind, const float* replica)
+      : variable_(variable), kind_(kind), replica_(replica) {}
+
+  [[nodiscard]] const DeclaredVariable& variable() const { return variable_; }
+  [[nodiscard]] wire::PushKind kind() const { return kind_; }
+  [[nodiscard]] bool has_values() const { return memory_ != nullptr; }
+  [[nodiscard]] wire::Push push() const;
+  [[nodiscard]] device::Source source() const { return {memory_.get(), 1, format_}; }
+  /// Marks the end of all queued writes.
+  [[nodiscard]] const device::Fence& written() const { return written_; }
+
+  /// Queues a copy of `values` on `stream` or, after an earlier push, their addition.
+  void write(const device::Stream& stream, const TypedBuffer& values);
+
+  /// Like `write`, for floats that work on `stream` leaves in `memory`, which has the variable's
+  /// padded size. If they are the first values, the memory is adopted without a copy.
+  void take(const device::Stream& stream, device::Memory memory, const TypedBuffer& values);
+
+ private:
+  const DeclaredVariable& variable_;
+  wire::PushKind kind_;
+  const float* replica_;
+  device::Memory memory_;
+  kernels::Format format_ = kernels::Format::float32;
+  device::Fence written_;
+  device::Memory uploaded_;             // An aligned GPU copy of values to add.
+  std::vector<device::Memory> in_use_;  // Memory that queued work still reads.
+};
+
+using GpuPushes = std::map<wire::VariableId, std::shared_ptr<StagedGpuTensor>>;
+
+/// Checks a step's pushes for NaN, infinity and overflow, with one launch for many tensors.
+class GpuFiniteCheck {
+ public:
+  GpuFiniteCheck() = default;
+  /// Queues the check on `stream`.
+  GpuFiniteCheck(const device::Stream& stream, const GpuPushes& pushes);
+
+  /// Whether the check has run, and so all that was queued on the stream before it.
+  [[nodiscard]] bool is_done() { return done_.is_passed(); }
+
+  /// Describes the first bad push that is still in `pushes`. REQUIRES: `is_done()`.
+  [[nodiscard]] std::optional<std::string> fault(const GpuPushes& pushes) const;
+
+ private:
+  std::vector<wire::VariableId> checked_;
+  device::Memory on_gpu_;
+  device::Memory peaks_;
+  device::Fence done_;
+};
+
+}  // namespace shardwell::client

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "client/gpu/staged_gpu_tensor.h"
+#include "client/operations/operation.h"
+#include "client/staging/staged_rows.h"
+#include "client/staging/staged_tensor.h"
+
+namespace shardwell::client {
+
+/// What the worker has put into a step so far.
+struct PendingStep {
+  /// A lent gradient buffer that the ps cannot read in place. The commit pushes it.
+  struct Loan {
+    DeclaredVariable* variable = nullptr;
+    device::Memory memory;
+    std::optional<CudaStream> stream;  ///< Unset for pinned memory.
+
+    [[nodiscard]] Buffer<float> buffer() const {
+      auto* const data = device::as<float>(memory);
+      return stream ? Buffer(data, variable->size, *stream) : Buffer(data, variable->size);
+    }
+  };
+
+  std::uint64_t samples = 0;
+  std::map<wire::VariableId, std::shared_ptr<StagedTensor>> pushes;
+  std::map<wire::VariableId, std::shared_ptr<StagedRows>> row_pushes;
+  std::map<wire::VariableId, double> rates;
+  std::map<std::pair<wire::VariableId, bool>, Loan> loans;  ///< Keyed also by "is on the GPU".
+  GpuPushes gpu_pushes;  ///< Replaces `pushes` when shards are on GPUs.
+  GpuFiniteCheck gpu_check;
+  std::optional<std::string> remembered;
+  std::vector<wire::CompletedWork> completed;
+  std::optional<double> clip_norm;
+};
+
+/// Commits a step: checks its values, announces it to every ps, and answers their fetches until all
+/// have applied it.
+class CommitOperation final : public Operation {
+ public:
+  explicit CommitOperation(PendingStep step)
+      : Operation(Ordering::exclusive), step_(std::move(step)) {}
+
+  [[nodiscard]] const StepResult& result() const { return result_; }
+
+ private:
+  bool advance(ClientState& state) override;
+  void announce(ClientState& state);
+  void receive(ClientState& state, wire::PsIndex from, const wire::Reply::Body& reply) override;
+  [[nodiscard]] std::string find_fault(const ClientState& state) const;
+
+  PendingStep step_;
+  bool is_announced_ = false;
+  wire::PsIndex applied_ = 0;
+  StepResult result_;
+};
+
+}  // namespace shardwell::client

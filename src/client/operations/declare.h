@@ -1,0 +1,40 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "client/operations/operation.h"
+#include "client/variable.h"
+
+namespace shardwell::client {
+
+/// Declares a variable to ps 0, and sends its initial values if a ps asks for them.
+class DeclareOperation final : public Operation {
+ public:
+  DeclareOperation(DeclaredVariables& variables, store::VariableSpec spec,
+                   std::span<const float> values, bool identifies_run)
+      : Operation(Ordering::exclusive),
+        variables_(variables),
+        spec_(std::move(spec)),
+        values_(values),
+        identifies_run_(identifies_run) {}
+
+  /// Returns the variable, or throws a usage error if it was refused. REQUIRES: `done()`.
+  [[nodiscard]] DeclaredVariable& variable() const;
+
+ private:
+  void start(ClientState& state) override {
+    state.send(0, request_id(), wire::DeclareVariable{spec_, identifies_run_});
+  }
+  void receive(ClientState& state, wire::PsIndex from, const wire::Reply::Body& reply) override;
+  [[nodiscard]] DeclaredVariable describe(const wire::VariableDeclared& declared) const;
+
+  DeclaredVariables& variables_;
+  store::VariableSpec spec_;
+  std::span<const float> values_;
+  bool identifies_run_;
+  DeclaredVariable* variable_ = nullptr;
+  std::string refusal_;
+};
+
+}  // namespace shardwell::client

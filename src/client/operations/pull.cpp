@@ -1,0 +1,90 @@
+#include "client/operations/pull.h"
+
+#include <algorithm>
+
+#include "store/tensor/seqlock.h"
+
+namespace shardwell::client {
+namespace {
+
+constexpr int kTriesInPlace = 3;
+
+/// Copies a chunk from a mapped shard under its seqlock. Returns false if every try was torn.
+bool read_in_place(const std::byte* shard, const store::ShardLayout& layout, std::uint64_t chunk,
+                   std::span<float> into, bool non_temporal) {
+  const auto& version = *reinterpret_cast<const store::SeqlockVersion*>(
+      shard + store::ShardLayout::version_offset(chunk));
+  const std::span values(
+      reinterpret_cast<const float*>(shard + layout.value_offset(layout.chunk(chunk).begin)),
+      into.size());
+  const auto read = [&] { kernels::copy(values, into.data(), non_temporal); };
+  for (int attempt = 0; attempt < kTriesInPlace; ++attempt) {
+    if (store::read_versioned(version, read)) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+bool PullOperation::advance(ClientState& state) {
+  if (elements_asked_ == values_.size() || !state.may_ask()) return false;
+  for (;;) {
+    // Each worker starts at another shard, so that they do not all load one ps's link at once.
+    const std::size_t shards = variable_.shards.size();
+    const DeclaredVariable::Shard& shard = variable_.shards[(turn_ + state.worker) % shards];
+    const std::uint64_t chunk = turn_++ / shards;
+    if (chunk < shard.layout.chunks()) {
+      read(state, shard, chunk);
+      return true;
+    }
+  }
+}
+
+void PullOperation::read(ClientState& state, const DeclaredVariable::Shard& shard,
+                         std::uint64_t chunk) {
+  wire::Port& port = state.context.port;
+  const wire::Rank owner = state.context.roster.ps()[shard.ps];
+  const store::ElementRange range = shard.layout.chunk(chunk);
+  const std::span<float> values = values_.subspan(range.begin, range.size());
+  const auto into = std::as_writable_bytes(values);
+  elements_asked_ += range.size();
+  state.bytes_awaited += into.size();
+
+  const std::byte* mapped = port.map(owner, shard.address, shard.layout.bytes());
+  if (mapped != nullptr &&
+      read_in_place(mapped, shard.layout, chunk, values, state.outgrows_cache())) {
+    state.bytes_read[shard.ps] += into.size();
+    arrived(state, into.size());
+  } else if (mapped == nullptr && port.can_get(owner, shard.address) && state.holds_steps() &&
+             format_ == kernels::Format::float32) {
+    state.bytes_read[shard.ps] += into.size();
+    port.get(owner, wire::advanced(shard.address, shard.layout.value_offset(range.begin)), into,
+             [this, &state, bytes = into.size()] { arrived(state, bytes); });
+  } else {
+    state.send(shard.ps, request_id(),
+               wire::ReadChunk{variable_.id, chunk,
+                               mapped != nullptr ? kernels::Format::float32 : format_});
+  }
+}
+
+void PullOperation::receive(ClientState& state, wire::PsIndex /*from*/,
+                            const wire::Reply::Body& reply) {
+  if (const auto* chunk = std::get_if<wire::CompressedPullChunk>(&reply)) {
+    if (chunk->begin > values_.size() || chunk->packed.size > values_.size() - chunk->begin)
+      wire::malformed();
+    wire::unpack(chunk->packed, values_.subspan(chunk->begin, chunk->packed.size));
+    return arrived(state, chunk->packed.size * sizeof(float));
+  }
+  const auto& [begin, values] = expect<wire::PullChunk>(reply);
+  if (begin > values_.size() || values.size() > values_.size() - begin) wire::malformed();
+  kernels::copy(values, values_.subspan(begin).data(), state.outgrows_cache());
+  arrived(state, values.size_bytes());
+}
+
+void PullOperation::arrived(ClientState& state, std::uint64_t bytes) {
+  state.bytes_awaited -= bytes;
+  bytes_arrived_ += bytes;
+  if (bytes_arrived_ == values_.size_bytes()) finish();
+}
+
+}  // namespace shardwell::client

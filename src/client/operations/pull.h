@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "client/operations/operation.h"
+#include "client/variable.h"
+
+namespace shardwell::client {
+
+/// Pulls a tensor chunk by chunk: from shared memory, by a one-sided get, or in messages.
+class PullOperation final : public Operation {
+ public:
+  PullOperation(const DeclaredVariable& variable, std::span<float> values,
+                kernels::Format format = kernels::Format::float32)
+      : Operation(Ordering::shared), variable_(variable), values_(values), format_(format) {}
+
+ private:
+  bool advance(ClientState& state) override;
+  void receive(ClientState& state, wire::PsIndex from, const wire::Reply::Body& reply) override;
+  void read(ClientState& state, const DeclaredVariable::Shard& shard, std::uint64_t chunk);
+  void arrived(ClientState& state, std::uint64_t bytes);
+
+  const DeclaredVariable& variable_;
+  std::span<float> values_;
+  kernels::Format format_;  // Of chunks that travel in messages.
+  std::uint64_t turn_ = 0;  // Round-robin position over the shards' chunks.
+  std::uint64_t elements_asked_ = 0;
+  std::uint64_t bytes_arrived_ = 0;
+};
+
+}  // namespace shardwell::client

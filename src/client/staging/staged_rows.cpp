@@ -1,0 +1,61 @@
+#include "client/staging/staged_rows.h"
+
+#include <algorithm>
+
+#include "client/staging/staged_tensor.h"
+#include "wire/row_layout.h"
+
+namespace shardwell::client {
+
+std::pair<store::RowMetadata*, float*> StagedRows::append(ClientState& state,
+                                                          std::span<const store::Key> keys) {
+  const wire::RowLayout layout{keys.size(), width()};
+  if (lists_.empty()) memory_ = state.regions.borrow(layout.bytes());
+  std::byte* const data =
+      lists_.empty() ? memory_->data : later_lists_.emplace_back(layout.bytes()).data();
+  lists_.push_back(layout.view(data));
+  std::ranges::copy(keys, reinterpret_cast<store::Key*>(data + layout.keys_offset()));
+  return {reinterpret_cast<store::RowMetadata*>(data + layout.notes_offset()),
+          reinterpret_cast<float*>(data)};
+}
+
+void StagedRows::add(ClientState& state, const store::UniqueKeys& groups,
+                     std::span<const float> values) {
+  const auto [notes, out] = append(state, groups.keys());
+  const std::uint32_t* numbers = nullptr;
+  for (const RowNumberHints& pulled : state.pulled[table_.id]) {
+    if (pulled.groups.get() == &groups) numbers = pulled.numbers.data();
+  }
+  for (std::size_t i = 0; i < groups.keys().size(); ++i)
+    notes[i] = {0, numbers != nullptr ? numbers[i] : 0};
+  for (const std::uint32_t group : groups.groups()) ++notes[group].occurrences;
+  std::fill_n(out, groups.keys().size() * width(), 0.0F);
+  store::merge_rows({values.data()}, groups.groups(), width(), wire::merge_for(kind_), out);
+}
+
+void StagedRows::seal(ClientState& state) {
+  if (lists_.size() == 1) return;
+  const store::SparseRows merged = state.merger.merge(lists_, width(), wire::merge_for(kind_));
+  lists_.clear();
+  later_lists_.clear();
+  const auto [notes, values] = append(state, merged.keys);
+  std::ranges::copy(merged.notes, notes);
+  std::ranges::copy(merged.values, values);
+}
+
+wire::RowPush StagedRows::push(const ClientState& state, wire::PsIndex ps) const {
+  const std::span<const store::Key> all = rows().keys;
+  const store::ElementRange share = state.keys_of(ps).within(all);
+  wire::RowPush push{table_.id, kind_, memory_->address, all.size(), share.size(), {}};
+  if (share.size() > 0) push.keys = {all[share.begin], all[share.end - 1]};
+  const std::uint64_t interval = wire::rows_per_mark(state.context, width());
+  for (std::uint64_t end = share.begin + interval; end < share.end; end += interval)
+    push.marks.push_back(all[end - 1]);
+  return push;
+}
+
+std::optional<std::string> StagedRows::fault() const {
+  return fault_of(kernels::largest_magnitude(rows().values), table_, kind_);
+}
+
+}  // namespace shardwell::client

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "client/operations/operation.h"
+#include "client/variable.h"
+#include "store/table/row_merger.h"
+
+namespace shardwell::client {
+
+/// A step's rows for one table, with each key once, in memory that the ps ranks can read.
+class StagedRows {
+ public:
+  StagedRows(const DeclaredVariable& table, wire::PushKind kind) : table_(table), kind_(kind) {}
+
+  [[nodiscard]] wire::PushKind kind() const { return kind_; }
+
+  /// `values` has a row for each id that `groups` was made from.
+  void add(ClientState& state, const store::UniqueKeys& groups, std::span<const float> values);
+
+  /// Merges the lists of all calls to `add`. Call this before the functions below.
+  void seal(ClientState& state);
+
+  [[nodiscard]] store::SparseRows rows() const { return lists_.front(); }
+  [[nodiscard]] std::size_t width() const { return table_.size; }
+  /// Returns the announcement of the rows that belong to this ps.
+  [[nodiscard]] wire::RowPush push(const ClientState& state, wire::PsIndex ps) const;
+  /// Describes a value that must not be applied, as a phrase to follow the worker's name.
+  [[nodiscard]] std::optional<std::string> fault() const;
+
+ private:
+  /// Adds a list, and returns where the caller must write its metadata and values.
+  std::pair<store::RowMetadata*, float*> append(ClientState& state,
+                                                std::span<const store::Key> keys);
+
+  const DeclaredVariable& table_;
+  wire::PushKind kind_;
+  std::vector<store::SparseRows> lists_;
+  RegionPool::Loan memory_;  // Holds the first list, usually the only one.
+  std::vector<wire::Bytes> later_lists_;
+};
+
+/// Copies the caller's rows into a step.
+class StageRowsOperation final : public Operation {
+ public:
+  StageRowsOperation(std::shared_ptr<StagedRows> staged,
+                     std::shared_ptr<const store::UniqueKeys> groups, std::span<const float> values)
+      : Operation(Ordering::local),
+        staged_(std::move(staged)),
+        groups_(std::move(groups)),
+        values_(values) {}
+
+ private:
+  void start(ClientState& state) override {
+    std::exchange(staged_, {})->add(state, *std::exchange(groups_, {}), values_);
+    finish();
+  }
+
+  std::shared_ptr<StagedRows> staged_;
+  std::shared_ptr<const store::UniqueKeys> groups_;
+  std::span<const float> values_;
+};
+
+}  // namespace shardwell::client

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <vector>
+
+#include "data/cache/row_digest.h"
+#include "data/features/label_vocabulary.h"
+#include "data/formats/row.h"
+#include "data/formats/schema.h"
+#include "data/io/mapped_file.h"
+#include "data/io/output_file.h"
+
+// A part is the parsed form of a chunk of one file, in three files with one stem:
+//
+//   .rows     a record per row: the label's spelling and value, then the weight if there is one,
+//             the numbers and the ids; or, for LIBSVM, where its entries begin and how many they
+//             are
+//   .entries  LIBSVM only: each row's ids, then its values
+//   .json     a `ParsedChunkInfo`. It is written last, so a part that has it is whole
+
+namespace shardwell::data {
+
+/// Raise it with every change to these files, or to what parsing makes of a text.
+inline constexpr int kPartFormat = 2;
+
+/// The summary of a parsed chunk. Its line numbers count from the start of the chunk.
+struct ParsedChunkInfo {
+  std::uint64_t begin = 0;  ///< Offsets in the text.
+  std::uint64_t end = 0;
+  std::uint64_t lines = 0;
+  std::uint64_t rows = 0;
+  std::uint64_t entries = 0;
+  RowDigest digest{};
+  std::vector<LabelSpelling> labels{};
+  bool lists_all_labels = true;
+  ParseWarnings warnings{};
+  std::uint64_t skipped = 0;
+  std::optional<BadRow> first_bad_row{};  ///< It ended the part, unless it was skipped.
+};
+
+/// The layout of a row in a chunk's `.rows` file.
+struct RecordLayout {
+  explicit RecordLayout(const Schema& schema);
+
+  bool has_weight;
+  bool has_entries;
+  std::size_t numbers;
+  std::size_t ids;
+  std::size_t bytes;
+};
+
+class ParsedChunkWriter {
+ public:
+  ParsedChunkWriter(std::filesystem::path stem, const Schema& schema);
+
+  void add(LabelVocabulary::Entry label, const Row& row);
+  /// Publishes the chunk. This fills in the counts of rows and entries, and the digest.
+  void commit(ParsedChunkInfo info, Durability durability);
+
+ private:
+  std::filesystem::path stem_;
+  RecordLayout layout_;
+  OutputFile rows_;
+  std::optional<OutputFile> entries_;
+  std::uint64_t row_count_ = 0;
+  std::uint64_t entry_count_ = 0;
+  RowDigest digest_;
+  std::vector<std::byte> content_;  // Of the row at hand, from its label's value on.
+};
+
+class ParsedChunk {
+ public:
+  /// Returns nothing if the chunk is missing, or its files are inconsistent.
+  [[nodiscard]] static std::optional<ParsedChunk> open(const std::filesystem::path& stem,
+                                                       const Schema& schema);
+
+  [[nodiscard]] const ParsedChunkInfo& info() const { return info_; }
+
+  void prefetch(std::uint64_t index) const;
+  [[nodiscard]] LabelVocabulary::Entry label(std::uint64_t index) const;
+  /// Sets all of `row` but its label.
+  void read(std::uint64_t index, Row& row) const;
+
+ private:
+  explicit ParsedChunk(const Schema& schema) : layout_(schema) {}
+
+  RecordLayout layout_;
+  ParsedChunkInfo info_;
+  MappedFile rows_;
+  MappedFile entries_;
+};
+
+/// Throws an input error for a cached chunk whose content cannot be right.
+[[noreturn]] void damaged_cache();
+
+}  // namespace shardwell::data

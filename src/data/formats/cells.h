@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "data/io/unicode.h"
+
+// What the text of one cell means. docs/data.md states these rules, and docs/model.md the hash.
+
+namespace shardwell::data {
+
+inline constexpr auto is_blank = [](char c) { return c == ' ' || c == '\t'; };
+
+/// Without the blanks around it, and without single quotes or a spreadsheet's `="..."`. The
+/// functions below take cells that have been through this one.
+[[nodiscard]] std::string_view trimmed(std::string_view cell);
+
+[[nodiscard]] bool is_missing(std::string_view cell);
+
+/// Takes signs, exponents, groups of thousands, currency signs and percentages. `decimal` is '.' or
+/// ',', and settles a cell such as "1,234" that could have either.
+[[nodiscard]] std::optional<double> parse_number(std::string_view cell, char decimal);
+
+/// The id of a cell of the category column numbered `column` among those, from 0. It trims the
+/// field itself.
+[[nodiscard]] std::uint64_t category_id(std::string_view field, std::uint64_t column);
+
+}  // namespace shardwell::data

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "data/formats/cells.h"
+#include "data/formats/csv_sample.h"
+
+// Finds the title, the header and the first row of a CSV file.
+
+namespace shardwell::data {
+
+[[nodiscard]] inline bool is_number(std::string_view cell) {
+  return !is_missing(cell) && parse_number(cell, '.').has_value();
+}
+
+/// A record that is not blank.
+struct CsvRecord {
+  std::vector<std::string> cells;
+  TextPosition begin;
+  TextPosition end;
+  bool is_broken = false;
+
+  [[nodiscard]] std::size_t filled() const {
+    return cells.size() - static_cast<std::size_t>(std::ranges::count(cells, ""));
+  }
+  [[nodiscard]] std::size_t width() const {
+    std::size_t width = cells.size();
+    while (width > 0 && cells[width - 1].empty()) --width;
+    return width;
+  }
+  [[nodiscard]] bool has_numbers() const { return std::ranges::any_of(cells, is_number); }
+};
+
+using CsvRecords = std::span<const CsvRecord>;
+
+/// Tells titles, the header and rows apart at the start of a file whose `dialect.fields` is known.
+/// Sets the header and where the data begins, and returns the records from there on.
+[[nodiscard]] CsvRecords find_data(CsvRecords records, std::optional<bool> has_header,
+                                   const ExpectedColumns& expected, CsvDialect& dialect);
+
+}  // namespace shardwell::data

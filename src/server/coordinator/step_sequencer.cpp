@@ -1,0 +1,97 @@
+#include "server/coordinator/step_sequencer.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+namespace shardwell::server {
+
+StepSequencer::StepSequencer(const wire::JobContext& context,
+                             std::function<void(wire::StepOrder)> issue)
+    : context_(context),
+      issue_(std::move(issue)),
+      staleness_(context.settings.staleness),
+      workers_(context.roster.workers().size()) {
+  if (context.settings.mode == Mode::sync) staleness_ = 0;
+  for (wire::WorkerIndex worker = 0; worker < workers_.size(); ++worker) activate(worker);
+}
+
+void StepSequencer::activate(wire::WorkerIndex worker) {
+  if (!workers_[worker].clock) set_clock(worker, slowest());
+}
+
+void StepSequencer::deactivate(wire::WorkerIndex worker) { set_clock(worker, std::nullopt); }
+
+void StepSequencer::withdraw(wire::WorkerIndex worker) {
+  deactivate(worker);
+  std::erase_if(held_, [worker](const auto& held) { return held.second == worker; });
+}
+
+void StepSequencer::commit(wire::WorkerIndex worker, const std::string& fault) {
+  const std::uint64_t clock = workers_[worker].clock.value_or(slowest()) + 1;
+  set_clock(worker, clock);
+  workers_[worker].fault = fault;
+  held_.emplace(clock, worker);
+}
+
+void StepSequencer::check_rejections(wire::WorkerIndex worker, const std::string& fault) const {
+  const std::uint32_t rejections = workers_[worker].rejections + 1;
+  if (fault.empty() || rejections < context_.settings.max_rejections) return;
+  throw Error(ErrorCategory::diverged,
+              fmt::format("{} steps in a row were rejected, the last because {}. Lower the "
+                          "learning rate, or look for bad values in the data",
+                          rejections, fault));
+}
+
+void StepSequencer::release() {
+  const auto end = staleness_ ? held_.upper_bound(slowest() + *staleness_) : held_.end();
+  std::vector<wire::WorkerIndex> released;
+  for (auto held = held_.begin(); held != end; ++held) released.push_back(held->second);
+  held_.erase(held_.begin(), end);
+
+  if (context_.settings.mode == Mode::async) {
+    for (const wire::WorkerIndex worker : released) order({worker});
+  } else if (!released.empty()) {
+    std::ranges::sort(released);
+    order(std::move(released));
+  }
+}
+
+std::vector<wire::WorkerIndex> StepSequencer::awaited() const {
+  std::vector<wire::WorkerIndex> awaited;
+  for (wire::WorkerIndex worker = 0; !held_.empty() && worker < workers_.size(); ++worker) {
+    if (workers_[worker].clock == slowest()) awaited.push_back(worker);
+  }
+  return awaited;
+}
+
+void StepSequencer::set_clock(wire::WorkerIndex worker, std::optional<std::uint64_t> clock) {
+  const auto before = std::exchange(workers_[worker].clock, clock);
+  if (before && --workers_by_clock_[*before] == 0) workers_by_clock_.erase(*before);
+  if (clock) ++workers_by_clock_[*clock];
+}
+
+std::uint64_t StepSequencer::slowest() const {
+  return workers_by_clock_.empty() ? 0 : workers_by_clock_.begin()->first;
+}
+
+void StepSequencer::order(std::vector<wire::WorkerIndex> workers) {
+  wire::StepOrder order{++steps_, std::move(workers), {}};
+  for (const wire::WorkerIndex worker : order.workers) {
+    if (order.fault.empty()) order.fault = workers_[worker].fault;
+  }
+
+  for (const wire::WorkerIndex worker : order.workers) {
+    check_rejections(worker, order.fault);
+    workers_[worker].rejections = order.fault.empty() ? 0 : workers_[worker].rejections + 1;
+  }
+  if (!order.fault.empty() && std::has_single_bit(++rejected_)) {  // Log at powers of two.
+    context_.port.notice(
+        fmt::format("step {} was rejected ({} so far): {}", order.step, rejected_, order.fault));
+  }
+  issue_(std::move(order));
+}
+
+}  // namespace shardwell::server

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <vector>
+
+#include "server/nccl/nccl_aggregation.h"
+#include "wire/port.h"
+
+namespace shardwell::server {
+
+/// Returns the bytes that one push takes in a ps's buffer, padded so that any load is aligned.
+[[nodiscard]] inline std::uint64_t room_for(std::uint64_t elements, kernels::Format format) {
+  return store::round_up(elements * kernels::bytes_of(format), 256);
+}
+
+/// Batches waiting steps and reads into an NCCL round, and announces it. It runs on ps 0.
+class NcclRoundPlanner {
+ public:
+  NcclRoundPlanner(const wire::JobContext& context, ServedVariables& variables)
+      : context_(context), variables_(variables) {}
+
+  void add(const wire::NcclRound::Read& read) { reads_.push_back(read); }
+
+  /// Announces a round of these aggregations and the queued reads. Returns false if there are none.
+  bool announce(const std::map<std::uint64_t, NcclAggregation>& aggregations);
+
+ private:
+  /// What all of a round's steps bring to one variable.
+  struct VariableLoad {
+    std::uint64_t bytes_per_element = 0;
+    std::uint64_t parts = 0;
+    bool is_collective = false;
+  };
+
+  [[nodiscard]] bool is_collective(const DenseInput& input) const;
+  void deal(wire::VariableId variable, const VariableLoad& load,
+            std::vector<wire::NcclRound::Wave>& waves);
+
+  wire::JobContext context_;
+  ServedVariables& variables_;
+  std::vector<wire::NcclRound::Read> reads_;
+  std::uint64_t room_ = 0;  // The bytes left in the last wave.
+};
+
+}  // namespace shardwell::server

@@ -1,0 +1,168 @@
+// How a standing server validates a worker's request before it acts on it.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "server/server.h"
+#include "store/optimizers.h"
+#include "store/overloaded.h"
+#include "wire/row_layout.h"
+
+namespace shardwell::server {
+namespace {
+
+void expect_valid(bool holds) {
+  if (!holds) wire::malformed();
+}
+
+template <class Shard>
+Shard& shard_of(ServedVariables& variables, wire::VariableId id) {
+  auto* const shard = id < variables.size() ? std::get_if<Shard>(&variables[id].shard) : nullptr;
+  if (shard == nullptr) wire::malformed();
+  return *shard;
+}
+
+void validate_values(std::span<const float> values) {
+  expect_valid(std::isfinite(kernels::largest_magnitude(values)));
+}
+
+void validate_commit(ServedVariables& variables, const wire::Commit& commit) {
+  std::set<wire::VariableId> pushed;
+  const auto validate_push = [&](wire::VariableId id, wire::PushKind kind) {
+    const bool has_optimizer = !std::holds_alternative<NoOptimizer>(variables[id].config.optimizer);
+    expect_valid(pushed.insert(id).second);
+    expect_valid(kind == wire::PushKind::assign ||
+                 (has_optimizer ? kind == wire::PushKind::gradient && commit.samples > 0
+                                : kind == wire::PushKind::add));
+  };
+  expect_valid(commit.samples <= std::uint64_t{1} << 40U &&
+               (!commit.remembered || commit.remembered->size() <= kMaxRememberedBytes));
+  expect_valid(std::isfinite(commit.clip_norm.value_or(0)) && commit.clip_norm.value_or(0) >= 0);
+  for (const wire::Push& push : commit.pushes) {
+    expect_valid(shard_of<store::DenseShard>(variables, push.variable).layout().chunks() > 0 &&
+                 push.format == kernels::Format::float32);
+    validate_push(push.variable, push.kind);
+  }
+  for (const wire::RowPush& push : commit.row_pushes) {
+    shard_of<store::TableShard>(variables, push.variable);
+    expect_valid(push.share <= push.rows && push.rows <= std::uint64_t{1} << 32U &&
+                 std::ranges::count(push.marks, store::KeyRange{}.last) == 0);
+    validate_push(push.variable, push.kind);
+  }
+  for (const wire::RateChange& rate : commit.rates) {
+    expect_valid(rate.variable < variables.size());
+    store::check_learning_rate(rate.lr);
+  }
+}
+
+void validate_contribution(const wire::CollectiveInput& contribution) {
+  const auto& [kind, element, reduction, root, bytes] = contribution.collective;
+  expect_valid(kind <= wire::CollectiveKind::all_gather && element <= wire::ElementType::int64 &&
+               reduction <= Reduction::max);
+  if (kind == wire::CollectiveKind::all_gather)
+    return expect_valid(contribution.data.size() <= store::kChunkElements * sizeof(float));
+  const std::size_t width = kind == wire::CollectiveKind::broadcast ? 1
+                            : element == wire::ElementType::float32 ? 4
+                                                                    : 8;
+  expect_valid(contribution.data.size() <= bytes && contribution.data.size() % width == 0);
+}
+
+void validate_swap(ServedVariables& variables, const wire::AccessOptimizerState& swap) {
+  expect_valid(swap.chunk <
+               shard_of<store::DenseShard>(variables, swap.variable).layout().chunks());
+  if (swap.replacement) std::ranges::for_each(swap.replacement->slots, validate_values);
+}
+
+void validate_queue_call(const wire::QueueCall& call) {
+  store::check_name(call.queue);
+  const auto* const push = std::get_if<wire::PushRecord>(&call.what);
+  expect_valid(call.timeout.value_or(0) >= 0 &&
+               (push == nullptr || push->record.size() <= kMaxRecordBytes));
+}
+
+void validate_size(const store::VariableSpec& spec, const ServedVariables& variables,
+                   const store::MemoryBudget& budget, std::size_t ps_count) {
+  const std::uint64_t bytes = spec.size() * sizeof(float) *
+                              static_cast<std::uint64_t>(1 + store::slot_count(spec.config)) /
+                              ps_count;
+  if (spec.is_table || budget.allows(bytes) ||
+      std::ranges::count(variables, spec.name, &ServedVariable::name) > 0)
+    return;
+  throw Error(
+      ErrorCategory::usage,
+      fmt::format("\"{}\" needs {} bytes on each ps, which is past their memory limit{}. Start "
+                  "more of them",
+                  spec.name, bytes, budget.used_by_others() > 0 ? " for all jobs together" : ""));
+}
+
+}  // namespace
+
+void Server::validate(wire::Rank from, const wire::Request& request) {
+  const wire::WorkerIndex worker = context_.roster.worker_at(from);
+  const auto validate_chunk = [&](const wire::PushChunk& payload) {
+    expect_valid(dense_.fetcher().expects(worker, payload));
+    validate_values(payload.values);
+  };
+  const auto for_ps_0 = [&] { coordinator().validate(worker, request.body); };
+  std::visit(
+      store::Overloaded{
+          [&](const wire::Commit& commit) {
+            expect_valid(!updater_.has_commit_of(worker));
+            validate_commit(variables_, commit);
+            if (coordinator_) for_ps_0();
+          },
+          [&](const wire::PushChunk& payload) { validate_chunk(payload); },
+          [&](const wire::CompressedPushChunk& payload) { validate_chunk(unpacked(payload)); },
+          [&](const wire::PushedRows& payload) {
+            expect_valid(sparse_.expects(worker, payload));
+            validate_values(payload.values);
+          },
+          [&](const wire::ReadChunk& read) {
+            expect_valid(read.chunk <
+                         shard_of<store::DenseShard>(variables_, read.variable).layout().chunks());
+          },
+          [&](const wire::ReadRows& read) {
+            expect_valid(read.keys.size() <=
+                         wire::rows_per_chunk(
+                             shard_of<store::TableShard>(variables_, read.variable).width()));
+          },
+          [&](const wire::ScanRows& scan) {
+            shard_of<store::TableShard>(variables_, scan.variable);
+          },
+          [&](const wire::ReadOnGpu& /*read*/) { wire::malformed(); },
+          [&](const wire::GetShardStats& /*report*/) {},
+          [&](const wire::DeclareVariable& declare) {
+            for_ps_0();
+            store::check(declare.spec);
+            validate_size(declare.spec, variables_, budget_, context_.roster.ps().size());
+          },
+          [&](const wire::CollectiveInput& contribution) {
+            validate_contribution(contribution);
+            for_ps_0();
+          },
+          [&](const wire::CheckpointRequest& checkpoint) {
+            for_ps_0();
+            expect_valid(context_.settings.checkpoints &&
+                         checkpoint.remembered.size() <= kMaxRememberedBytes);
+          },
+          [&](const wire::AddToCounter& count) {
+            for_ps_0();
+            store::check_name(count.name);
+          },
+          [&](const wire::TakeWork& take) {
+            for_ps_0();
+            store::check_name(take.queue);
+            expect_valid(take.most > 0);
+          },
+          [&](const wire::AccessOptimizerState& swap) { validate_swap(variables_, swap); },
+          [&](const wire::QueueCall& call) {
+            for_ps_0();
+            validate_queue_call(call);
+          },
+          [&](const auto& /*other*/) { for_ps_0(); },
+      },
+      request.body);
+}
+
+}  // namespace shardwell::server

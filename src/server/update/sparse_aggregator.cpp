@@ -1,0 +1,149 @@
+#include "server/update/sparse_aggregator.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "wire/archive.h"
+#include "wire/row_layout.h"
+
+namespace shardwell::server {
+namespace {
+
+float sample_share(const SparsePush& part) {
+  return part.push.kind == wire::PushKind::gradient ? part.weight : 0;
+}
+
+}  // namespace
+
+bool SparseAggregator::advance() {
+  const bool started = start_slice();
+  const auto ready =
+      std::ranges::find_if(slices_, [](const auto& entry) { return entry.second.awaited.empty(); });
+  const bool used = ready != slices_.end();
+  if (used) finish(slices_.extract(ready).mapped());
+
+  const auto finished = std::ranges::find_if(running_, [](const Running& running) {
+    return running.input == running.aggregation.inputs.size() && running.open == 0;
+  });
+  if (finished == running_.end()) return started || used;
+  const auto done = std::move(finished->aggregation.done);
+  running_.erase(finished);
+  done();
+  return true;
+}
+
+// A slice with k marks has fewer than k intervals of rows, and one more for each worker.
+SparseAggregator::SliceBounds SparseAggregator::cut(const SparseInput& input) const {
+  std::vector<store::Key> marks;
+  std::uint64_t rows = 0;
+  for (const SparsePush& part : input.parts) {
+    marks.insert(marks.end(), part.push.marks.begin(), part.push.marks.end());
+    rows += part.push.share;
+  }
+  std::ranges::sort(marks);
+  SliceBounds cut;
+  for (std::size_t end = input.parts.size(); end <= marks.size(); end += input.parts.size()) {
+    if (cut.lasts.empty() || cut.lasts.back() < marks[end - 1]) cut.lasts.push_back(marks[end - 1]);
+  }
+  cut.lasts.push_back(store::KeyRange{}.last);
+  cut.bytes = wire::RowLayout{rows, input.width}.bytes() / cut.lasts.size();
+  return cut;
+}
+
+bool SparseAggregator::start_slice() {
+  const auto running = std::ranges::find_if(
+      running_, [](const Running& each) { return each.input < each.aggregation.inputs.size(); });
+  if (running == running_.end() || 2 * bytes_open_ >= context_.settings.row_budget()) return false;
+  const SparseInput& input = running->aggregation.inputs[running->input];
+  if (running->slice == 0) running->cut = cut(input);
+  const auto& [lasts, bytes] = running->cut;
+  const store::KeyRange keys{running->slice == 0 ? 0 : lasts[running->slice - 1] + 1,
+                             lasts[running->slice]};
+
+  Slice& slice = slices_[++slices_started_] = {&*running, running->input, bytes};
+  for (const SparsePush& part : input.parts) {
+    const wire::RowLayout layout{part.push.rows, input.width};
+    store::SparseRows& rows = slice.parts.emplace_back();
+    const store::KeyRange own{std::max(keys.first, part.push.keys.first),
+                              std::min(keys.last, part.push.keys.last)};
+    if (own.first > own.last) continue;
+    if (lost_.contains(part.worker)) {
+      slice.missing += sample_share(part);
+    } else if (const std::byte* mapped = context_.port.map(context_.roster.workers()[part.worker],
+                                                           part.push.address, layout.bytes())) {
+      rows = layout.view(mapped).slice(own, input.width);
+    } else {
+      const auto place = static_cast<std::uint32_t>(slice.parts.size() - 1);
+      context_.reply(part.worker, part.request_id,
+                     wire::FetchRows{slices_started_, place, input.variable, own});
+      slice.awaited.emplace(place, own);
+    }
+  }
+
+  bytes_open_ += bytes;
+  ++running->open;
+  if (++running->slice == lasts.size()) {
+    ++running->input;
+    running->slice = 0;
+  }
+  running_.splice(running_.end(), running_, running);  // Round-robin.
+  return true;
+}
+
+bool SparseAggregator::expects(wire::WorkerIndex worker, const wire::PushedRows& payload) const {
+  const auto slice = slices_.find(payload.slice);
+  if (slice == slices_.end() || !slice->second.awaited.contains(payload.part)) return false;
+  const SparseInput& input = slice->second.running->aggregation.inputs[slice->second.input];
+  const store::KeyRange asked = slice->second.awaited.at(payload.part);
+  const std::span<const store::Key> keys = payload.keys;
+  return input.parts[payload.part].worker == worker && payload.notes.size() == keys.size() &&
+         payload.values.size() == keys.size() * input.width &&
+         std::ranges::adjacent_find(keys, std::greater_equal()) == keys.end() &&
+         (keys.empty() || (keys.front() >= asked.first && keys.back() <= asked.last));
+}
+
+void SparseAggregator::lose(wire::WorkerIndex worker) {
+  for (auto& [number, slice] : slices_) {
+    const std::vector<SparsePush>& parts = slice.running->aggregation.inputs[slice.input].parts;
+    for (std::uint32_t part = 0; part < parts.size(); ++part) {
+      if (parts[part].worker == worker && slice.awaited.erase(part) > 0)
+        slice.missing += sample_share(parts[part]);
+    }
+  }
+}
+
+void SparseAggregator::receive(const wire::PushedRows& payload) {
+  Slice& slice = slices_.at(payload.slice);
+  const std::size_t width = slice.running->aggregation.inputs[slice.input].width;
+  if (slice.awaited.erase(payload.part) == 0 || payload.notes.size() != payload.keys.size() ||
+      payload.values.size() != payload.keys.size() * width) {
+    wire::malformed();
+  }
+  const Fetched& copy =
+      slice.fetched.emplace_back(Fetched{{payload.keys.begin(), payload.keys.end()},
+                                         {payload.notes.begin(), payload.notes.end()},
+                                         {payload.values.begin(), payload.values.end()}});
+  slice.parts.at(payload.part) = {copy.keys, copy.notes, copy.values};
+}
+
+void SparseAggregator::finish(const Slice& slice) {
+  using enum wire::PushKind;
+  const SparseAggregation& aggregation = slice.running->aggregation;
+  const SparseInput& input = aggregation.inputs[slice.input];
+  for (const wire::PushKind kind : {gradient, assign, add}) {
+    chosen_.clear();
+    for (std::size_t i = 0; i < slice.parts.size(); ++i) {
+      if (input.parts[i].push.kind != kind || slice.parts[i].keys.empty()) continue;
+      chosen_.emplace_back(slice.parts[i]).weight =
+          input.parts[i].weight / (kind == gradient ? 1 - slice.missing : 1);
+      bytes_in_ += wire::RowLayout{slice.parts[i].keys.size(), input.width}.bytes();
+    }
+    if (chosen_.empty() || (kind == gradient && slice.missing >= 1)) continue;
+    if (kind == assign) std::ranges::reverse(chosen_);
+    aggregation.use(slice.input, kind, chosen_);
+  }
+  bytes_open_ -= slice.bytes;
+  --slice.running->open;
+}
+
+}  // namespace shardwell::server

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <list>
+#include <map>
+#include <vector>
+
+#include "server/update/chunk_fetcher.h"
+#include "store/table/row_merger.h"
+#include "wire/port.h"
+
+namespace shardwell::server {
+
+/// One worker's push of table rows to this ps. The worker keeps them until the step is applied.
+struct SparsePush {
+  wire::WorkerIndex worker = 0;
+  wire::RequestId request_id = 0;
+  wire::RowPush push;
+  float weight = 1;
+};
+
+/// The workers' rows for one table, in worker order.
+struct SparseInput {
+  wire::VariableId variable = 0;
+  std::size_t width = 0;
+  std::vector<SparsePush> parts;
+};
+
+/// One pass over all rows that a step has pushed to tables.
+struct SparseAggregation {
+  using Use = std::function<void(std::size_t input, wire::PushKind kind,
+                                 std::span<const store::SparseRows> lists)>;
+
+  std::vector<SparseInput> inputs;  ///< Each has at least one push.
+  /// Receives the workers' rows for a key range, once for each kind of push: gradients,
+  /// assignments, then additions. Lists are in worker order, reversed for assignments so that the
+  /// lowest wins.
+  Use use;
+  std::function<void()> done;
+};
+
+/// Collects the workers' table rows in bounded memory, one slice of the key range at a time. Rows
+/// in a mapped window are read in place, and the rest are fetched.
+class SparseAggregator {
+ public:
+  SparseAggregator(const wire::JobContext& context, const LostWorkers& lost)
+      : context_(context), lost_(lost) {}
+
+  void start(SparseAggregation aggregation) { running_.push_back({std::move(aggregation)}); }
+  /// Whether this is what was asked of the worker.
+  [[nodiscard]] bool expects(wire::WorkerIndex worker, const wire::PushedRows& payload) const;
+  void receive(const wire::PushedRows& payload);
+  /// Goes on without the worker's rows. REQUIRES: it has been added to the lost workers.
+  void lose(wire::WorkerIndex worker);
+
+  /// Processes about one slice. Returns false if there was nothing to do.
+  bool advance();
+
+  [[nodiscard]] std::uint64_t bytes_in() const { return bytes_in_; }
+
+ private:
+  /// How an input is cut into slices.
+  struct SliceBounds {
+    std::vector<store::Key> lasts;  // The last key of each.
+    std::uint64_t bytes = 0;        // In each, about.
+  };
+
+  struct Running {
+    SparseAggregation aggregation;
+    std::size_t input = 0;  // The next slice to start.
+    std::size_t slice = 0;
+    SliceBounds cut{};  // Of that input.
+    std::size_t open = 0;
+  };
+
+  struct Fetched {
+    std::vector<store::Key> keys;
+    std::vector<store::RowMetadata> notes;
+    std::vector<float> values;
+  };
+
+  struct Slice {
+    Running* running = nullptr;
+    std::size_t input = 0;
+    std::uint64_t bytes = 0;
+    std::vector<store::SparseRows> parts{};
+    std::list<Fetched> fetched{};
+    std::map<std::uint32_t, store::KeyRange> awaited{};  // By part.
+    float missing = 0;  // The share of the samples whose gradients never came.
+  };
+
+  [[nodiscard]] SliceBounds cut(const SparseInput& input) const;
+  bool start_slice();
+  void finish(const Slice& slice);
+
+  wire::JobContext context_;
+  const LostWorkers& lost_;
+  std::list<Running> running_;
+  std::map<std::uint64_t, Slice> slices_;  // By the number that fetches carry.
+  std::uint64_t slices_started_ = 0;
+  std::uint64_t bytes_open_ = 0;
+  std::uint64_t bytes_in_ = 0;
+  std::vector<store::SparseRows> chosen_;
+};
+
+}  // namespace shardwell::server

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+#include <variant>
+#include <vector>
+
+#include "device/gpu.h"
+#include "store/tensor/blocks.h"
+
+// A shard's state as a few flat arrays, for checkpoints. They point at the shard's own memory, and
+// are valid until it changes. Copying the arrays and pointing at the copies makes a snapshot.
+
+namespace shardwell::store {
+
+struct MemoryRange {
+  const std::byte* data = nullptr;
+  std::uint64_t bytes = 0;
+  const device::Stream* stream = nullptr;  ///< Set if it is on a GPU.
+
+  /// Works on any thread.
+  void read(std::uint64_t offset, std::span<std::byte> into) const {
+    if (stream == nullptr)
+      return static_cast<void>(std::memcpy(into.data(), data + offset, into.size()));
+    stream->copy(into.data(), data + offset, into.size());
+    stream->synchronize();
+  }
+};
+
+struct DenseImage {
+  ElementRange range;
+  std::vector<MemoryRange> arrays;  ///< The weights, and then each slot of state.
+};
+
+/// The state of a `KeyIndex`.
+struct IndexImage {
+  MemoryRange slots;
+  std::vector<std::uint32_t> leaves;  ///< The place of each in `slots`, in key order.
+};
+
+struct TableImage {
+  MemoryRange rows;
+  std::size_t row_floats = 0;  ///< With their state.
+  IndexImage numbers;          ///< Of the rows.
+  IndexImage occurrences;      ///< The push counts of ids that wait for admission.
+  std::uint32_t now = 0;
+  bool keeps_ages = false;
+  std::uint32_t evict_after = 0;
+};
+
+using ShardImage = std::variant<DenseImage, TableImage>;
+
+template <class Visit>
+void for_each_array(ShardImage& image, Visit visit) {
+  if (auto* const table = std::get_if<TableImage>(&image)) {
+    for (MemoryRange* array : {&table->rows, &table->numbers.slots, &table->occurrences.slots})
+      visit(*array);
+  } else {
+    for (MemoryRange& array : std::get<DenseImage>(image).arrays) visit(array);
+  }
+}
+
+}  // namespace shardwell::store

@@ -1,0 +1,210 @@
+#include "store/table/table_shard.h"
+
+#include <algorithm>
+#include <array>
+
+#include "store/initial_values.h"
+#include "store/optimizers.h"
+
+namespace shardwell::store {
+namespace {
+
+constexpr std::size_t kRowsPerTask = 512;
+
+/// Memory that a thread keeps from task to task.
+struct Scratch {
+  std::vector<SparseRows> parts;
+  RowMerger merger;
+  std::vector<Key> unknown;
+  std::vector<std::size_t> places;
+  std::vector<KeyIndex::Slot*> found;
+  std::vector<kernels::RowUpdate> updates;
+};
+
+Scratch& scratch() {
+  thread_local Scratch own;
+  return own;
+}
+
+}  // namespace
+
+TableShard::TableShard(const VariableSpec& spec, std::uint64_t seed, MemoryBudget& budget)
+    : name_(spec.name),
+      width_(spec.size()),
+      init_(spec.init),
+      stream_(stream_of(seed, spec.name)),
+      rowwise_(std::holds_alternative<RowwiseAdagrad>(spec.config.optimizer)),
+      budget_(budget),
+      pool_(width_ + first_row_state(spec.config, width_).size()) {
+  reconfigure(spec.config);
+  budget_.charge(bytes());
+}
+
+void TableShard::reconfigure(const OptimizerConfig& config) {
+  erase_all_expired();  // Or a longer life would bring some back.
+  if (config.retention.evicts() && !retention_.evicts()) {  // Ages have not been kept so far.
+    for (const KeyIndex* index : {&rows_.index, &candidates_.index}) {
+      for (std::size_t leaf = 0; leaf < index->leaves(); ++leaf) {
+        for (Slot& slot : index->slots_of(leaf)) slot.step = static_cast<std::uint32_t>(now_);
+      }
+    }
+  }
+  retention_ = config.retention;
+  keeps_numbers_ = keeps_numbers_ && !retention_.evicts();
+  first_state_ = first_row_state(config, width_);
+}
+
+void TableShard::read(std::span<const Key> keys, bool as_new, float* values, std::uint32_t* numbers,
+                      TaskRunner& threads) const {
+  const auto read_some = [&](std::size_t task) {
+    const std::size_t first = task * kRowsPerTask;
+    const std::size_t count = std::min(kRowsPerTask, keys.size() - first);
+    std::array<Slot*, kRowsPerTask> found;           // NOLINT(*-member-init): written next.
+    std::array<const float*, kRowsPerTask> sources;  // NOLINT(*-member-init)
+    rows_.index.find_all(keys.subspan(first, count), found.data());
+    for (std::size_t i = 0; i < count; ++i) {
+      float* const row = values + (first + i) * width_;
+      const bool exists = is_live(*found[i]);
+      sources[i] = exists ? pool_.at(found[i]->value) : row;
+      if (numbers != nullptr) numbers[first + i] = keeps_numbers_ ? found[i]->value : 0;
+      if (exists) continue;
+      if (as_new && retention_.admit_after <= 1) {
+        write_initial_values(keys[first + i], row);
+      } else {
+        std::fill_n(row, width_, 0.0F);
+      }
+    }
+    kernels::gather_rows({sources.data(), count}, width_, values + first * width_);
+  };
+  threads.run(divide_up(keys.size(), kRowsPerTask), std::cref(read_some));
+}
+
+// Each task takes a range of keys from merge to update while it is in the cache. Only the making
+// of rows, which changes the index, is left to one thread.
+void TableShard::update(std::span<const SparseRows> lists, const UpdateOp& change,
+                        TaskRunner& threads) {
+  const std::span<const Key> longest =
+      std::ranges::max(lists, {}, [](const SparseRows& list) { return list.keys.size(); }).keys;
+  const std::size_t tasks = divide_up(longest.size(), kRowsPerTask);
+  if (missing_.size() < tasks) missing_.resize(tasks);
+  const auto update_some = [&](std::size_t task) {
+    KeyRange keys;
+    if (task > 0) keys.first = longest[task * kRowsPerTask];
+    if (task + 1 < tasks) keys.last = longest[(task + 1) * kRowsPerTask] - 1;
+    update_existing(lists, keys, change, missing_[task]);
+  };
+  threads.run(tasks, std::cref(update_some));
+
+  const bool assigns = std::holds_alternative<kernels::AssignRule>(change.rule);
+  bool has_made_rows = false;
+  for (MissingRows& missing : std::span(missing_).first(tasks)) {
+    for (auto& [key, occurrences, number] : missing.entries) {
+      if (assigns || admit(key, occurrences)) number = make_row(key);
+      has_made_rows = has_made_rows || number != 0;
+    }
+  }
+  const auto start_some = [&](std::size_t task) { update_new(missing_[task], change); };
+  if (has_made_rows) threads.run(tasks, std::cref(start_some));
+}
+
+void TableShard::update_existing(std::span<const SparseRows> lists, KeyRange keys,
+                                 const UpdateOp& change, MissingRows& missing) const {
+  auto& [parts, merger, unknown, places, found, updates] = scratch();
+  parts.clear();
+  for (const SparseRows& list : lists) parts.push_back(list.slice(keys, width_));
+  const bool assigns = std::holds_alternative<kernels::AssignRule>(change.rule);
+  const SparseRows rows = merger.merge(parts, width_, assigns ? Merge::last : Merge::sum);
+
+  updates.resize(rows.keys.size());
+  unknown.clear();
+  places.clear();
+  std::size_t count = 0;
+  for (std::size_t i = 0; i < rows.keys.size(); ++i) {
+    if (keeps_numbers_ && pool_.has(rows.notes[i].number)) {
+      updates[count++] = {pool_.at(rows.notes[i].number), &rows.values[i * width_]};
+    } else {
+      unknown.push_back(rows.keys[i]);
+      places.push_back(i);
+    }
+  }
+
+  found.resize(unknown.size());
+  rows_.index.find_all(unknown, found.data());
+  missing.entries.clear();
+  missing.values.clear();
+  for (std::size_t i = 0; i < found.size(); ++i) {
+    const float* const values = &rows.values[places[i] * width_];
+    if (is_live(*found[i])) {
+      // Now, so that making room for new rows does not evict it.
+      if (retention_.evicts()) found[i]->step = open_step();
+      updates[count++] = {pool_.at(found[i]->value), values};
+    } else {
+      missing.entries.push_back({unknown[i], rows.notes[places[i]].occurrences});
+      missing.values.insert(missing.values.end(), values, values + width_);
+    }
+  }
+  kernels::apply_rows(change.rule, rowwise_, change.scale, change.limit, {updates.data(), count},
+                      width_);
+}
+
+void TableShard::update_new(const MissingRows& missing, const UpdateOp& change) const {
+  std::vector<kernels::RowUpdate>& updates = scratch().updates;
+  updates.clear();
+  for (std::size_t i = 0; i < missing.entries.size(); ++i) {
+    if (missing.entries[i].number == 0) continue;
+    float* const row = pool_.at(missing.entries[i].number);
+    write_initial_values(missing.entries[i].key, row);
+    std::ranges::copy(first_state_, row + width_);
+    updates.push_back({row, &missing.values[i * width_]});
+  }
+  kernels::apply_rows(change.rule, rowwise_, change.scale, change.limit, updates, width_);
+}
+
+void TableShard::write_initial_values(Key key, float* values) const {
+  initialize(init_, stream_of(stream_, key), 0, {values, width_});
+}
+
+std::optional<Key> TableShard::list(Key from, std::size_t most, std::vector<Key>& keys) const {
+  const std::size_t leaf = rows_.index.leaf_of(from);
+  keys.clear();
+  for (const Slot& slot : rows_.index.slots_of(leaf)) {
+    if (is_live(slot) && slot.key >= from) keys.push_back(slot.key);
+  }
+  std::optional<Key> next;
+  if (keys.size() > most) {
+    std::ranges::nth_element(keys, keys.begin() + static_cast<std::ptrdiff_t>(most));
+    next = keys[most];
+    keys.resize(most);
+  } else if (leaf + 1 < rows_.index.leaves()) {
+    next = rows_.index.range_of(leaf + 1).first;
+  }
+  std::ranges::sort(keys);
+  return next;
+}
+
+TableImage TableShard::image() const {
+  return {{pool_.data(), pool_.bytes()}, pool_.row_bytes() / sizeof(float), rows_.index.image(),
+          candidates_.index.image(),     static_cast<std::uint32_t>(now_),  retention_.evicts(),
+          retention_.evict_after};
+}
+
+void TableShard::restore_row(Key key, std::uint32_t age, const float* row) {
+  const std::uint32_t number = take_row();
+  std::copy_n(row, pool_.row_bytes() / sizeof(float), pool_.at(number));
+  insert(rows_, {key, number, static_cast<std::uint32_t>(now_) - age});
+}
+
+void TableShard::restore_occurrences(Key key, std::uint32_t age, std::uint32_t occurrences) {
+  insert(candidates_, {key, occurrences, static_cast<std::uint32_t>(now_) - age});
+}
+
+std::uint64_t TableShard::count_rows() {
+  erase_all_expired();
+  return rows_.index.size();
+}
+
+std::uint64_t TableShard::bytes() const {
+  return pool_.bytes() + rows_.index.bytes() + candidates_.index.bytes();
+}
+
+}  // namespace shardwell::store

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "data/dataset.h"
+#include "device/blas.h"
+#include "shardwell/worker.h"
+#include "train/model/architecture.h"
+#include "train/model/cpu/mlp.h"
+#include "train/model/loss_function.h"
+
+namespace shardwell::train {
+
+/// A model's variables on the ps ranks.
+struct ModelVariables {
+  struct Dense {
+    std::optional<Tensor> weight;  ///< Unset for a layer without inputs.
+    Tensor bias;
+  };
+
+  std::vector<Dense> layers;
+  std::optional<Table> wide_table;
+  std::optional<Table> embeddings;
+  bool are_predicted = false;  ///< Whether gradients are taken at predicted weights.
+};
+
+/// Runs a model's forward and backward passes, on the CPU or on a GPU. Each batch goes through
+/// `load`, `train` or `evaluate`, and `outcomes`. The next may be loaded before that last call.
+class ComputeBackend {
+ public:
+  ComputeBackend() = default;
+  ComputeBackend(const ComputeBackend&) = delete;
+  ComputeBackend& operator=(const ComputeBackend&) = delete;
+  ComputeBackend(ComputeBackend&&) = delete;
+  ComputeBackend& operator=(ComputeBackend&&) = delete;
+  virtual ~ComputeBackend() = default;
+
+  /// Whether `train` and `evaluate` only queue their work, so that a `load` can overlap with it.
+  [[nodiscard]] virtual bool is_asynchronous() const = 0;
+
+  /// Makes these rows, of which there are some, the next batch. `objective` lasts until its pass.
+  virtual void load(data::Dataset& dataset, std::span<const std::uint64_t> rows,
+                    const LossFunction& objective) = 0;
+
+  /// Pushes the gradients of the loaded batch into the step.
+  virtual void train(const Dropout& dropout, Step& step) = 0;
+
+  /// Fetches the current dense weights, which `evaluate` then uses.
+  virtual void pull() = 0;
+  /// Scores the loaded batch.
+  virtual void evaluate() = 0;
+
+  /// Waits for the last pass. The result lasts until the next `load` or pass.
+  [[nodiscard]] virtual std::span<const Outcome> outcomes() = 0;
+};
+
+// The variables and the worker outlive these.
+[[nodiscard]] std::unique_ptr<ComputeBackend> cpu_backend(const Architecture& architecture,
+                                                          const ModelVariables& variables,
+                                                          Worker& worker);
+[[nodiscard]] std::unique_ptr<ComputeBackend> gpu_backend(const Architecture& architecture,
+                                                          const ModelVariables& variables,
+                                                          const Worker& worker,
+                                                          device::Precision precision);
+
+}  // namespace shardwell::train

@@ -1,0 +1,131 @@
+#include "train/predict/predict.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+
+#include "data/formats/idx_file.h"
+#include "data/formats/idx_folder.h"
+#include "data/formats/line_parser.h"
+#include "data/formats/text_source.h"
+#include "shardwell/cpu.h"
+#include "train/predict/batch_predictor.h"
+
+namespace shardwell::train {
+namespace {
+
+namespace fs = std::filesystem;
+
+void answer_images(const fs::path& path, const data::FeatureEncoding& encoding,
+                   BatchPredictor& predictor) {
+  const data::IdxFile images(path);
+  if (images.width() != encoding.scales.size()) {
+    data::bad_input(path, fmt::format("its images have {} values, but the model takes {}",
+                                      images.width(), encoding.scales.size()));
+  }
+  data::Row row;
+  row.numbers.resize(images.width());
+  for (std::uint64_t item = 0; item < images.items(); ++item) {
+    images.read(item, 1, row.numbers);
+    predictor.answer(row);
+  }
+}
+
+/// Returns what was wrong with the first bad row, if there was one.
+std::string answer_text(const data::TextSource& source, BatchPredictor& predictor,
+                        data::ParseWarningReport& warnings) {
+  data::TextWindow window(source.file, source.first_row());
+  const auto reader = source.reader(window);
+  std::string first_fault;
+  for (data::Row row;;) {
+    try {
+      while (reader->next(row)) predictor.answer(row);
+      warnings.add(source.file, reader->warnings());
+      return first_fault;
+    } catch (const data::BadRow& bad) {
+      predictor.refuse(bad.describe());
+      if (first_fault.empty()) first_fault = source.file.path.string() + " " + bad.describe();
+      if (bad.can_be_skipped) continue;
+      predictor.flush();
+      data::bad_row(source.file.path, bad);
+    }
+  }
+}
+
+void answer_files(std::span<const fs::path> paths, const data::CsvOptions& csv,
+                  const data::FeatureEncoding& encoding, BatchPredictor& predictor) {
+  const auto logger = [](std::string_view line) { fmt::print(stderr, "{}\n", line); };
+  data::ParseWarningReport warnings;
+  std::string first_fault;
+  for (const fs::path& path : paths) {
+    if (encoding.schema.format == data::FileFormat::idx && data::holds_idx_files(path)) {
+      answer_images(data::images_to_predict(path), encoding, predictor);
+      continue;
+    }
+    const auto files = data::list_text_files({&path, 1});
+    for (const auto& source : data::open_sources(files, encoding.schema, csv, false, logger)) {
+      const std::string fault = answer_text(source, predictor, warnings);
+      if (first_fault.empty()) first_fault = fault;
+    }
+  }
+  predictor.flush();
+  warnings.tell(logger);
+  if (const std::uint64_t count = predictor.refusals(); count > 0) {
+    throw Error(ErrorCategory::input, fmt::format("{} row{} got an error line, the first at {}",
+                                                  count, count == 1 ? "" : "s", first_fault));
+  }
+}
+
+/// Answers all that has come before it waits for more.
+void answer_live(data::LineParser parser, BatchPredictor& predictor) {
+  std::string line;
+  std::uint64_t number = 0;
+  data::Row row;
+  const auto end_line = [&] {
+    try {
+      ++number;
+      if (line.size() > data::kMaxRowBytes)
+        throw data::BadRow{number, {}, "it is longer than the 16 MiB allowed"};
+      if (parser.parse(line, number, row)) predictor.answer(row);
+    } catch (const data::BadRow& bad) {
+      predictor.refuse(bad.describe());
+    }
+    line.clear();
+  };
+
+  std::string chunk(std::size_t{64} << 10U, '\0');
+  for (char previous = 0;;) {
+    predictor.flush();
+    const ssize_t count = read(STDIN_FILENO, chunk.data(), chunk.size());
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) data::bad_input("standard input", std::generic_category().message(errno));
+    if (count == 0) break;
+    for (const char c : std::string_view(chunk.data(), static_cast<std::size_t>(count))) {
+      if (c == '\r' || (c == '\n' && previous != '\r')) end_line();
+      if (c != '\r' && c != '\n' && line.size() <= data::kMaxRowBytes) line += c;
+      previous = c;
+    }
+  }
+  if (!line.empty()) end_line();
+  predictor.flush();
+}
+
+}  // namespace
+
+void predict(const PredictConfig& config) {
+  std::error_code error;
+  const StoredModel model(fs::is_directory(config.model, error) ? config.model / kModelFile
+                                                                : config.model);
+  const data::FeatureEncoding& encoding = model.facts().encoding;
+  if (config.threshold && encoding.target.task != data::TaskKind::binary) {
+    throw Error(ErrorCategory::usage, "--threshold: this model does not have two classes");
+  }
+  const FlushDenormals flush;
+  BatchPredictor predictor(model, config.threshold.value_or(model.facts().threshold));
+  if (config.data.empty()) return answer_live({encoding.schema, config.csv}, predictor);
+  answer_files(config.data, config.csv, encoding, predictor);
+}
+
+}  // namespace shardwell::train

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <mpi.h>
+
+#include <cstddef>
+#include <list>
+#include <map>
+#include <vector>
+
+#include "transport/channel.h"
+#include "wire/archive.h"
+
+namespace shardwell::transport {
+
+/// Carries messages by MPI send and receive, in batches of whole frames.
+class MpiChannel final : public Channel {
+ public:
+  /// REQUIRES: nothing else sends point-to-point messages on `comm`.
+  explicit MpiChannel(MPI_Comm comm) : comm_(comm) {}
+
+  void send(wire::Rank to, const wire::Message& message) override;
+  bool flush() override;
+  bool receive(const MessageHandler& deliver) override;
+  [[nodiscard]] std::size_t backlog() const override { return backlog_; }
+
+ private:
+  struct Batch {
+    wire::Rank peer = 0;
+    wire::Bytes bytes;
+    std::size_t size = 0;  // Of an incoming batch. Its buffer only grows, which saves zeroing it.
+    MPI_Request request = MPI_REQUEST_NULL;
+  };
+
+  void post(wire::Rank to, wire::Bytes bytes);
+  bool accept_one();
+
+  MPI_Comm comm_;
+  std::map<wire::Rank, wire::Bytes> filling_;
+  std::list<Batch> outgoing_;
+  std::list<Batch> incoming_;  // In the order in which they were matched.
+  std::vector<wire::Bytes> spare_outgoing_;
+  std::list<Batch> spare_incoming_;
+  std::size_t backlog_ = 0;
+};
+
+}  // namespace shardwell::transport

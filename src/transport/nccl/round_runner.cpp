@@ -1,0 +1,85 @@
+#include "transport/nccl/round_runner.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace shardwell::transport {
+
+NcclRoundRunner::NcclRoundRunner(device::Gpu& gpu, std::unique_ptr<Nccl> nccl,
+                                 std::vector<wire::NcclParticipant*> participants)
+    : transfer_stream_(gpu.make_stream()),
+      update_stream_(gpu.make_stream()),
+      nccl_(std::move(nccl)),
+      participants_(std::move(participants)) {}
+
+bool NcclRoundRunner::advance(bool may_begin) {
+  if (rounds_.empty()) return false;
+  if (nccl_ && !nccl_->is_ready()) {
+    transfer_stream_.gpu().mark_awaited();
+    return false;
+  }
+  const wire::NcclRound& round = rounds_.front();
+  switch (stage_) {
+    case Stage::idle:
+      if (!may_begin || !std::ranges::all_of(participants_, [&](auto* participant) {
+            return participant->is_ready_for(round);
+          })) {
+        return false;
+      }
+      for (wire::NcclParticipant* participant : participants_)
+        participant->begin(round, transfer_stream_);
+      group_ = 0;
+      [[fallthrough]];
+    case Stage::posting:
+      post(round);
+      return true;
+    case Stage::posted:
+      follow_up(round);
+      return true;
+    case Stage::running:
+      if (!ended_.is_passed()) return false;
+      for (wire::NcclParticipant* participant : participants_) participant->end(round);
+      rounds_.pop_front();
+      stage_ = Stage::idle;
+  }
+  return true;
+}
+
+// Between two ranks, each kind of list has transfers of only one party in each direction. So both
+// ranks arrive at the same order.
+void NcclRoundRunner::post(const wire::NcclRound& round) {
+  standstill_ = {};
+  transfers_.clear();
+  for (wire::NcclParticipant* participant : participants_) {
+    if (group_ == 0) participant->list_reads(round, transfers_);
+  }
+  for (wire::NcclParticipant* participant : participants_) {
+    if (group_ < round.waves.size()) participant->list_pushes(round, group_, transfers_);
+  }
+  for (wire::NcclParticipant* participant : participants_) {
+    if (group_ >= kLag) participant->list_returns(round, group_ - kLag, transfers_);
+  }
+
+  transfer_stream_.wait(std::exchange(updated_.at(group_ % kLag), {}));
+  std::erase_if(transfers_, [this](const wire::NcclTransfer& transfer) {
+    if (transfer.kind != wire::NcclTransfer::Kind::copy) return false;
+    transfer_stream_.copy(transfer.to, transfer.from, transfer.bytes);
+    return true;
+  });
+  if (!transfers_.empty()) nccl_->post(transfers_, transfer_stream_);
+  stage_ = Stage::posted;
+}
+
+void NcclRoundRunner::follow_up(const wire::NcclRound& round) {
+  if (group_ < round.waves.size()) {
+    update_stream_.wait(transfer_stream_.fence());
+    for (wire::NcclParticipant* participant : participants_)
+      participant->compute(round, group_, update_stream_);
+    updated_.at(group_ % kLag) = update_stream_.fence();
+  }
+  const bool was_last = round.waves.empty() || ++group_ == round.waves.size() + kLag;
+  if (was_last) ended_ = transfer_stream_.fence();
+  stage_ = was_last ? Stage::running : Stage::posting;
+}
+
+}  // namespace shardwell::transport

@@ -13,13 +13,15 @@ target_compile_options(shardwell_flags INTERFACE
 
 include(${CMAKE_CURRENT_LIST_DIR}/check_includes.cmake)
 
-# shardwell_module(<name> SOURCES <file>... [USES <module>...] [LIBRARIES <target>...])
+# shardwell_module(<name> [WITHOUT <file>...] [USES <module>...] [LIBRARIES <target>...])
 #
-# Makes the current folder's code the object library shardwell_<name>. Its files may include the
-# public headers, their own, and those of the modules it USES, directly or through them.
+# Makes the .cpp files in and below the current folder the object library shardwell_<name>. They may
+# include the public headers, their own, and those of the modules it USES, directly or through them.
 function(shardwell_module name)
-  cmake_parse_arguments(PARSE_ARGV 1 module "" "" "SOURCES;USES;LIBRARIES")
-  add_library(shardwell_${name} OBJECT ${module_SOURCES})
+  cmake_parse_arguments(PARSE_ARGV 1 module "" "" "WITHOUT;USES;LIBRARIES")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+  list(REMOVE_ITEM sources ${module_WITHOUT} "")
+  add_library(shardwell_${name} OBJECT ${sources})
   target_link_libraries(shardwell_${name} PUBLIC shardwell_flags fmt::fmt PRIVATE ${module_LIBRARIES})
 
   set_target_properties(shardwell_${name} PROPERTIES

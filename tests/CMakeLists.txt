@@ -111,3 +111,11 @@ foreach(file IN LISTS command_tests)
 endforeach()
 # The longest start first, so that no core idles at the end.
 set_tests_properties(simulator cli.torch_example cli.standing_restarts PROPERTIES COST 1000)
+
+# `scripts/test -L quick` covers every module in under three minutes.
+set_tests_properties(unit simulator job.ranks_3 job.two_hosts_with_get cli.compatibility
+  cli.endings cli.files cli.models cli.predict cli.python cli.safety cli.slurm cli.standing cli.torch
+  PROPERTIES LABELS quick)
+if(SHARDWELL_HAS_NCCL)
+  set_tests_properties(emulated.kernels emulated.ranks_2 cli.gpu PROPERTIES LABELS quick)
+endif()

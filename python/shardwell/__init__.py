@@ -24,10 +24,10 @@ from .rules import (
     StepDecay,
     Uniform,
 )
-from .step import Step, StepResult
+from .step import Step, StepResult, WorkQueue
 from .tasks import Future, Tasks
 from .variables import Handle, OptimizerState, Table, Tensor
-from .worker import Counter, Resumed, ShardStats, Timing, Worker, WorkQueue
+from .worker import Counter, Resumed, ShardStats, Timing, Worker
 
 __version__: str = _api.sw_version().decode()
 

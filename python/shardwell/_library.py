@@ -1,10 +1,11 @@
-"""The C API. ctypes releases the GIL for as long as a call lasts."""
+"""The C API, with the signatures that c.h declares. ctypes releases the GIL during each call."""
 
 from __future__ import annotations
 
 import atexit
 import ctypes as c
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -57,112 +58,26 @@ Body = c.CFUNCTYPE(c.c_int, c.c_void_p, c.c_void_p)
 Visitor = c.CFUNCTYPE(c.c_int, c.c_size_t, c.c_void_p, c.c_void_p, c.c_void_p)
 Function = c.CFUNCTYPE(c.c_int, CBuffer, c.POINTER(CBuffer), c.c_void_p)
 
-_TYPES: dict[str, Any] = {
-    "pointer": c.c_void_p,
-    "text": c.c_char_p,
-    "int": c.c_int,
-    "status": c.c_int,
-    "bool": c.c_bool,
-    "size": c.c_size_t,
-    "int64": c.c_int64,
-    "uint64": c.c_uint64,
-    "double": c.c_double,
-    "buffer": CBuffer,
-    "array": CArray,
-    "work": CWork,
+_BY_VALUE: dict[str, Any] = {
     "void": None,
+    "bool": c.c_bool,
+    "double": c.c_double,
+    "size_t": c.c_size_t,
+    "int64_t": c.c_int64,
+    "uint64_t": c.c_uint64,
+    "sw_buffer": CBuffer,
+    "sw_array": CArray,
+    "sw_work": CWork,
+    **dict.fromkeys(["int", "sw_status", "sw_reduction", "sw_saving"], c.c_int),
+    **dict.fromkeys(["sw_options", "sw_body", "sw_visitor", "sw_function"], c.c_void_p),
 }
 
-# Each function of shardwell/c.h that this package calls: its result, and then its parameters.
-SIGNATURES = {
-    "error_message": "text",
-    "fail": "int int text",
-    "version": "text",
-    "arrays_count": "size pointer",
-    "arrays_at": "array pointer size",
-    "arrays_free": "void pointer",
-    "handle_wait": "status pointer",
-    "handle_done": "status pointer pointer",
-    "handle_free": "void pointer",
-    "run": "int pointer pointer pointer pointer",
-    "job_new": "status pointer pointer pointer",
-    "job_role": "text pointer",
-    "job_worker": "status pointer pointer",
-    "job_next_checkpoint": "status pointer pointer",
-    "job_finish": "status pointer",
-    "job_abort": "void pointer int text",
-    "job_abort_and_remember": "void pointer int text buffer",
-    "set_interrupt_check": "void pointer",
-    "job_free": "void pointer",
-    "worker_index": "int pointer",
-    "worker_count": "int pointer",
-    "worker_ps_count": "int pointer",
-    "worker_gpu": "int pointer",
-    "worker_mode": "text pointer",
-    "worker_transport": "text pointer",
-    "worker_is_colocated": "bool pointer",
-    "worker_is_elastic": "bool pointer",
-    "worker_has_checkpoints": "bool pointer",
-    "worker_resumed": "status pointer pointer",
-    "worker_recall": "status pointer pointer",
-    "worker_checkpoint": "status pointer buffer int",
-    "worker_should_stop": "status pointer pointer",
-    "worker_interrupt": "status pointer",
-    "worker_sit_out": "status pointer",
-    "worker_barrier": "status pointer",
-    "worker_all_reduce": "status pointer buffer int",
-    "worker_broadcast": "status pointer buffer int",
-    "worker_all_gather": "status pointer buffer pointer",
-    "worker_fetch_add": "status pointer text int64 pointer",
-    "worker_take": "status pointer text uint64 uint64 pointer",
-    "worker_timing": "status pointer pointer",
-    "worker_shards": "status pointer pointer",
-    "worker_tensor": "status pointer text size pointer pointer pointer pointer",
-    "tensor_pull": "status pointer buffer pointer",
-    "tensor_pull_exact": "status pointer buffer",
-    "tensor_optimizer_state": "status pointer pointer",
-    "tensor_set_optimizer_state": "status pointer uint64 size pointer",
-    "tensor_free": "void pointer",
-    "worker_table": "status pointer text size pointer pointer",
-    "table_pull": "status pointer buffer buffer pointer",
-    "table_lookup": "status pointer buffer buffer pointer",
-    "table_size": "status pointer pointer",
-    "table_scan": "status pointer pointer pointer",
-    "table_free": "void pointer",
-    "worker_step": "status pointer size pointer",
-    "step_push": "status pointer pointer buffer pointer",
-    "step_assign": "status pointer pointer buffer",
-    "step_add": "status pointer pointer buffer",
-    "step_push_rows": "status pointer pointer buffer buffer pointer",
-    "step_assign_rows": "status pointer pointer buffer buffer",
-    "step_add_rows": "status pointer pointer buffer buffer",
-    "step_set_learning_rate": "status pointer pointer pointer double",
-    "step_clip_norm": "status pointer double",
-    "step_remember": "status pointer buffer",
-    "step_complete": "status pointer text work",
-    "step_commit": "status pointer pointer",
-    "step_commit_async": "status pointer",
-    "step_done": "status pointer pointer",
-    "step_free": "void pointer",
-    "worker_queue": "status pointer text size pointer pointer pointer pointer",
-    "queue_push": "status pointer size pointer double pointer",
-    "queue_pop": "status pointer double pointer",
-    "queue_sample": "status pointer size size double pointer",
-    "queue_size": "status pointer pointer",
-    "queue_close": "status pointer",
-    "queue_clear": "status pointer",
-    "queue_free": "void pointer",
-    "tasks_new": "status pointer text pointer",
-    "tasks_define": "status pointer text pointer pointer",
-    "tasks_serve": "status pointer size pointer",
-    "tasks_schedule": "status pointer text buffer pointer pointer",
-    "tasks_join": "status pointer",
-    "tasks_close": "status pointer",
-    "tasks_free": "void pointer",
-    "future_get": "status pointer pointer",
-    "future_done": "status pointer pointer",
-    "future_free": "void pointer",
-}
+
+def _ctype(declaration: str) -> Any:
+    """The type of a parameter or a result, as c.h writes it."""
+    if re.fullmatch(r"const char\*( \w+)?", declaration):
+        return c.c_char_p
+    return c.c_void_p if "*" in declaration else _BY_VALUE[declaration.split()[0]]
 
 
 def _raise_on_error(status: Any, _function: Any, _arguments: Any) -> None:
@@ -186,10 +101,12 @@ def _load() -> Any:
     _prefer_pythons_own_libraries()
     own = Path(__file__).with_name("libshardwell.so")
     library = c.CDLL(str(own) if own.exists() else "libshardwell.so.0.1")
-    for name, signature in SIGNATURES.items():
-        function = getattr(library, f"sw_{name}")
-        function.restype, *function.argtypes = (_TYPES[word] for word in signature.split())
-        if signature.startswith("status"):
+    header = " ".join(Path(__file__).with_name("c.h").read_text().split())
+    for result, name, parameters in re.findall(r"_API ([^(]*) (sw_\w+)\((.*?)\);", header):
+        function = getattr(library, name)
+        function.restype = _ctype(result)
+        function.argtypes = [_ctype(each) for each in parameters.split(", ") if each != "void"]
+        if result == "sw_status" and name != "sw_fail":
             function.errcheck = _raise_on_error
     library.sw_set_interrupt_check(_signals.check)
     atexit.register(library.sw_set_interrupt_check, None)

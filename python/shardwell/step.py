@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import ctypes as c
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any, overload
 
 import numpy as np
 
@@ -12,9 +13,6 @@ from ._buffers import Array, Buffer, lend
 from ._library import CStepResult, CWork, Owner, api, get, text
 from .errors import Error
 from .variables import Handle, Table, Tensor
-
-if TYPE_CHECKING:
-    from .worker import Worker, WorkQueue
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,11 +29,26 @@ class StepResult:
     workers: int
 
 
+@dataclass(frozen=True)
+class WorkQueue:
+    """Hands out the numbers from 0 up, so that each is done once, whichever workers come and go."""
+
+    _worker: Callable[[], int]  # Returns the C worker, or raises once the job has ended.
+    name: str
+
+    def take(self, end: int, most: int = 1) -> range | None:
+        """Up to `most` numbers below `end`, for `Step.complete`. None once all are done."""
+        if end < 0 or most < 0:
+            raise Error("usage", "a work queue has no negative numbers")
+        work = get(CWork, api.sw_worker_take, self._worker(), text(self.name), end, most)
+        return range(work.begin, work.end) or None
+
+
 class Step(Owner):
     """Nothing takes effect before `commit`. As a context manager, it commits unless that raises."""
 
-    def __init__(self, worker: Worker, samples: int) -> None:
-        super().__init__(api.sw_step_free, api.sw_worker_step, worker._own(), samples)
+    def __init__(self, worker: Callable[[], int], samples: int) -> None:
+        super().__init__(api.sw_step_free, api.sw_worker_step, worker(), samples)
         self._worker = worker
         self._gradients: dict[Tensor, Array] = {}
 
@@ -121,7 +134,7 @@ class Step(Owner):
         api.sw_step_remember(self._own(), lend(data))
 
     def complete(self, queue: WorkQueue, work: range) -> None:
-        self._worker._own()
+        self._worker()
         api.sw_step_complete(self._own(), text(queue.name), CWork(work.start, work.stop))
 
     def commit(self) -> StepResult:

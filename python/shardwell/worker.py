@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from ._buffers import Array, Buffer, arrays, lend
-from ._library import CWork, api, get, text
+from ._library import api, get, text
 from .errors import Error
 from .queues import Field, Queue
 from .rules import Decay, Initializer, Optimizer
-from .step import Step
+from .step import Step, WorkQueue
 from .variables import Table, Tensor
 
 _REDUCTIONS = ("sum", "min", "max")
@@ -61,21 +61,6 @@ class Counter:
 
     def value(self) -> int:
         return self.fetch_add(0)
-
-
-@dataclass(frozen=True)
-class WorkQueue:
-    """Hands out the numbers from 0 up, so that each is done once, whichever workers come and go."""
-
-    _worker: Worker
-    name: str
-
-    def take(self, end: int, most: int = 1) -> range | None:
-        """Up to `most` numbers below `end`, for `Step.complete`. None once all are done."""
-        if end < 0 or most < 0:
-            raise Error("usage", "a work queue has no negative numbers")
-        work = get(CWork, api.sw_worker_take, self._worker._own(), text(self.name), end, most)
-        return range(work.begin, work.end) or None
 
 
 def _resumed(parts: list[Array]) -> Resumed:
@@ -159,7 +144,7 @@ class Worker:
 
     def step(self, samples: int) -> Step:
         """Opens a step whose gradients are means over so many samples. One is open at a time."""
-        return Step(self, samples)
+        return Step(self._own, samples)
 
     def sit_out(self) -> None:
         """Tells the others not to wait for this worker until it next commits."""
@@ -185,7 +170,7 @@ class Worker:
         return Counter(self, name)
 
     def work_queue(self, name: str) -> WorkQueue:
-        return WorkQueue(self, name)
+        return WorkQueue(self._own, name)
 
     def queue(
         self,

@@ -19,8 +19,6 @@ class AsyncDisk {
   AsyncDisk() = default;
   AsyncDisk(const AsyncDisk&) = delete;
   AsyncDisk& operator=(const AsyncDisk&) = delete;
-  AsyncDisk(AsyncDisk&&) = delete;
-  AsyncDisk& operator=(AsyncDisk&&) = delete;
   virtual ~AsyncDisk() = default;
 
   /// The job's folder of checkpoints, as this rank reaches it. Empty if it saves none.

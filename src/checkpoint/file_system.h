@@ -9,6 +9,8 @@
 #include <string>
 #include <vector>
 
+// File operations for checkpoints.
+
 namespace shardwell::checkpoint {
 
 using Path = std::filesystem::path;
@@ -37,8 +39,6 @@ class FileSystem {
   FileSystem() = default;
   FileSystem(const FileSystem&) = delete;
   FileSystem& operator=(const FileSystem&) = delete;
-  FileSystem(FileSystem&&) = delete;
-  FileSystem& operator=(FileSystem&&) = delete;
   virtual ~FileSystem() = default;
 
   /// Makes the file's folder too, if need be.

@@ -3,9 +3,6 @@
 #include <fmt/format.h>
 #include <xxhash.h>
 
-#include <algorithm>
-#include <cstring>
-
 #include "checkpoint/cbor.h"
 
 namespace shardwell::checkpoint {

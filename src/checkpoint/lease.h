@@ -2,7 +2,6 @@
 
 #include <chrono>
 #include <cstdint>
-#include <string>
 
 #include "checkpoint/file_system.h"
 
@@ -24,8 +23,6 @@ class Lease {
   explicit Lease(Path folder, std::chrono::milliseconds expiry = kExpiry);
   Lease(const Lease&) = delete;
   Lease& operator=(const Lease&) = delete;
-  Lease(Lease&&) = delete;
-  Lease& operator=(Lease&&) = delete;
   ~Lease();
 
   [[nodiscard]] std::uint64_t token() const { return token_; }

@@ -1,7 +1,4 @@
 shardwell_module(cli
-  SOURCES checkpoint_flags.cpp data_flags.cpp doctor.cpp drop.cpp flags.cpp inspect.cpp
-    layout_flags.cpp main.cpp optimizer_flags.cpp plan.cpp predict.cpp serve.cpp server_flags.cpp
-    status.cpp stop.cpp train.cpp
   USES train runtime
   LIBRARIES cxxopts::cxxopts nlohmann_json::nlohmann_json shardwell_eigen)
 target_compile_definitions(shardwell_cli PRIVATE CXXOPTS_NO_REGEX)

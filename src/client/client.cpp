@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <cmath>
-#include <utility>
 
 #include "client/operations/pull.h"
 #include "store/optimizers.h"
@@ -211,17 +210,11 @@ std::shared_ptr<AllGatherOperation> Client::all_gather(std::span<const std::byte
   return submit<AllGatherOperation>(data);
 }
 
-std::shared_ptr<QueueOperation> Client::call_queue(wire::QueueCall call) {
-  if (state_.gpu) state_.gpu->end_views();
-  return submit<QueueOperation>(std::move(call));
-}
-
-std::shared_ptr<CheckpointOperation> Client::checkpoint(std::span<const std::byte> bytes,
-                                                        Saving saving) {
+Client::Call<wire::CheckpointReply> Client::checkpoint(std::span<const std::byte> bytes,
+                                                       Saving saving) {
   if (!state_.context.settings.checkpoints)
     refuse("asked for a checkpoint, but the job has no folder. Set Options::out");
-  if (state_.gpu) state_.gpu->end_views();
-  return submit<CheckpointOperation>(wire::CheckpointRequest{checked_copy(bytes), saving});
+  return ask<wire::CheckpointReply>(wire::CheckpointRequest{checked_copy(bytes), saving});
 }
 
 std::string Client::checked_copy(std::span<const std::byte> remembered) const {
@@ -232,14 +225,9 @@ std::string Client::checked_copy(std::span<const std::byte> remembered) const {
   return {reinterpret_cast<const char*>(remembered.data()), remembered.size()};
 }
 
-std::shared_ptr<CounterOperation> Client::count(std::string name, std::int64_t amount) {
-  return submit<CounterOperation>(wire::AddToCounter{std::move(name), amount});
-}
-
-std::shared_ptr<TakeWorkOperation> Client::take(wire::TakeWork take) {
+Client::Call<wire::WorkTaken> Client::take(wire::TakeWork take) {
   if (take.most == 0) refuse(fmt::format("asked the work queue \"{}\" for no work", take.queue));
-  if (state_.gpu) state_.gpu->end_views();
-  return submit<TakeWorkOperation>(std::move(take));
+  return ask<wire::WorkTaken>(std::move(take));
 }
 
 std::shared_ptr<ShardStatsOperation> Client::report(std::optional<wire::VariableId> only) {

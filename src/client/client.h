@@ -16,8 +16,8 @@
 #include "client/operations/operation.h"
 #include "client/operations/optimizer_state.h"
 #include "client/operations/pull_rows.h"
-#include "client/staging/high_water_mark.h"
 #include "client/staging/id_deduplicator.h"
+#include "client/staging/region_pool.h"
 
 namespace shardwell::client {
 
@@ -27,12 +27,11 @@ namespace shardwell::client {
 /// `advance` and `receive` run the queue through the port. An exception from them ends the job.
 class Client {
  public:
+  template <class Reply>
+  using Call = std::shared_ptr<CoordinatorCall<Reply>>;
+
   explicit Client(const wire::JobContext& context) : state_(context, variables_) {}
 
-  /// Must be the first call in a job that may resume from a checkpoint.
-  std::shared_ptr<ResumePointOperation> join(wire::GetResumePoint how = {}) {
-    return submit<ResumePointOperation>(how);
-  }
   std::shared_ptr<DeclareOperation> declare(store::VariableSpec spec,
                                             std::span<const float> values);
   std::shared_ptr<Operation> pull(DeclaredVariable& variable, Buffer<float> values,
@@ -73,11 +72,14 @@ class Client {
 
   std::shared_ptr<Operation> collective(wire::Collective collective, std::span<std::byte> data);
   std::shared_ptr<AllGatherOperation> all_gather(std::span<const std::byte> data);
-  std::shared_ptr<QueueOperation> call_queue(wire::QueueCall call);
-  std::shared_ptr<WatchCheckpointsOperation> watch() { return submit<WatchCheckpointsOperation>(); }
-  std::shared_ptr<CheckpointOperation> checkpoint(std::span<const std::byte> bytes, Saving saving);
-  std::shared_ptr<CounterOperation> count(std::string name, std::int64_t amount);
-  std::shared_ptr<TakeWorkOperation> take(wire::TakeWork take);
+  /// For a request that needs no checks. In a job that may resume, `GetResumePoint` comes first.
+  template <class Reply>
+  Call<Reply> ask(wire::Request::Body request) {
+    if (state_.gpu && !std::is_same_v<Reply, wire::CounterValue>) state_.gpu->end_views();
+    return submit<CoordinatorCall<Reply>>(std::move(request));
+  }
+  Call<wire::CheckpointReply> checkpoint(std::span<const std::byte> bytes, Saving saving);
+  Call<wire::WorkTaken> take(wire::TakeWork take);
   std::shared_ptr<ShardStatsOperation> report(std::optional<wire::VariableId> only = {});
   std::shared_ptr<Operation> sit_out();
   std::shared_ptr<Operation> leave();

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <Eigen/Core>
-#include <cstddef>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -21,8 +20,6 @@ class Dataset {
   Dataset() = default;
   Dataset(const Dataset&) = delete;
   Dataset& operator=(const Dataset&) = delete;
-  Dataset(Dataset&&) = delete;
-  Dataset& operator=(Dataset&&) = delete;
   virtual ~Dataset() = default;
 
   [[nodiscard]] virtual std::uint64_t rows() const = 0;

@@ -4,7 +4,6 @@
 #include <fmt/ranges.h>
 #include <xxhash.h>
 
-#include <algorithm>
 #include <array>
 
 #include "data/text_dataset.h"

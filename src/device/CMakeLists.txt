@@ -1,12 +1,10 @@
 if(NOT SHARDWELL_HAS_CUDA)
-  shardwell_module(device SOURCES gpu.cpp launch.cpp library.cpp no_cuda.cpp wheels.cpp
+  shardwell_module(device WITHOUT cublas.cpp cuda_driver.cpp cuda_module.cpp
     USES kernels LIBRARIES ${CMAKE_DL_LIBS})
   return()
 endif()
 
-shardwell_module(device
-  SOURCES cublas.cpp cuda_driver.cpp cuda_module.cpp gpu.cpp launch.cpp library.cpp wheels.cpp
-  USES kernels
+shardwell_module(device WITHOUT no_cuda.cpp USES kernels
   LIBRARIES shardwell_cuda_headers ${CMAKE_DL_LIBS})
 
 set(fatbin ${CMAKE_CURRENT_BINARY_DIR}/module.fatbin)

@@ -68,8 +68,6 @@ class Blas {
   Blas() = default;
   Blas(const Blas&) = delete;
   Blas& operator=(const Blas&) = delete;
-  Blas(Blas&&) = delete;
-  Blas& operator=(Blas&&) = delete;
   virtual ~Blas() = default;
 
   /// Queues out = a b, or out += a b. Any extent may be 0.

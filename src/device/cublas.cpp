@@ -37,8 +37,6 @@ class Cublas final : public Blas {
   }
   Cublas(const Cublas&) = delete;
   Cublas& operator=(const Cublas&) = delete;
-  Cublas(Cublas&&) = delete;
-  Cublas& operator=(Cublas&&) = delete;
   ~Cublas() override {
     driver().with_context([this] { api_.cublasDestroy_v2(handle_); });
   }

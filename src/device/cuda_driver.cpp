@@ -112,8 +112,6 @@ class InContext {
   }
   InContext(const InContext&) = delete;
   InContext& operator=(const InContext&) = delete;
-  InContext(InContext&&) = delete;
-  InContext& operator=(InContext&&) = delete;
   ~InContext() {
     cuda_.cuThreadExchangeStreamCaptureMode(&capture_mode_);
     if (switches_) cuda_.cuCtxSetCurrent(before_);
@@ -150,8 +148,6 @@ class CudaDriver final : public Driver {
   }
   CudaDriver(const CudaDriver&) = delete;
   CudaDriver& operator=(const CudaDriver&) = delete;
-  CudaDriver(CudaDriver&&) = delete;
-  CudaDriver& operator=(CudaDriver&&) = delete;
   ~CudaDriver() override {
     api()->cuModuleUnload(module_);
     if (made_current_on_ == std::this_thread::get_id()) cuda_.cuCtxSetCurrent(nullptr);

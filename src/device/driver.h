@@ -38,8 +38,6 @@ class Driver {
   Driver() = default;
   Driver(const Driver&) = delete;
   Driver& operator=(const Driver&) = delete;
-  Driver(Driver&&) = delete;
-  Driver& operator=(Driver&&) = delete;
   virtual ~Driver() = default;
 
   [[nodiscard]] virtual std::string name() const = 0;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -70,8 +69,6 @@ class Gpu {
   explicit Gpu(int ordinal) : ordinal_(ordinal), driver_(open_driver(ordinal)) {}
   Gpu(const Gpu&) = delete;
   Gpu& operator=(const Gpu&) = delete;
-  Gpu(Gpu&&) = delete;
-  Gpu& operator=(Gpu&&) = delete;
   ~Gpu();
 
   [[nodiscard]] int ordinal() const { return ordinal_; }

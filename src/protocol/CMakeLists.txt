@@ -1,3 +1,1 @@
-shardwell_module(protocol
-  SOURCES failure_detector.cpp rank_state_machine.cpp
-  USES client server)
+shardwell_module(protocol USES client server)

@@ -48,10 +48,10 @@ bool CheckpointFollower::has_job_ended() {
   if (!elastic_worker_ || has_ended_) return has_ended_;
   {
     const RankRuntime::ApiCall call(*elastic_worker_);
-    const auto watch = call->watch();
+    const auto watch = call->ask<wire::CheckpointStatus>(wire::WatchCheckpoints{});
     call.wait(*watch);
-    folder_ = watch->answer().folder;
-    has_ended_ = watch->answer().is_over || call->should_stop();
+    folder_ = watch->reply().folder;
+    has_ended_ = watch->reply().is_over || call->should_stop();
   }
   require(!folder_.empty(), "an evaluator reads checkpoints, and the servers have no --out");
   check_folder(has_ended_ ? 3 * timeout_ : wire::Duration());  // The last chance to say so.

@@ -22,8 +22,6 @@ class CheckpointFollower {
   explicit CheckpointFollower(std::shared_ptr<RankRuntime> elastic_worker);
   CheckpointFollower(const CheckpointFollower&) = delete;
   CheckpointFollower& operator=(const CheckpointFollower&) = delete;
-  CheckpointFollower(CheckpointFollower&&) = delete;
-  CheckpointFollower& operator=(CheckpointFollower&&) = delete;
   ~CheckpointFollower();
 
   /// Waits for the oldest checkpoint that it has not returned yet. Returns null once the job has

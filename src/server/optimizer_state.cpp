@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <cmath>
-
 #include "store/optimizers.h"
 #include "wire/archive.h"
 

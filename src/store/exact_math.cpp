@@ -1,6 +1,5 @@
 #include "store/exact_math.h"
 
-#include <cmath>
 #include <numbers>
 
 namespace shardwell::store {

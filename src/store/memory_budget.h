@@ -15,8 +15,6 @@ class MemoryBudget {
       : limit_(limit), total_(total) {}
   MemoryBudget(const MemoryBudget&) = delete;
   MemoryBudget& operator=(const MemoryBudget&) = delete;
-  MemoryBudget(MemoryBudget&&) = delete;
-  MemoryBudget& operator=(MemoryBudget&&) = delete;
   ~MemoryBudget() { release(used_); }
 
   [[nodiscard]] std::uint64_t limit() const { return limit_; }

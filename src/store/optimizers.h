@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <string_view>
 #include <vector>
 
@@ -10,6 +11,13 @@
 // Turns optimizer options and schedules into the constants of the update kernels.
 
 namespace shardwell::store {
+
+/// How a step applies pushed values to a variable: it scales them, clamps them, and runs a rule.
+struct UpdateOp {
+  kernels::Rule rule;
+  float scale = 1;
+  float limit = std::numeric_limits<float>::infinity();
+};
 
 /// The largest gradient that a step may carry. Its square, and any sum of such squares, is finite.
 inline constexpr float kMaxGradient = 0x1p50F;

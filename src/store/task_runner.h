@@ -13,8 +13,6 @@ class TaskRunner {
   TaskRunner() = default;
   TaskRunner(const TaskRunner&) = delete;
   TaskRunner& operator=(const TaskRunner&) = delete;
-  TaskRunner(TaskRunner&&) = delete;
-  TaskRunner& operator=(TaskRunner&&) = delete;
   virtual ~TaskRunner() = default;
 
   /// Calls `task` for each index below `count`. Returns, or throws what one threw, when none is

@@ -189,9 +189,8 @@ class ElasticTrainer {
       session_.validate({0, plan_.validation_rows}, validation);
     }
 
-    state.epochs.push_back({session_.metrics_of(training, validation), rate});
-    state.position = state.epoch_start += plan_.epoch_samples;
-    if (session_.is_worth_keeping(state)) state.model_epoch = state.epochs.size();
+    state.position = state.epoch_start + plan_.epoch_samples;
+    session_.end_epoch(state, training, validation, rate);
     step.remember(bytes_of(to_text(state)));
     commit(step, work);
   }

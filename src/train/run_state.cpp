@@ -7,7 +7,7 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "data/io/json_count.h"
+#include "data/io/json.h"
 #include "shardwell/error.h"
 
 namespace shardwell::train {

@@ -51,7 +51,7 @@ class StaticTrainer {
 
     while (!is_finished()) {
       if (!run_epoch()) return;
-      if (session_.is_worth_keeping(state_)) {
+      if (state_.model_epoch == state_.epochs.size()) {
         keep_model();
       } else if (is_finished()) {
         save(Saving::to_the_end);
@@ -141,12 +141,7 @@ class StaticTrainer {
     }
     const auto timed =
         static_cast<double>(state_.position - state_.epoch_start - state_.untimed_samples);
-    const double rate = timed > 0 ? timed / state_.seconds : 0;
-    state_.epochs.push_back({session_.metrics_of(training, validation), rate});
-    state_.epoch_start = state_.position;
-    state_.seconds = 0;
-    state_.untimed_samples = 0;
-    state_.totals.clear();
+    session_.end_epoch(state_, training, validation, timed > 0 ? timed / state_.seconds : 0);
     session_.tell(state_.epochs.size() - 1, state_.epochs.back());
     if (writes()) session_.write_history(state_);
     return true;

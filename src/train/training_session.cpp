@@ -158,6 +158,17 @@ void TrainingSession::write_results(const RunState& state) {
                           time_spent_, precision()});
 }
 
+void TrainingSession::end_epoch(RunState& state, const MetricAccumulator& training,
+                                const MetricAccumulator& validation,
+                                double samples_per_second) const {
+  state.epochs.push_back({metrics_of(training, validation), samples_per_second});
+  state.epoch_start = state.position;
+  state.seconds = 0;
+  state.untimed_samples = 0;
+  state.totals.clear();
+  if (is_worth_keeping(state)) state.model_epoch = state.epochs.size();
+}
+
 void TrainingSession::tell_end(const RunState& state) {
   for (const std::string& line : time_spent_.describe()) console_.line(line);
   if (stopping_) {

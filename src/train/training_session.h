@@ -49,6 +49,11 @@ class TrainingSession {
   [[nodiscard]] Metrics metrics_of(const MetricAccumulator& training,
                                    const MetricAccumulator& validation) const;
 
+  /// Adds the epoch that has just been trained and validated to the state. If its model is the
+  /// best so far, it becomes the state's `model_epoch`.
+  void end_epoch(RunState& state, const MetricAccumulator& training,
+                 const MetricAccumulator& validation, double samples_per_second) const;
+
   /// Whether the job is over after these epochs.
   [[nodiscard]] bool ends_after(EarlyStopping::Epochs epochs) const;
   /// Whether the last epoch's model should take the place of the one that the job has kept.

@@ -17,8 +17,6 @@ class Channel {
   Channel() = default;
   Channel(const Channel&) = delete;
   Channel& operator=(const Channel&) = delete;
-  Channel(Channel&&) = delete;
-  Channel& operator=(Channel&&) = delete;
   virtual ~Channel() = default;
 
   /// Sets the doorbell to ring, for a channel that receives on another thread.

@@ -22,8 +22,6 @@ class ProcessGroup {
   ProcessGroup() = default;
   ProcessGroup(const ProcessGroup&) = delete;
   ProcessGroup& operator=(const ProcessGroup&) = delete;
-  ProcessGroup(ProcessGroup&&) = delete;
-  ProcessGroup& operator=(ProcessGroup&&) = delete;
   /// Waits for nobody. Unless `close` was called, what is shared with other ranks is abandoned.
   virtual ~ProcessGroup() = default;
 

@@ -15,8 +15,6 @@ class RmaReader {
   RmaReader() = default;
   RmaReader(const RmaReader&) = delete;
   RmaReader& operator=(const RmaReader&) = delete;
-  RmaReader(RmaReader&&) = delete;
-  RmaReader& operator=(RmaReader&&) = delete;
   virtual ~RmaReader() = default;
 
   /// Starts a read. A later `poll` calls `done`.

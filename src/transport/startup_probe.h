@@ -13,8 +13,6 @@ class StartupProbe {
   StartupProbe(std::string job, std::size_t place);
   StartupProbe(const StartupProbe&) = delete;
   StartupProbe& operator=(const StartupProbe&) = delete;
-  StartupProbe(StartupProbe&&) = delete;
-  StartupProbe& operator=(StartupProbe&&) = delete;
   ~StartupProbe();
 
   [[nodiscard]] bool is_present(std::size_t place) const;

@@ -1,3 +1,1 @@
-shardwell_module(wire
-  SOURCES frame.cpp compression.cpp records.cpp roster.cpp
-  USES store)
+shardwell_module(wire USES store)

@@ -248,6 +248,11 @@ struct ResumePoint {
   std::string remembered;
   bool is_inherited = false;
   static auto fields(auto& m) { return std::tie(m.step, m.remembered, m.is_inherited); }
+
+  [[nodiscard]] Resumed resumed() const {
+    const auto bytes = std::as_bytes(std::span(remembered));
+    return {step, {bytes.begin(), bytes.end()}, is_inherited};
+  }
 };
 
 struct CheckpointReply {

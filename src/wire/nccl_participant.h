@@ -39,8 +39,6 @@ class NcclParticipant {
   NcclParticipant() = default;
   NcclParticipant(const NcclParticipant&) = delete;
   NcclParticipant& operator=(const NcclParticipant&) = delete;
-  NcclParticipant(NcclParticipant&&) = delete;
-  NcclParticipant& operator=(NcclParticipant&&) = delete;
   virtual ~NcclParticipant() = default;
 
   [[nodiscard]] virtual bool is_ready_for(const NcclRound& /*round*/) const { return true; }

@@ -28,8 +28,6 @@ class Port {
   Port() = default;
   Port(const Port&) = delete;
   Port& operator=(const Port&) = delete;
-  Port(Port&&) = delete;
-  Port& operator=(Port&&) = delete;
   virtual ~Port() = default;
 
   /// Queues a copy of `message`. Messages from one rank to another, or to itself, arrive in order.

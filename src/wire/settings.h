@@ -8,6 +8,8 @@
 
 #include "shardwell/options.h"
 
+// A job's options, as the protocol needs them.
+
 namespace shardwell::wire {
 
 using Duration = std::chrono::nanoseconds;

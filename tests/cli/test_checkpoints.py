@@ -33,7 +33,7 @@ def undisturbed(*choices):
 
 
 @pytest.mark.parametrize("ps", [1, 2, 5])
-def test_another_number_of_ps_gets_every_row_and_all_state(tmp_path, ps):  # Failure 15.
+def test_another_number_of_ps_gets_every_row_and_all_state(tmp_path, ps):
     job = ["size=700001", "rows=50000"]
     save(tmp_path, *job, "steps=3", ps=3)
     result = save(tmp_path, *job, "steps=8", ps=ps)
@@ -138,7 +138,7 @@ def test_the_stored_sample_of_the_trainer(train, tmp_path):
         assert resumed.weights[name] == pytest.approx(values, abs=1e-5)
 
 
-def test_a_kill_during_a_save(tmp_path):  # Failure 16.
+def test_a_kill_during_a_save(tmp_path):
     job = ["size=3000000", "every=1"]
     with Running(SAVER, *job, "steps=1000", ranks=3, env=saving_to(tmp_path, 2)) as running:
         until(lambda: checkpoints(tmp_path))
@@ -156,7 +156,7 @@ def test_a_kill_during_a_save(tmp_path):  # Failure 16.
     assert not [*tmp_path.glob("checkpoints/draft-*")]
 
 
-def test_a_full_disk(tmp_path):  # Failure 16.
+def test_a_full_disk(tmp_path):
     succeed(SAVER, "steps=2", "size=100000", env=saving_to(tmp_path, "auto"))
     before = contents(tmp_path)
     little_room = ["sh", "-c", 'trap "" XFSZ; ulimit -f 100; exec "$@"', "sh"]
@@ -214,7 +214,7 @@ def test_a_signal_stops_a_custom_trainer_where_it_can_go_on(tmp_path):
 
 
 @large
-def test_a_tensor_of_5_gib(tmp_path):  # Failure 11.
+def test_a_tensor_of_5_gib(tmp_path):
     job = [f"size={5 << 28}", "plain=1", "steps=1"]
     saved = digest(save(tmp_path, *job, timeout=900))
     assert (checkpoints(tmp_path)[-1] / "part-0").stat().st_size > 5 << 30

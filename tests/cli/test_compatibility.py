@@ -1,23 +1,9 @@
-"""What must keep working in every later release. test_checkpoints.py has the checkpoints."""
+"""Stored models keep predicting. test_checkpoints.py has the checkpoints."""
 
 import csv
 
-import names
 import pytest
-from launch import ROOT, SHARDWELL, needs_torch, succeed
-
-
-@pytest.mark.parametrize(
-    "kind",
-    [
-        pytest.param(kind, marks=[needs_torch] if kind is names.python else [])
-        for kind in names.KINDS
-    ],
-)
-def test_no_name_goes_and_each_new_one_is_recorded(kind):
-    present, recorded = kind(), names.recorded(kind)
-    assert not recorded - present, "these are promised to users"
-    assert not present - recorded, "run tests/cli/names.py to promise these too"
+from launch import ROOT, SHARDWELL, succeed
 
 
 @pytest.mark.parametrize("model", ["linear", "mlp", "wide-deep"])

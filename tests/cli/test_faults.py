@@ -23,7 +23,7 @@ BUSY = [*ENDLESS, "size=2000000", "timeout=5"]
 TWO_PS = os.environ | {"SHARDWELL_PS": "2"}
 
 
-def test_a_rank_that_never_comes(images):  # Failure 6.
+def test_a_rank_that_never_comes(images):
     train = [SHARDWELL, "train", "--data", images, "--timeout", 2]
     result = run(
         MPIRUN, "-n", 1, *train, ":", "-n", 1, "sleep", 100, ":", "-n", 1, *train, timeout=30
@@ -36,7 +36,7 @@ def test_a_rank_that_never_comes(images):  # Failure 6.
 
 @pytest.mark.parametrize("transport", ["two-sided=0", "two-sided=1"])
 @pytest.mark.parametrize(("rank", "name"), [(0, "ps 0"), (1, "ps 1"), (3, "worker 1")])
-def test_a_frozen_rank(transport, rank, name):  # Failure 7. It is nearly always in a transfer.
+def test_a_frozen_rank(transport, rank, name):  # It is nearly always in a transfer.
     with Running(*BUSY, transport, ranks=4, env=TWO_PS) as running:
         running.await_line("resumed")
         running.signal(signal.SIGSTOP, rank)
@@ -56,7 +56,7 @@ def test_a_frozen_rank_on_another_host():
 
 @pytest.mark.skipif(IS_MPICH, reason="its launcher always signals the other ranks")
 @pytest.mark.parametrize("rank", [0, 1])
-def test_every_worker_names_a_killed_ps(rank):  # Failure 7, where the launcher ends nobody.
+def test_every_worker_names_a_killed_ps(rank):
     with Running(*BUSY, "job=1", via=[MPIRUN, FORBEARING, "-n", 4], env=TWO_PS) as running:
         running.await_line("resumed")
         running.signal(signal.SIGKILL, rank)

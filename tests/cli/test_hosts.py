@@ -24,7 +24,7 @@ def test_the_same_bits_as_on_one_host(train, request, data):
     assert (with_get.summary["ps"], with_get.summary["transport"]) == (3, "one-sided")
     assert with_get.model.read_bytes() == expected
 
-    # Failure 21, with Debian's Open MPI 4. Others can make the window.
+    # Debian's Open MPI 4 cannot make a window between hosts by default. Others can.
     automatic = train(data, *JOB, via=THREE_HOSTS)
     assert automatic.log.count("using send and receive") == (
         automatic.summary["transport"] == "mixed"

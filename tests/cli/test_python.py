@@ -1,11 +1,10 @@
 """The Python package on NumPy, and through it the C API."""
 
-import re
 import signal
 import sys
 
 import pytest
-from launch import IS_MPICH, PYTHON_ENV, PYTHON_PROGRAMS, ROOT, fail, run, succeed
+from launch import IS_MPICH, PYTHON_ENV, PYTHON_PROGRAMS, fail, run, succeed
 from running import contents, until
 from servers import Servers
 
@@ -99,26 +98,6 @@ def test_an_exception_on_one_worker_ends_the_job():
 def test_a_wrong_option(option, expected):
     code = f"import shardwell as sw; sw.run(print, {option})"
     assert expected in fail(2, sys.executable, "-c", code, env=PYTHON_ENV)
-
-
-def test_the_signatures_are_those_of_the_c_header():
-    def kind(declaration):
-        if re.fullmatch(r"const char\*( \w+)?", declaration):
-            return "text"
-        word = declaration.split()[0].removeprefix("sw_").removesuffix("_t")
-        if "*" in declaration or word in ("options", "body", "visitor", "function"):
-            return "pointer"
-        return "int" if word in ("reduction", "saving", "status") else word
-
-    header = " ".join((ROOT / "include/shardwell/c.h").read_text().split())
-    declared = {
-        name: [kind(result)] + [kind(each) for each in parameters.split(", ") if each != "void"]
-        for result, name, parameters in re.findall(r"_API ([^(]*) sw_(\w+)\((.*?)\);", header)
-    }
-    used = eval(python("print(sw._library.SIGNATURES)").stdout)
-    assert len(used) > 80
-    for name, signature in used.items():
-        assert signature.replace("status", "int").split() == declared[name], name
 
 
 def test_a_thousand_tasks_complete_though_a_worker_is_killed(tmp_path):

@@ -123,7 +123,7 @@ def test_the_first_group_of_a_heterogeneous_step_serves():
     )
 
 
-def test_srun_without_pmix_is_told_the_cure_once(images):  # Failure 19.
+def test_srun_without_pmix_is_told_the_cure_once(images):
     results = [
         run(SHARDWELL, "train", "--data", images, env=os.environ | task)
         for task in RECORDED["no mpi"]["tasks"]
@@ -158,7 +158,7 @@ def test_gpus_from_slurms_variables(gpus):
 @pytest.mark.skipif(
     not (BUILD / "tests/emulator").exists(), reason="this build has no CUDA, or no NCCL"
 )
-def test_however_srun_shows_the_gpus():  # Failure 20.
+def test_however_srun_shows_the_gpus():
     def launch(visible, *flags):
         words = []
         for devices in visible:

@@ -59,7 +59,7 @@ def test_workers_come_and_go_and_a_ps_restarts(train, tmp_path, mode):
     assert len(result.predict(FASHION)) == 10_000
 
 
-def test_a_late_worker_gets_the_trained_values():  # Failure 4.
+def test_a_late_worker_gets_the_trained_values():
     with Servers(2) as servers:
         servers.run(SAVER, "steps=4")
         late = servers.run(SAVER, "steps=9").stdout

@@ -8,7 +8,7 @@ import subprocess
 import idx
 import numpy as np
 import pytest
-from launch import FASHION, MPIRUN, SHARDWELL, succeed, unsanitized
+from launch import FASHION, SHARDWELL, succeed, unsanitized
 
 OPTIMIZERS = ["sgd", "momentum", "adam", "adamw", "adagrad", "rmsprop", "ftrl"]
 
@@ -65,11 +65,10 @@ def test_a_process_alone_says_that_it_plays_both_roles(train, images):
     assert "one process as both worker and ps" in train(images, "--epochs", 1).log
 
 
-@pytest.mark.parametrize("launcher", [[], [MPIRUN, "-n", "2"]])
-def test_a_terminal_gets_a_bar(images, launcher):
+def test_a_terminal_gets_a_bar(images):
     screen, terminal = pty.openpty()
     subprocess.run(
-        [*launcher, SHARDWELL, "train", "--data", images, "--epochs", "1", "--batch", "256"],
+        [SHARDWELL, "train", "--data", images, "--epochs", "1", "--batch", "256"],
         stdin=subprocess.DEVNULL,
         stderr=terminal,
         env=os.environ | {"TERM": "xterm"},

@@ -31,8 +31,6 @@ class Mesh {
   Mesh(std::string name, int rank, int ranks, const std::string& hello);
   Mesh(const Mesh&) = delete;
   Mesh& operator=(const Mesh&) = delete;
-  Mesh(Mesh&&) = delete;
-  Mesh& operator=(Mesh&&) = delete;
   ~Mesh();
 
   [[nodiscard]] Peer& peer(int rank) { return peers_.at(static_cast<std::size_t>(rank)); }

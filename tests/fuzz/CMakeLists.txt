@@ -13,3 +13,4 @@ endif()
 shardwell_test_program(fuzz_replay SOURCES replay_test.cpp MODULES train runtime
   LIBRARIES GTest::gtest_main shardwell_fuzz_targets)
 shardwell_test(fuzz_replay fuzz_replay --gtest_brief=1)
+set_tests_properties(fuzz_replay PROPERTIES LABELS quick)

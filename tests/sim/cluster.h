@@ -27,8 +27,6 @@ class Cluster {
           wire::JobSettings settings, std::uint64_t seed, MemoryFiles* files = nullptr);
   Cluster(const Cluster&) = delete;
   Cluster& operator=(const Cluster&) = delete;
-  Cluster(Cluster&&) = delete;
-  Cluster& operator=(Cluster&&) = delete;
   ~Cluster();
 
   /// `advance` makes the program's next call, or returns false.

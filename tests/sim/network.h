@@ -38,8 +38,6 @@ class Network {
           std::function<void(wire::Rank)> wake);
   Network(const Network&) = delete;
   Network& operator=(const Network&) = delete;
-  Network(Network&&) = delete;
-  Network& operator=(Network&&) = delete;
   ~Network();
 
   [[nodiscard]] wire::Port& port(wire::Rank rank);

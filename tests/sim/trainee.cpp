@@ -116,9 +116,9 @@ Trainee::Program Trainee::run() {
   const std::size_t worker = cluster_.roster().worker_at(rank_);
   const bool sync = course_.settings.mode == Mode::sync;
   co_yield compute();  // So it may join late.
-  const auto join = client_.join();
+  const auto join = client_.ask<wire::ResumePoint>(wire::GetResumePoint{});
   co_yield join;
-  check_start(join->resumed());
+  check_start(join->reply().resumed());
 
   const auto weights = client_.declare(course_.weights, {});
   const auto ledger = client_.declare(course_.ledger, {});
@@ -126,7 +126,7 @@ Trainee::Program Trainee::run() {
   co_yield table;
 
   const std::vector<float> ones(course_.ledger.size(), 1);
-  std::array made{join->resumed().step};
+  std::array made{join->reply().resumed().step};
   for (std::uint64_t step = made[0] + (sync ? 0 : worker);
        step < course_.steps && !client_.should_stop(); step += sync ? 1 : course_.workers) {
     co_yield compute();

@@ -4,8 +4,7 @@
 
 #include "store/initial_values.h"
 #include "store/optimizers.h"
-#include "store/table/norm_bins.h"
-#include "store/update_op.h"
+#include "store/table/row_merger.h"
 
 namespace shardwell::test {
 

@@ -29,8 +29,6 @@ class UseTarget {
   explicit UseTarget(std::int64_t target) { hwy::SetSupportedTargetsForTest(target); }
   UseTarget(const UseTarget&) = delete;
   UseTarget& operator=(const UseTarget&) = delete;
-  UseTarget(UseTarget&&) = delete;
-  UseTarget& operator=(UseTarget&&) = delete;
   ~UseTarget() { hwy::SetSupportedTargetsForTest(0); }
 };
 

@@ -1,6 +1,5 @@
 #include "client/operations/commit.h"
 
-#include <utility>
 #include <vector>
 
 namespace shardwell::client {

@@ -1,7 +1,6 @@
 #include "client/operations/coordination.h"
 
 #include <algorithm>
-#include <utility>
 
 namespace shardwell::client {
 namespace {
@@ -49,46 +48,6 @@ void AllGatherOperation::receive(ClientState& state, wire::PsIndex /*from*/,
     parts_[i].insert(parts_[i].end(), parts[i].begin(), parts[i].end());
   if (std::ranges::all_of(parts, &std::span<const std::byte>::empty)) return finish();
   start(state);
-}
-
-void QueueOperation::receive(ClientState& state, wire::PsIndex /*from*/,
-                             const wire::Reply::Body& reply) {
-  answer_ = expect<wire::QueueAnswer>(reply);
-  if (answer_.has_waited) state.note_sitting_out();
-  finish();
-}
-
-void ResumePointOperation::receive(ClientState& /*state*/, wire::PsIndex /*from*/,
-                                   const wire::Reply::Body& reply) {
-  const auto& [step, remembered, is_inherited] = expect<wire::ResumePoint>(reply);
-  const auto bytes = std::as_bytes(std::span(remembered));
-  resumed_ = {step, {bytes.begin(), bytes.end()}, is_inherited};
-  finish();
-}
-
-void CheckpointOperation::start(ClientState& state) {
-  if (state.gpu) state.gpu->outdate_replicas();
-  state.send(0, request_id(), std::move(checkpoint_));
-}
-
-void CheckpointOperation::receive(ClientState& /*state*/, wire::PsIndex /*from*/,
-                                  const wire::Reply::Body& reply) {
-  fault_ = expect<wire::CheckpointReply>(reply).fault;
-  finish();
-}
-
-void CounterOperation::receive(ClientState& /*state*/, wire::PsIndex /*from*/,
-                               const wire::Reply::Body& reply) {
-  before_ = expect<wire::CounterValue>(reply).before;
-  finish();
-}
-
-void TakeWorkOperation::receive(ClientState& state, wire::PsIndex /*from*/,
-                                const wire::Reply::Body& reply) {
-  const auto& [work, has_waited] = expect<wire::WorkTaken>(reply);
-  work_ = work;
-  if (has_waited) state.note_sitting_out();
-  finish();
 }
 
 void ShardStatsOperation::start(ClientState& state) {

@@ -41,103 +41,35 @@ class AllGatherOperation final : public Operation {
   std::vector<wire::Bytes> parts_;
 };
 
-class QueueOperation final : public Operation {
+/// Sends ps 0 one request, and waits for its one reply, which must not point into its frame.
+template <class Reply>
+class CoordinatorCall final : public Operation {
  public:
-  explicit QueueOperation(wire::QueueCall call)
-      : Operation(Ordering::exclusive), call_(std::move(call)) {}
+  explicit CoordinatorCall(wire::Request::Body request)
+      : Operation(Ordering::exclusive), request_(std::move(request)) {}
 
-  [[nodiscard]] wire::QueueAnswer& answer() { return answer_; }
+  [[nodiscard]] Reply& reply() { return reply_; }
 
  private:
-  void start(ClientState& state) override { state.send(0, request_id(), std::move(call_)); }
-  void receive(ClientState& state, wire::PsIndex from, const wire::Reply::Body& reply) override;
-
-  wire::QueueCall call_;
-  wire::QueueAnswer answer_;
-};
-
-class WatchCheckpointsOperation final : public Operation {
- public:
-  WatchCheckpointsOperation() : Operation(Ordering::exclusive) {}
-
-  [[nodiscard]] const wire::CheckpointStatus& answer() const { return answer_; }
-
- private:
-  void start(ClientState& state) override { state.send(0, request_id(), wire::WatchCheckpoints{}); }
-  void receive(ClientState& /*state*/, wire::PsIndex /*from*/,
+  void start(ClientState& state) override {
+    // Steps go on without a worker that waits for the others to save.
+    if (state.gpu && std::is_same_v<Reply, wire::CheckpointReply>) state.gpu->outdate_replicas();
+    state.send(0, request_id(), std::move(request_));
+  }
+  void receive(ClientState& state, wire::PsIndex /*from*/,
                const wire::Reply::Body& reply) override {
-    answer_ = expect<wire::CheckpointStatus>(reply);
+    reply_ = expect<Reply>(reply);
+    if constexpr (requires { reply_.has_waited; }) {
+      if (reply_.has_waited) state.note_sitting_out();
+    }
     finish();
   }
 
-  wire::CheckpointStatus answer_;
+  wire::Request::Body request_;
+  Reply reply_;
 };
 
-/// Asks ps 0 for the step and the program's bytes: those of the resumed checkpoint, or the current
-/// ones.
-class ResumePointOperation final : public Operation {
- public:
-  explicit ResumePointOperation(wire::GetResumePoint join)
-      : Operation(Ordering::exclusive), join_(join) {}
-
-  [[nodiscard]] Resumed& resumed() { return resumed_; }
-
- private:
-  void start(ClientState& state) override { state.send(0, request_id(), join_); }
-  void receive(ClientState& state, wire::PsIndex from, const wire::Reply::Body& reply) override;
-
-  wire::GetResumePoint join_;
-  Resumed resumed_;
-};
-
-class CheckpointOperation final : public Operation {
- public:
-  explicit CheckpointOperation(wire::CheckpointRequest checkpoint)
-      : Operation(Ordering::exclusive), checkpoint_(std::move(checkpoint)) {}
-
-  /// The error of a save that failed on standing servers, or empty.
-  [[nodiscard]] const std::string& fault() const { return fault_; }
-
- private:
-  void start(ClientState& state) override;
-  void receive(ClientState& state, wire::PsIndex from, const wire::Reply::Body& reply) override;
-
-  wire::CheckpointRequest checkpoint_;
-  std::string fault_;
-};
-
-class CounterOperation final : public Operation {
- public:
-  explicit CounterOperation(wire::AddToCounter count)
-      : Operation(Ordering::exclusive), count_(std::move(count)) {}
-
-  [[nodiscard]] std::int64_t before() const { return before_; }
-
- private:
-  void start(ClientState& state) override { state.send(0, request_id(), count_); }
-  void receive(ClientState& state, wire::PsIndex from, const wire::Reply::Body& reply) override;
-
-  wire::AddToCounter count_;
-  std::int64_t before_ = 0;
-};
-
-class TakeWorkOperation final : public Operation {
- public:
-  explicit TakeWorkOperation(wire::TakeWork take)
-      : Operation(Ordering::exclusive), take_(std::move(take)) {}
-
-  [[nodiscard]] std::optional<Work> work() const {
-    return work_.size() > 0 ? std::optional(work_) : std::nullopt;
-  }
-
- private:
-  void start(ClientState& state) override { state.send(0, request_id(), take_); }
-  void receive(ClientState& state, wire::PsIndex from, const wire::Reply::Body& reply) override;
-
-  wire::TakeWork take_;
-  Work work_;
-};
-
+/// Asks every ps for its statistics.
 class ShardStatsOperation final : public Operation {
  public:
   explicit ShardStatsOperation(std::optional<wire::VariableId> only)

@@ -21,8 +21,6 @@ class Operation {
   explicit Operation(Ordering ordering) : ordering_(ordering) {}
   Operation(const Operation&) = delete;
   Operation& operator=(const Operation&) = delete;
-  Operation(Operation&&) = delete;
-  Operation& operator=(Operation&&) = delete;
   virtual ~Operation() = default;
 
   [[nodiscard]] bool done() const { return done_; }

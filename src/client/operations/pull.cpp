@@ -1,7 +1,5 @@
 #include "client/operations/pull.h"
 
-#include <algorithm>
-
 #include "store/tensor/seqlock.h"
 
 namespace shardwell::client {

@@ -21,8 +21,6 @@ class StagedTensor {
   StagedTensor(wire::Port& port, DeclaredVariable& variable, wire::PushKind kind);
   StagedTensor(const StagedTensor&) = delete;
   StagedTensor& operator=(const StagedTensor&) = delete;
-  StagedTensor(StagedTensor&&) = delete;
-  StagedTensor& operator=(StagedTensor&&) = delete;
   ~StagedTensor();
 
   [[nodiscard]] const DeclaredVariable& variable() const { return variable_; }

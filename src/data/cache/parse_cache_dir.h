@@ -22,8 +22,6 @@ class ParseCacheDir {
   ParseCacheDir(const std::optional<std::filesystem::path>& cache, std::uint64_t token);
   ParseCacheDir(const ParseCacheDir&) = delete;
   ParseCacheDir& operator=(const ParseCacheDir&) = delete;
-  ParseCacheDir(ParseCacheDir&&) = delete;
-  ParseCacheDir& operator=(ParseCacheDir&&) = delete;
   ~ParseCacheDir();
 
   [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }

@@ -7,7 +7,7 @@
 #include <span>
 #include <utility>
 
-#include "data/io/json_optional.h"
+#include "data/io/json.h"
 #include "shardwell/error.h"
 
 namespace shardwell::data {

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
 #include "data/formats/cells.h"
 #include "shardwell/error.h"

@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <stdexcept>
 
-#include "data/io/json_count.h"
+#include "data/io/json.h"
 
 namespace shardwell::data {
 

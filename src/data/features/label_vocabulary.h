@@ -9,6 +9,8 @@
 #include <unordered_map>
 #include <vector>
 
+// The distinct labels of the data.
+
 namespace shardwell::data {
 
 inline constexpr std::size_t kMaxClasses = std::size_t{1} << 16U;

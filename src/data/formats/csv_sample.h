@@ -2,9 +2,7 @@
 
 #include <cstddef>
 #include <filesystem>
-#include <span>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "data/formats/schema.h"

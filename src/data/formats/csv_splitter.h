@@ -10,6 +10,8 @@
 
 #include "data/io/text_window.h"
 
+// Cuts CSV text into records and fields.
+
 namespace shardwell::data {
 
 inline constexpr std::size_t kMaxColumns = std::size_t{1} << 16U;

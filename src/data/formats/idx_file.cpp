@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <sys/mman.h>
+#include <unistd.h>
 #include <xxhash.h>
 
 #include <algorithm>
@@ -62,9 +63,8 @@ std::array<std::byte, 4> header_word(InputFile& input) {
 
 /// Items are read at random, and each would otherwise miss the TLB. A refusal changes nothing.
 void prefer_huge_pages(void* memory, std::size_t bytes) {
-  constexpr std::size_t kHugePage = std::size_t{2} << 20U;
-  if (std::align(kHugePage, kHugePage, memory, bytes) != nullptr)
-    madvise(memory, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+  if (std::align(static_cast<std::size_t>(getpagesize()), 1, memory, bytes) != nullptr)
+    madvise(memory, bytes, MADV_HUGEPAGE);
 }
 
 /// Grows with the data that is there, whatever the header claims.

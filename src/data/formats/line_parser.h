@@ -5,7 +5,6 @@
 #include <set>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "data/formats/csv_reader.h"
 #include "data/formats/row.h"

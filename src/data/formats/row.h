@@ -59,8 +59,6 @@ class RowReader {
   RowReader() = default;
   RowReader(const RowReader&) = delete;
   RowReader& operator=(const RowReader&) = delete;
-  RowReader(RowReader&&) = delete;
-  RowReader& operator=(RowReader&&) = delete;
   virtual ~RowReader() = default;
 
   /// Reads the next row, past any blank ones. False if the window has none. After a `BadRow` that

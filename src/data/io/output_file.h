@@ -21,8 +21,6 @@ class OutputFile {
   explicit OutputFile(std::filesystem::path path);
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
-  OutputFile(OutputFile&&) = delete;
-  OutputFile& operator=(OutputFile&&) = delete;
   ~OutputFile();
 
   /// Appends, through a buffer.

@@ -25,8 +25,6 @@ class Transcoder {
   }
   Transcoder(const Transcoder&) = delete;
   Transcoder& operator=(const Transcoder&) = delete;
-  Transcoder(Transcoder&&) = delete;
-  Transcoder& operator=(Transcoder&&) = delete;
   ~Transcoder() { iconv_close(state_); }
 
   /// Appends to `out`, with U+FFFD for what is no character. Returns how many bytes at the end of

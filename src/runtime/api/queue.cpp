@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "runtime/api/api_access.h"
-#include "runtime/api/queue_call.h"
+#include "runtime/api/task_client.h"
 #include "runtime/bootstrap/collective.h"
 #include "wire/records.h"
 
@@ -18,9 +18,9 @@ wire::QueueAnswer runtime::call_queue(RankRuntime& node, wire::QueueCall call,
   wire::QueueAnswer answer;
   {
     const RankRuntime::ApiCall client(node);
-    const auto operation = client->call_queue(std::move(call));
+    const auto operation = client->ask<wire::QueueAnswer>(std::move(call));
     client.wait(*operation);
-    answer = std::move(operation->answer());
+    answer = std::move(operation->reply());
   }
   using enum wire::QueueAnswer::Outcome;
   if (answer.outcome == done || answer.outcome == closed) return answer;

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "runtime/api/api_access.h"
-#include "runtime/api/queue_call.h"
 #include "runtime/bootstrap/collective.h"
 #include "wire/records.h"
 

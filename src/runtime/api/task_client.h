@@ -5,12 +5,21 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
+#include "wire/queue_messages.h"
 
 #include "runtime/engine/rank_runtime.h"
 #include "shardwell/tasks.h"
 
+// The implementation of `Tasks`.
+
 namespace shardwell::runtime {
+
+/// Makes a call on a record queue, and waits. Every outcome but done and closed is thrown.
+/// `if_stuck` ends the message for a deadlock.
+wire::QueueAnswer call_queue(RankRuntime& node, wire::QueueCall call,
+                             std::string_view if_stuck = {});
 
 struct TaskOutcome {
   bool is_done = false;

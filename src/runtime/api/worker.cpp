@@ -86,9 +86,9 @@ const Resumed& Worker::resumed() const noexcept { return node_->resumed(); }
 
 Resumed Worker::recall() {
   const RankRuntime::ApiCall call(*node_);
-  const auto recall = call->join({.is_recall = true});
+  const auto recall = call->ask<wire::ResumePoint>(wire::GetResumePoint{.is_recall = true});
   call.wait(*recall);
-  return std::move(recall->resumed());
+  return recall->reply().resumed();
 }
 
 bool Worker::is_elastic() const noexcept { return node_->context().settings.is_elastic; }
@@ -105,7 +105,7 @@ void Worker::checkpoint(Buffer<const std::byte> bytes, Saving saving) {
   const RankRuntime::ApiCall call(*node_);
   const auto save = call->checkpoint(here.span(), saving);
   call.wait(*save);
-  if (!save->fault().empty()) throw Error(ErrorCategory::storage, save->fault());
+  if (!save->reply().fault.empty()) throw Error(ErrorCategory::storage, save->reply().fault);
 }
 
 Counter Worker::counter(std::string_view name) {
@@ -160,7 +160,8 @@ std::optional<Work> WorkQueue::take(std::uint64_t end, std::uint64_t most) const
   const RankRuntime::ApiCall call(*node_);
   const auto take = call->take({name_, end, most});
   call.wait(*take);
-  return take->work();
+  const Work work = take->reply().work;
+  return work.size() > 0 ? std::optional(work) : std::nullopt;
 }
 
 Counter::Counter(std::shared_ptr<RankRuntime> node, std::string name)
@@ -168,9 +169,9 @@ Counter::Counter(std::shared_ptr<RankRuntime> node, std::string name)
 
 std::int64_t Counter::fetch_add(std::int64_t amount) const {
   const RankRuntime::ApiCall call(*node_);
-  const auto count = call->count(name_, amount);
+  const auto count = call->ask<wire::CounterValue>(wire::AddToCounter{name_, amount});
   call.wait(*count);
-  return count->before();
+  return count->reply().before;
 }
 
 }  // namespace shardwell

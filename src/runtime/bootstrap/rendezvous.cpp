@@ -12,7 +12,6 @@
 #include "cluster/roles.h"
 #include "runtime/bootstrap/absent_ranks.h"
 #include "runtime/bootstrap/collective.h"
-#include "runtime/bootstrap/gpu_layout.h"
 #include "runtime/bootstrap/out_folder.h"
 #include "runtime/bootstrap/settings.h"
 #include "wire/archive.h"

@@ -20,8 +20,6 @@ class DiskThread final : public checkpoint::AsyncDisk {
              std::unique_ptr<checkpoint::Lease> lease);
   DiskThread(const DiskThread&) = delete;
   DiskThread& operator=(const DiskThread&) = delete;
-  DiskThread(DiskThread&&) = delete;
-  DiskThread& operator=(DiskThread&&) = delete;
   ~DiskThread() override { close(); }
 
   [[nodiscard]] const checkpoint::Path& folder() const override { return folder_; }

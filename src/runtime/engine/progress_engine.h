@@ -13,6 +13,8 @@
 #include "transport/endpoint.h"
 #include "transport/nccl/round_runner.h"
 
+// The loop that makes one rank's protocol progress.
+
 namespace shardwell::runtime {
 
 using Clock = std::chrono::steady_clock;
@@ -26,8 +28,6 @@ class ProgressEngine {
                  ErrorReporter report);
   ProgressEngine(const ProgressEngine&) = delete;
   ProgressEngine& operator=(const ProgressEngine&) = delete;
-  ProgressEngine(ProgressEngine&&) = delete;
-  ProgressEngine& operator=(ProgressEngine&&) = delete;
   ~ProgressEngine() { close_disk(); }
 
   /// Does a bounded amount of work. Returns false if there is none until the next event.

@@ -111,9 +111,10 @@ void RankRuntime::begin() {
   if (role() == Role::ps || !(context().settings.uses_disk() || context().settings.is_elastic))
     return;
   const ApiCall call(*this);
-  const auto join = call->join({.is_recall = context().settings.is_elastic});
+  const auto join =
+      call->ask<wire::ResumePoint>(wire::GetResumePoint{context().settings.is_elastic});
   call.wait(*join);
-  resumed_ = std::move(join->resumed());
+  resumed_ = join->reply().resumed();
 }
 
 void RankRuntime::finish() {

@@ -33,8 +33,6 @@ class RankRuntime : public std::enable_shared_from_this<RankRuntime> {
     explicit ApiCall(RankRuntime& node, Activity activity = Activity::compute);
     ApiCall(const ApiCall&) = delete;
     ApiCall& operator=(const ApiCall&) = delete;
-    ApiCall(ApiCall&&) = delete;
-    ApiCall& operator=(ApiCall&&) = delete;
     ~ApiCall();
 
     void interrupt() const;
@@ -56,8 +54,6 @@ class RankRuntime : public std::enable_shared_from_this<RankRuntime> {
   RankRuntime(BootstrapState bootstrapped, ErrorPolicy policy);
   RankRuntime(const RankRuntime&) = delete;
   RankRuntime& operator=(const RankRuntime&) = delete;
-  RankRuntime(RankRuntime&&) = delete;
-  RankRuntime& operator=(RankRuntime&&) = delete;
   ~RankRuntime() { stop_background(); }
 
   /// Waits until a resumed job's variables are restored. Throws if the job fails first.

@@ -11,8 +11,6 @@ class SignalCatcher {
   SignalCatcher();
   SignalCatcher(const SignalCatcher&) = delete;
   SignalCatcher& operator=(const SignalCatcher&) = delete;
-  SignalCatcher(SignalCatcher&&) = delete;
-  SignalCatcher& operator=(SignalCatcher&&) = delete;
   ~SignalCatcher();
 
   /// The last signal that has come since this was made, or 0.

@@ -22,8 +22,6 @@ class ThreadPool final : public store::TaskRunner {
   explicit ThreadPool(std::span<const int> cores);
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
-  ThreadPool(ThreadPool&&) = delete;
-  ThreadPool& operator=(ThreadPool&&) = delete;
   ~ThreadPool() override;
 
   void run(std::size_t count, const Task& task) override;

@@ -28,8 +28,6 @@ class HostedJob {
             std::optional<transport::Connection> ps_0);
   HostedJob(const HostedJob&) = delete;
   HostedJob& operator=(const HostedJob&) = delete;
-  HostedJob(HostedJob&&) = delete;
-  HostedJob& operator=(HostedJob&&) = delete;
   ~HostedJob() { fail({ErrorCategory::peer_lost, "a newer run has replaced this one"}); }
 
   [[nodiscard]] const wire::OpenJob& job() const { return job_; }

@@ -28,8 +28,6 @@ class JobRun {
          transport::Connection* ps_0, transport::Doorbell& bell);
   JobRun(const JobRun&) = delete;
   JobRun& operator=(const JobRun&) = delete;
-  JobRun(JobRun&&) = delete;
-  JobRun& operator=(JobRun&&) = delete;
   ~JobRun();
 
   /// Does a bounded amount of work. Returns false if there is none until the next event.

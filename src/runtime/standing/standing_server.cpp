@@ -70,8 +70,6 @@ class StandingServer {
   }
   StandingServer(const StandingServer&) = delete;
   StandingServer& operator=(const StandingServer&) = delete;
-  StandingServer(StandingServer&&) = delete;
-  StandingServer& operator=(StandingServer&&) = delete;
   ~StandingServer() {
     const std::scoped_lock lock(mutex_);
     is_open_ = false;

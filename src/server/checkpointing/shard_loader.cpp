@@ -1,7 +1,6 @@
 #include "server/checkpointing/shard_loader.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "checkpoint/part_reader.h"
 #include "store/overloaded.h"

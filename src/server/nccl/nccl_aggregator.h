@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "device/launch.h"
-#include "server/nccl/nccl_aggregation.h"
 #include "server/nccl/round_planner.h"
 #include "wire/nccl_participant.h"
 

@@ -1,13 +1,26 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
+#include <span>
 #include <vector>
+#include "server/update/dense_aggregator.h"
+#include "server/variables.h"
 
-#include "server/nccl/nccl_aggregation.h"
 #include "wire/port.h"
 
 namespace shardwell::server {
+
+/// One step's pushes to the shards on a GPU. Everything that it points to lives until `done` is
+/// called.
+struct NcclAggregation {
+  std::span<const wire::WorkerIndex> workers;
+  std::span<const DenseInput> inputs;  ///< By ascending variable; the same on every ps.
+  /// If not empty, this receives the norm of each input, and no shard is updated.
+  std::span<wire::BlockNorms> norms;
+  std::function<void()> done;
+};
 
 /// Returns the bytes that one push takes in a ps's buffer, padded so that any load is aligned.
 [[nodiscard]] inline std::uint64_t room_for(std::uint64_t elements, kernels::Format format) {

@@ -6,7 +6,6 @@
 #include <array>
 #include <cmath>
 #include <cstring>
-#include <string>
 #include <utility>
 
 namespace shardwell::server {

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "server/update/chunk_fetcher.h"
+#include "store/optimizers.h"
 #include "store/tensor/blocks.h"
-#include "store/update_op.h"
 
 namespace shardwell::server {
 

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "store/optimizers.h"
-#include "store/table/norm_bins.h"
+#include "store/table/row_merger.h"
 #include "wire/archive.h"
 
 namespace shardwell::server {

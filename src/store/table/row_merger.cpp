@@ -1,7 +1,5 @@
 #include "store/table/row_merger.h"
 
-#include <algorithm>
-
 namespace shardwell::store {
 
 void merge_rows(kernels::Source rows, std::span<const std::uint32_t> groups, std::size_t width,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
@@ -40,6 +41,16 @@ struct SparseRows {
             values.subspan(range.begin * width, range.size() * width), weight};
   }
 };
+
+inline constexpr std::size_t kNormBins = 256;
+
+inline void add_squared_norms(const SparseRows& rows, std::size_t width, std::span<double> bins) {
+  const kernels::Source all{rows.values.data()};
+  for (std::size_t row = 0; row < rows.keys.size(); ++row) {
+    const auto square = static_cast<float>(kernels::squared_norm({&all, 1}, row * width, width));
+    bins[std::bit_cast<std::uint32_t>(square) >> 23U] += static_cast<double>(square);
+  }
+}
 
 /// How rows with the same key are combined.
 enum class Merge : std::uint8_t { sum, last };

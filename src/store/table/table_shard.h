@@ -8,12 +8,12 @@
 #include <vector>
 
 #include "store/memory_budget.h"
+#include "store/optimizers.h"
 #include "store/spec.h"
 #include "store/table/key_index.h"
 #include "store/table/row_merger.h"
 #include "store/table/row_pool.h"
 #include "store/task_runner.h"
-#include "store/update_op.h"
 
 namespace shardwell::store {
 

@@ -6,12 +6,12 @@
 #include <span>
 
 #include "kernels/cpu/kernels.h"
+#include "store/optimizers.h"
 #include "store/page_buffer.h"
 #include "store/shard_image.h"
 #include "store/spec.h"
 #include "store/task_runner.h"
 #include "store/tensor/blocks.h"
-#include "store/update_op.h"
 
 namespace shardwell::store {
 

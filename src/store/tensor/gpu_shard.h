@@ -5,10 +5,10 @@
 #include <span>
 
 #include "device/launch.h"
+#include "store/optimizers.h"
 #include "store/shard_image.h"
 #include "store/spec.h"
 #include "store/tensor/blocks.h"
-#include "store/update_op.h"
 
 namespace shardwell::store {
 

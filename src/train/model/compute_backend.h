@@ -35,8 +35,6 @@ class ComputeBackend {
   ComputeBackend() = default;
   ComputeBackend(const ComputeBackend&) = delete;
   ComputeBackend& operator=(const ComputeBackend&) = delete;
-  ComputeBackend(ComputeBackend&&) = delete;
-  ComputeBackend& operator=(ComputeBackend&&) = delete;
   virtual ~ComputeBackend() = default;
 
   /// Whether `train` and `evaluate` only queue their work, so that a `load` can overlap with it.

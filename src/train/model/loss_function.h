@@ -8,6 +8,8 @@
 #include "kernels/samples.h"
 #include "train/model/cpu/matrix.h"
 
+// The loss of the built-in models.
+
 namespace shardwell::train {
 
 using kernels::Outcome;

@@ -1,6 +1,5 @@
 #include "train/model/staleness.h"
 
-#include <algorithm>
 #include <cmath>
 #include <utility>
 

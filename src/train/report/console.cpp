@@ -5,50 +5,18 @@
 
 #include <cstdio>
 #include <cstdlib>
-#include <filesystem>
-#include <fstream>
 
 namespace shardwell::train {
 namespace {
 
-/// Where a process's standard error goes, or nothing.
-std::string errors_of(pid_t process) {
-  std::error_code error;
-  return std::filesystem::read_symlink(fmt::format("/proc/{}/fd/2", process), error).string();
+bool is_terminal() {
+  const char* kind = std::getenv("TERM");  // NOLINT(concurrency-mt-unsafe): nothing changes it.
+  return isatty(STDERR_FILENO) != 0 && (kind == nullptr || std::string_view(kind) != "dumb");
 }
-
-pid_t parent_of(pid_t process) {
-  std::ifstream status(fmt::format("/proc/{}/status", process));
-  pid_t parent = 0;
-  for (std::string word; parent == 0 && status >> word;) {
-    if (word == "PPid:") status >> parent;
-  }
-  return parent;
-}
-
-// NOLINTBEGIN(concurrency-mt-unsafe): nothing changes the environment while a job runs.
-int hops_to_mpirun() {
-  if (std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr) return 1;
-  if (std::getenv("MPI_LOCALNRANKS") != nullptr) return 2;  // MPICH has a daemon between.
-  return 0;
-}
-
-bool reaches_terminal() {
-  const char* terminal = std::getenv("TERM");
-  if (terminal != nullptr && std::string_view(terminal) == "dumb") return false;
-  if (isatty(STDERR_FILENO) != 0) return true;
-
-  // mpirun passes a rank's standard error on through a pipe, so ask where its own goes.
-  pid_t process = getpid();
-  for (int hop = hops_to_mpirun(); hop > 0 && errors_of(process).starts_with("pipe:"); --hop)
-    process = parent_of(process);
-  return errors_of(process).starts_with("/dev/pts/");
-}
-// NOLINTEND(concurrency-mt-unsafe)
 
 }  // namespace
 
-Console::Console(bool speaks) : speaks_(speaks), draws_(speaks && reaches_terminal()) {}
+Console::Console(bool speaks) : speaks_(speaks), draws_(speaks && is_terminal()) {}
 
 Console::~Console() {
   if (bar_is_shown_) write("");

@@ -3,7 +3,6 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
-#include <string>
 #include <string_view>
 
 namespace shardwell::train {
@@ -15,8 +14,6 @@ class Console {
   explicit Console(bool speaks);
   Console(const Console&) = delete;
   Console& operator=(const Console&) = delete;
-  Console(Console&&) = delete;
-  Console& operator=(Console&&) = delete;
   ~Console();
 
   void line(std::string_view text);

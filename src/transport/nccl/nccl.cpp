@@ -86,8 +86,6 @@ class NcclCommunicator final : public Nccl {
   }
   NcclCommunicator(const NcclCommunicator&) = delete;
   NcclCommunicator& operator=(const NcclCommunicator&) = delete;
-  NcclCommunicator(NcclCommunicator&&) = delete;
-  NcclCommunicator& operator=(NcclCommunicator&&) = delete;
 
   // A job that ends well has nothing under way, so an abort then only frees.
   ~NcclCommunicator() override {

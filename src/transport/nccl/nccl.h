@@ -16,8 +16,6 @@ class Nccl {
   Nccl() = default;
   Nccl(const Nccl&) = delete;
   Nccl& operator=(const Nccl&) = delete;
-  Nccl(Nccl&&) = delete;
-  Nccl& operator=(Nccl&&) = delete;
   virtual ~Nccl() = default;
 
   /// Whether all posted transfers are enqueued on their stream. Until then nothing else may be

@@ -16,8 +16,6 @@ class EventLoop {
   explicit EventLoop(std::string_view secret);
   EventLoop(const EventLoop&) = delete;
   EventLoop& operator=(const EventLoop&) = delete;
-  EventLoop(EventLoop&&) = delete;
-  EventLoop& operator=(EventLoop&&) = delete;
   /// Destroy the connections first. Gives their last bytes a moment to leave.
   ~EventLoop();
 

@@ -22,8 +22,6 @@ class SignalsHeld {
   }
   SignalsHeld(const SignalsHeld&) = delete;
   SignalsHeld& operator=(const SignalsHeld&) = delete;
-  SignalsHeld(SignalsHeld&&) = delete;
-  SignalsHeld& operator=(SignalsHeld&&) = delete;
   ~SignalsHeld() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
 
  private:

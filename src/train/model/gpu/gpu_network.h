@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <memory>
 #include <span>
 #include <vector>
@@ -10,7 +9,6 @@
 #include "device/launch.h"
 #include "train/model/architecture.h"
 #include "train/model/cpu/mlp.h"
-#include "train/model/gpu/gpu_array.h"
 #include "train/model/gpu/gpu_batch.h"
 
 namespace shardwell::train {

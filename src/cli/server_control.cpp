@@ -1,3 +1,5 @@
+// The commands that control standing servers: status, stop and drop.
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -88,6 +90,19 @@ int status(const Flags& flags) {
   return 0;
 }
 
+int stop(const Flags& flags) {
+  const Servers servers(flags);
+  runtime::stop_cluster(*servers.event_loop, servers.addresses);
+  return 0;
+}
+
+int drop(const Flags& flags) {
+  const wire::DropJob call{flags.text("job")};
+  const Servers servers(flags);
+  runtime::call_cluster(*servers.event_loop, servers.addresses).front().ask<wire::Ack>(call);
+  return 0;
+}
+
 }  // namespace
 
 Command status_command() {
@@ -95,6 +110,18 @@ Command status_command() {
           "List the jobs of standing servers, with their workers, variables and rates",
           {server_flags({{"json", "", "Print JSON"}})},
           status,
+          false};
+}
+
+Command stop_command() {
+  return {"stop", "Have standing servers save every job and exit", {server_flags({})}, stop, false};
+}
+
+Command drop_command() {
+  return {"drop",
+          "End a job on standing servers, and move its checkpoints aside",
+          {server_flags({{"job", "NAME", "The job"}})},
+          drop,
           false};
 }
 

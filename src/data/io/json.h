@@ -2,12 +2,13 @@
 
 #include <cstdint>
 #include <nlohmann/json.hpp>
+#include <optional>
 #include <stdexcept>
 #include <vector>
 
 // The library's own conversions cast any number, be it negative, a fraction or 1e99.
 
-// Reads counts from JSON strictly.
+// What we add to the JSON library: strict counts, and optional values.
 
 namespace shardwell::data {
 
@@ -24,3 +25,14 @@ namespace shardwell::data {
 }
 
 }  // namespace shardwell::data
+
+/// An unset optional is null.
+template <class T>
+struct nlohmann::adl_serializer<std::optional<T>> {
+  static void to_json(json& out, const std::optional<T>& value) {
+    out = value ? json(*value) : json(nullptr);
+  }
+  static void from_json(const json& in, std::optional<T>& value) {
+    value = in.is_null() ? std::nullopt : std::optional(in.get<T>());
+  }
+};

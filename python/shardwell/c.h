@@ -1,0 +1,1 @@
+../../include/shardwell/c.h

@@ -119,7 +119,7 @@ std::vector<std::unique_ptr<ParsedText>> parse(const TextInput& input, const Dat
   return texts;
 }
 
-/// Collective: a training data whose encoding has its schema and its classes, and no scales.
+/// Collective: the data, whose encoding has its schema and its classes, and no scales.
 TrainingData read_text(const TextInput& input, const DataOptions& choices, std::uint64_t seed,
                        const LoaderGroup& group, const Logger& logger,
                        const FeatureEncoding* known) {
@@ -136,12 +136,12 @@ TrainingData read_text(const TextInput& input, const DataOptions& choices, std::
   return training_data;
 }
 
-/// The training rows of a training data of text, as they were parsed, in a random order.
-class Sample {
+/// The training rows of text data, unscaled and in a random order.
+class ShuffledRows {
  public:
   static constexpr std::uint64_t kRowsForMeans = 65'536;
 
-  Sample(const TrainingData& training_data, std::uint64_t seed)
+  ShuffledRows(const TrainingData& training_data, std::uint64_t seed)
       : whole_(dynamic_cast<TextDataset&>(*training_data.wholes.front())),
         train_(*training_data.train),
         order_(train_.rows(), seed) {}
@@ -163,11 +163,11 @@ class Sample {
 };
 
 /// Sets the scales of the numbers and the label.
-void learn_scales(FeatureEncoding& encoding, const Sample& sample) {
+void learn_scales(FeatureEncoding& encoding, const ShuffledRows& sample) {
   fit_scales(encoding, sample.rows(), std::cref(sample));
   if (encoding.target.task != TaskKind::regression) return;
 
-  const std::uint64_t rows = std::min(sample.rows(), Sample::kRowsForMeans);
+  const std::uint64_t rows = std::min(sample.rows(), ShuffledRows::kRowsForMeans);
   double mean = 0;
   double squares = 0;
   for (std::uint64_t i = 0; i < rows; ++i) {  // Welford's method.
@@ -179,9 +179,9 @@ void learn_scales(FeatureEncoding& encoding, const Sample& sample) {
   if (squares > 0) encoding.target.deviation = std::sqrt(squares / static_cast<double>(rows));
 }
 
-double mean_weight_of(const Sample& sample) {
+double mean_weight_of(const ShuffledRows& sample) {
   double mean = 0;
-  for (std::uint64_t i = 0; i < std::min(sample.rows(), Sample::kRowsForMeans); ++i)
+  for (std::uint64_t i = 0; i < std::min(sample.rows(), ShuffledRows::kRowsForMeans); ++i)
     mean += (sample(i).weight - mean) / static_cast<double>(i + 1);
   if (mean == 0) throw Error(ErrorCategory::input, "--weight: every weight is 0");
   return mean;
@@ -203,14 +203,14 @@ TrainingData load_training_data(const DataOptions& choices, std::uint64_t seed,
                                     [&](auto line) { input.column_lines.emplace_back(line); }),
                  choices.skips_bad_rows, most_numeric_labels(choices.task, known)};
   TrainingData training_data = read_text(input, choices, seed, group, logger, known);
-  if (known == nullptr &&
-      move_origins(input.rules.schema, training_data.train->rows(), Sample(training_data, seed))) {
+  if (known == nullptr && move_origins(input.rules.schema, training_data.train->rows(),
+                                       ShuffledRows(training_data, seed))) {
     training_data = read_text(
         input, choices, seed, {group.token + 1, group.barrier}, [](auto /*told*/) {}, known);
   }
 
   FeatureEncoding& encoding = training_data.encoding;
-  const Sample sample(training_data, seed);
+  const ShuffledRows sample(training_data, seed);
   if (known != nullptr) {
     encoding = *known;
   } else {

@@ -42,10 +42,11 @@ class StaticTrainer {
   void run() {
     if (writes()) session_.clear_drafts();
     if (is_finished())
-      console_.line(
-          state_.epochs.size() == plan_.epochs
-              ? "every epoch has been trained already; a larger --epochs trains on"
-              : "the job has stopped early already; --epochs or a larger --patience trains on");
+      console_.line(state_.epochs.size() == plan_.epochs
+                        ? "every epoch has been trained already; a larger --epochs trains on, and "
+                          "another --out starts afresh"
+                        : "the job has stopped early already; --epochs or a larger --patience "
+                          "trains on, and another --out starts afresh");
     recover_model();
     recover_totals();
 

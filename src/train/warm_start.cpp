@@ -104,6 +104,7 @@ RunState WarmStart::first_state(const data::TrainingData& training_data) const {
   }
   if (!resumes()) return state;
   check_data(training_data, state.fingerprint);
+  check_loss_flags();
   if (config_.is_unnamed) check_recipe();
   RunState resumed = *earlier_;
   resumed.fingerprint = state.fingerprint;
@@ -122,20 +123,31 @@ void WarmStart::check_data(const data::TrainingData& training_data,
   }
 }
 
+static std::string describe_flag(const TrainingFlags& flags, const std::string& name) {
+  const auto given = flags.find(name);
+  if (given == flags.end()) return "no --" + name;
+  return fmt::format("--{}{}{}", name, given->second.empty() ? "" : " ", given->second);
+}
+
+// These flags change what the model's outputs mean, so weights trained without them are of no use.
+void WarmStart::check_loss_flags() const {
+  if (!earlier_->recipe) return;
+  for (const char* name : {"resample", "class-weight"}) {
+    const std::string before = describe_flag(*earlier_->recipe, name);
+    if (before != describe_flag(config_.recipe, name))
+      refuse("it has " + before, "; --init-from can carry this one's weights there");
+  }
+}
+
 // Only the worker that opens a job needs --init-from.
 void WarmStart::check_recipe() const {
   if (!earlier_->recipe) return;
-  const auto describe = [](const TrainingFlags& recipe, const std::string& flag) {
-    const auto given = recipe.find(flag);
-    if (given == recipe.end()) return "no --" + flag;
-    return fmt::format("--{}{}{}", flag, given->second.empty() ? "" : " ", given->second);
-  };
   TrainingFlags either = *earlier_->recipe;
   either.erase("init-from");
   either.insert(config_.recipe.begin(), config_.recipe.end());
   for (const auto& [flag, value] : either) {
-    const std::string before = describe(*earlier_->recipe, flag);
-    const std::string now = describe(config_.recipe, flag);
+    const std::string before = describe_flag(*earlier_->recipe, flag);
+    const std::string now = describe_flag(config_.recipe, flag);
     if (before == now) continue;
     throw Error(ErrorCategory::usage,
                 fmt::format("the servers have a job without a name that has {}, where this run has "
@@ -153,10 +165,9 @@ RunState WarmStart::current_state(const data::TrainingData& training_data) {
 
 void WarmStart::refuse(const std::string& why, std::string_view other_cure) const {
   if (worker_.is_elastic())
-    throw Error(
-        ErrorCategory::usage,
-        fmt::format("the servers have a different job of this name: {}. Name another in --job",
-                    why));
+    throw Error(ErrorCategory::usage,
+                fmt::format("the servers have a different job {}: {}. Name another in --job",
+                            config_.is_unnamed ? "without a name" : "of this name", why));
   throw Error(ErrorCategory::usage,
               fmt::format("{} holds a different job: {}. Choose another folder{}",
                           config_.out->string(), why, other_cure));

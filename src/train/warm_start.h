@@ -36,6 +36,7 @@ class WarmStart {
   [[nodiscard]] bool resumes() const { return earlier_ && !worker_.resumed().is_inherited; }
   [[nodiscard]] std::optional<double> default_split() const;
   void check_data(const data::TrainingData& training_data, std::uint64_t fingerprint) const;
+  void check_loss_flags() const;
   void check_recipe() const;
 
   Worker& worker_;

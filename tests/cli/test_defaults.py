@@ -88,6 +88,16 @@ def test_one_changed_label_makes_other_data(noisy, tmp_path, row, cache):
     assert contents(tmp_path / "out") == before
 
 
+@pytest.mark.parametrize("flag", [["--resample", 0.5], ["--class-weight", "balanced"]])
+@pytest.mark.parametrize("is_added", [False, True])
+def test_a_job_does_not_resume_with_another_loss(customers, tmp_path, flag, is_added):
+    job = [SHARDWELL, "train", "--data", customers, "--epochs", 1, "--out", tmp_path / "out"]
+    succeed(*job, *flag * (not is_added))
+    before = contents(tmp_path / "out")
+    assert "holds a different job" in run(*job, *flag * is_added).stderr
+    assert contents(tmp_path / "out") == before
+
+
 def test_workers_with_different_data_are_refused(customers, tmp_path):
     other = people.write(tmp_path / "other.csv", people.rows(600, seed=1))
     first, second = ([SHARDWELL, "train", "--data", data] for data in (customers, other))

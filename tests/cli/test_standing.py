@@ -27,7 +27,7 @@ def test_one_worker_trains_to_the_same_bits_as_under_mpi(train, customers, tmp_p
             refused = run(SHARDWELL, "train", "--data", customers, *job, env=servers.env)
             assert refused.returncode == 2
             assert re.search(
-                "a different job of this name|differ in the option seed", refused.stderr
+                "a different job without a name|differ in the option seed", refused.stderr
             )
 
 

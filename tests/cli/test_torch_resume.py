@@ -38,6 +38,7 @@ def test_a_script_stops_between_batches_and_epochs(tmp_path):
     for last in 7, 10:  # The second ends an epoch.
         stopped = script("cut", last)
         assert stopped.returncode == 75, stopped.stderr
+    assert "is saved at step" in script("cut", "raise").stderr
     resumed = script("cut")
     assert "resuming" in resumed.stderr
     assert resumed.stdout == expected.stdout

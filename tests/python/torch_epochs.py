@@ -1,6 +1,6 @@
 """Several steps on each batch, two loaders, and a rate from NumPy that changes with the epoch.
 
-usage: torch_epochs.py OUT [BATCH TO INTERRUPT]
+usage: torch_epochs.py OUT [BATCH TO INTERRUPT | raise]
 """
 
 import sys
@@ -30,6 +30,8 @@ for _ in range(4):
             model[0].bias.clamp_(-0.1, 0.1)
         for optimizer in optimizers:
             optimizer.step()
+    if last == ["raise"] and optimizers[1].updates == 15:
+        raise OSError("validation has failed")
     scheduler.step()
 
 if worker.is_chief:

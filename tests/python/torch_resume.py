@@ -25,10 +25,10 @@ for _ in range(4):
         optimizer.zero_grad()
         nn.functional.mse_loss(model(ids), y).backward()
         optimizer.step()
+        if fault == ["raise", str(optimizer.updates)] and not worker.is_chief:
+            raise OSError("the disk is on fire")
         scheduler.step()
         if fault and optimizer.updates == int(fault[1]) and not worker.is_chief:
-            if fault[0] == "raise":
-                raise OSError("the disk is on fire")
             os.kill(os.getpid(), int(fault[0]))
 
 if worker.is_chief:

@@ -85,6 +85,9 @@ class Session:
         self.dense_writes = 0
         self.is_in_lockstep = self.worker.mode == "sync" and not self.worker.is_elastic
         self._have_stepped: list[ServedOptimizer] = []  # On this batch, for all that we can tell.
+        self._end_of_pass: bytes | None = None  # A checkpoint's content, until the next step.
+        self._scheduled: list[int] = []  # Each scheduler's steps before this batch's.
+        self._schedules_by_batch: list[int] | None = None  # How many the last batch added.
         self._steps_on_batch = 0  # The last whole one.
 
         resumed = self.worker.resumed
@@ -130,8 +133,10 @@ class Session:
             self._end_batch()
             if self._must_stop or self.loader is None:
                 self.save_if_due()
-        self._have_stepped.append(optimizer)
         self.catch_up(None)
+        if not self._have_stepped:
+            self._scheduled = [each.last_epoch for each in self._schedulers()]
+        self._have_stepped.append(optimizer)
         digest = None if self.loader is None else self.loader._take_digest()
         if digest is not None and self.is_in_lockstep:
             self._compare_workers(digest)
@@ -154,9 +159,14 @@ class Session:
         self._end_batch()
         self.save_if_due(loader)
 
+    def after_pass(self, loader: int) -> None:
+        """An exception may come anywhere in the code after an epoch, which must then run again."""
+        if self.worker.has_checkpoints:
+            self._end_of_pass = self._content(loader)
+
     def after_step(self, result: StepResult) -> None:
         self.steps += 1
-        self.left_loader = None
+        self.left_loader = self._end_of_pass = None
         self._is_saved = False
         self._heed(result)
 
@@ -192,13 +202,38 @@ class Session:
         is_half_stepped = 0 < len(self._have_stepped) < self._steps_on_batch
         if not self.worker.has_checkpoints or self._is_saved or is_half_stepped:
             return None
+        if self._end_of_pass is not None:
+            return self._end_of_pass
         loader = self.left_loader
-        if loader is not None and not loader._reopen_pass():
+        if (loader is not None and not loader._reopen_pass()) or not self._finish_schedules():
             return None
         loader = self.loader if loader is None else loader
         return self._content(None if loader is None else loader._number)
 
+    def _schedulers(self) -> list[Any]:
+        return [each for each in self.kept if hasattr(each, "last_epoch")]
+
+    def _scheduled_since_batch(self) -> list[int]:
+        now = [each.last_epoch for each in self._schedulers()]
+        return [after - before for after, before in zip(now, self._scheduled, strict=False)]
+
+    def _finish_schedules(self) -> bool:
+        """Steps the schedulers that the exception has kept from following the optimizer."""
+        if not self._have_stepped or not self._schedulers():
+            return True
+        if self._schedules_by_batch is None:
+            return False
+        made = self._scheduled_since_batch()
+        for each, usual, done in zip(
+            self._schedulers(), self._schedules_by_batch, made, strict=True
+        ):
+            for _ in range(usual - done):
+                each.step()
+        return True
+
     def _end_batch(self) -> None:
+        if self._have_stepped:
+            self._schedules_by_batch = self._scheduled_since_batch()
         self._steps_on_batch = len(self._have_stepped)
         self._have_stepped.clear()
 

@@ -116,6 +116,8 @@ class DataLoader(data.DataLoader):
                 if self._is_batch_done():
                     self._done[number] = done
                     session.after_batch(self._number)
+            if number in self._done and self._done[number] not in (None, skipped):
+                session.after_pass(self._number)
         except GeneratorExit:
             if number in self._progress():
                 self._left_early.append((number, self._done[number]))

@@ -24,7 +24,7 @@ void Client::check_reach(const void* data, std::size_t size) const {
 device::Stream Client::stream_of(CudaStream stream) const { return {*state_.context.gpu, stream}; }
 
 std::shared_ptr<Operation> Client::await(device::Fence fence, std::shared_ptr<const void> kept) {
-  return keeping(submit<FenceOperation>(std::move(fence)), std::move(kept));
+  return keeping(submit<GpuFenceOperation>(std::move(fence)), std::move(kept));
 }
 
 device::Memory Client::download(TypedBuffer& values, device::Memory pinned) {

@@ -2,7 +2,7 @@
 
 namespace shardwell::client {
 
-bool FenceOperation::advance(ClientState& /*state*/) {
+bool GpuFenceOperation::advance(ClientState& /*state*/) {
   if (fence_.is_passed()) finish();
   return done();
 }

@@ -11,9 +11,9 @@
 namespace shardwell::client {
 
 /// Completes when the GPU has passed a fence.
-class FenceOperation final : public Operation {
+class GpuFenceOperation final : public Operation {
  public:
-  explicit FenceOperation(device::Fence fence)
+  explicit GpuFenceOperation(device::Fence fence)
       : Operation(Ordering::local), fence_(std::move(fence)) {}
 
  private:

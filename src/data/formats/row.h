@@ -53,7 +53,7 @@ struct ParseWarnings {
   Count long_rows;
 };
 
-/// Parses the rows of a text window.
+/// Parses the rows of a file, which it reads through a `TextWindow`.
 class RowReader {
  public:
   RowReader() = default;

@@ -55,7 +55,7 @@ inline void add_squared_norms(const SparseRows& rows, std::size_t width, std::sp
 /// How rows with the same key are combined.
 enum class Merge : std::uint8_t { sum, last };
 
-/// Merges each of the rows into that of its group in `out`, which starts as zeros.
+/// Adds or assigns row i of `rows` to row `groups[i]` of `out`, which starts as zeros.
 void merge_rows(kernels::Source rows, std::span<const std::uint32_t> groups, std::size_t width,
                 Merge merge, float* out);
 

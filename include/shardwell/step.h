@@ -89,8 +89,12 @@ class [[nodiscard]] SHARDWELL_API Step {
   /// Write every element before the commit, and none after it.
   [[nodiscard]] std::span<float> gradient(const Tensor& tensor);
 
-  /// The same on this worker's GPU. Queue the writes on `stream` before the commit, which waits for
-  /// them. The stream must last until the step is committed or destroyed.
+  /// Says that a lent gradient is completely written, and will not be written again. Between hosts
+  /// it can then leave while the backward pass goes on, as a pushed one does.
+  void mark_ready(const Tensor& tensor);
+
+  /// Like `gradient`, on this worker's GPU. Queue the writes on `stream` before the commit, which
+  /// waits for them. The stream must last until the step is committed or destroyed.
   [[nodiscard]] Buffer<float> cuda_gradient(const Tensor& tensor, CudaStream stream);
 
   /// Replaces the tensor's values. Of several workers in a sync step the lowest wins, and the

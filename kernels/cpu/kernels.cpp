@@ -39,8 +39,10 @@ struct WeightedSum {
   std::span<const Source> rest;
 };
 
+enum class Store : std::uint8_t { cached, non_temporal, preview };
+
 /// Holds everything by value: a store through a float pointer could alias any reference.
-template <class R, bool Streams>
+template <class R, Store How>
 struct Updater {
   template <class Tag>
   HWY_INLINE void operator()(Tag tag, std::size_t i) const {
@@ -48,7 +50,10 @@ struct Updater {
     hn::Vec<Tag> s[kMaxSlots];  // NOLINT(*-avoid-c-arrays): as rules.inc takes them.
     for (int k = 0; k < R::kSlots; ++k) s[k] = hn::LoadU(tag, parameters.slots.data()[k] + i);
     guarded_update(rule, scale, limit, gradient.at(tag, i), w, s);
-    if constexpr (Streams && std::is_same_v<Tag, hn::ScalableTag<float>>) {
+    if constexpr (How == Store::preview) {
+      return hn::StoreU(w, tag, preview + i);
+    } else if constexpr (How == Store::non_temporal &&
+                         std::is_same_v<Tag, hn::ScalableTag<float>>) {
       hn::Stream(w, tag, parameters.weights + i);
     } else {
       hn::StoreU(w, tag, parameters.weights + i);
@@ -61,6 +66,7 @@ struct Updater {
   float scale = 1;
   float limit = 0;
   Parameters parameters;
+  float* preview = nullptr;
 };
 
 struct Summer {
@@ -80,12 +86,15 @@ HWY_NOINLINE void apply_rule(const R& rule, const Gradient& gradient, const Para
   const WeightedSum sum(gradient.sources);
   if (parameters.bypasses_cache &&
       reinterpret_cast<std::uintptr_t>(parameters.weights + first) % 64 == 0) {
-    for_each_vector(count, Updater<R, true>{rule, sum, gradient.scale, gradient.limit, parameters},
-                    first);
+    for_each_vector(
+        count,
+        Updater<R, Store::non_temporal>{rule, sum, gradient.scale, gradient.limit, parameters},
+        first);
     hwy::FlushStream();
   } else {
-    for_each_vector(count, Updater<R, false>{rule, sum, gradient.scale, gradient.limit, parameters},
-                    first);
+    for_each_vector(
+        count, Updater<R, Store::cached>{rule, sum, gradient.scale, gradient.limit, parameters},
+        first);
   }
 }
 
@@ -93,6 +102,19 @@ void apply(const Rule& rule, const Gradient& gradient, const Parameters& paramet
            std::size_t count, std::size_t first) {
   std::visit([&](const auto& chosen) { apply_rule(chosen, gradient, parameters, count, first); },
              rule);
+}
+
+template <class R>
+HWY_NOINLINE void preview_rule(const R& rule, const Gradient& gradient,
+                               const Parameters& parameters, std::span<float> out) {
+  for_each_vector(out.size(),
+                  Updater<R, Store::preview>{rule, WeightedSum(gradient.sources), gradient.scale,
+                                             gradient.limit, parameters, out.data()});
+}
+
+void preview(const Rule& rule, const Gradient& gradient, const Parameters& parameters,
+             std::span<float> out) {
+  std::visit([&](const auto& chosen) { preview_rule(chosen, gradient, parameters, out); }, rule);
 }
 
 void sum(std::span<const Source> sources, std::span<float> out) {
@@ -189,6 +211,7 @@ HWY_AFTER_NAMESPACE();
 namespace shardwell::kernels {
 
 HWY_EXPORT(apply);
+HWY_EXPORT(preview);
 HWY_EXPORT(sum);
 HWY_EXPORT(squared_norm);
 HWY_EXPORT(largest_magnitude);
@@ -199,6 +222,12 @@ void apply(const Rule& rule, const Gradient& gradient, const Parameters& paramet
            std::size_t count, std::size_t first) {
   const FlushDenormals flush;
   HWY_DYNAMIC_DISPATCH(apply)(rule, gradient, parameters, count, first);
+}
+
+void preview(const Rule& rule, const Gradient& gradient, const Parameters& parameters,
+             std::span<float> out) {
+  const FlushDenormals flush;
+  HWY_DYNAMIC_DISPATCH(preview)(rule, gradient, parameters, out);
 }
 
 void sum(std::span<const Source> sources, std::span<float> out) {

@@ -38,6 +38,10 @@ struct Parameters {
 void apply(const Rule& rule, const Gradient& gradient, const Parameters& parameters,
            std::size_t count, std::size_t first = 0);
 
+/// Writes the first `out.size()` weights that `apply` would give to `out`, and changes nothing.
+void preview(const Rule& rule, const Gradient& gradient, const Parameters& parameters,
+             std::span<float> out);
+
 /// Writes the weighted sum of the sources to `out`, which may be one of them. Using `out` with
 /// weight 1 in their place gives the bits that the sources themselves would have given.
 void sum(std::span<const Source> sources, std::span<float> out);

@@ -29,6 +29,7 @@ std::shared_ptr<Operation> Client::pull(DeclaredVariable& variable, Buffer<float
   check_size(variable, values.size());
   if (values.cuda_stream()) check_reach(values.data(), values.size());
   if (state_.context.settings.shards_on_gpu) return pull_from_gpus(variable, values);
+  variable.was_pulled |= !is_exact || !state_.context.settings.compresses();
   const kernels::Format format = wire::format_of(
       is_exact || !variable.has_optimizer ? Compression() : state_.context.settings.compression);
   if (!values.cuda_stream()) return submit<PullOperation>(variable, values.span(), format);
@@ -44,7 +45,7 @@ std::optional<std::span<const float>> Client::values_in_place(const DeclaredVari
       state_.context.settings.shards_on_gpu) {
     return std::nullopt;
   }
-  const auto& [ps, layout, address] = variable.shards.front();
+  const auto& [ps, layout, address, confirmed_in] = variable.shards.front();
   const std::byte* shard =
       state_.context.port.map(state_.context.roster.ps()[ps], address, layout.bytes());
   if (shard == nullptr) return std::nullopt;
@@ -87,6 +88,8 @@ void Client::open_step(std::uint64_t samples) {
   if (step_) refuse("opened a step while another is open. Commit or destroy that one first");
   if (samples > kMostSamples) refuse(fmt::format("opened a step of {} samples", samples));
   step_.emplace().samples = samples;
+  if (samples > 0 && state_.context.streams_gradients())
+    step_->offers = std::make_shared<OfferQueue>(samples);
 }
 
 std::shared_ptr<Operation> Client::push(DeclaredVariable& variable, wire::PushKind kind,
@@ -97,9 +100,8 @@ std::shared_ptr<Operation> Client::push(DeclaredVariable& variable, wire::PushKi
   device::Memory pinned;
   if (values.stream)
     pinned = download(values, state_.context.gpu->allocate(values.bytes(), kPinned));
-  auto staged = stage(variable, kind);
-  const bool adds = staged->promise_values() && kind != wire::PushKind::assign;
-  return keeping(submit<StageOperation>(std::move(staged), values, adds), std::move(pinned));
+  return keeping(submit<StageOperation>(stage(variable, kind), values, step_->offers),
+                 std::move(pinned));
 }
 
 std::shared_ptr<Operation> Client::push(const DeclaredVariable& table, wire::PushKind kind,
@@ -125,6 +127,18 @@ Buffer<float> Client::lend_gradient(DeclaredVariable& variable, std::optional<Cu
   const auto staged = stage(variable, wire::PushKind::gradient);
   staged->lend();
   return staged->values();
+}
+
+void Client::mark_ready(const DeclaredVariable& variable) {
+  const auto staged = step_->pushes.find(variable.id);
+  if (staged != step_->pushes.end() && staged->second->is_lent()) {
+    staged->second->end_loan();
+    if (step_->offers) step_->offers->add(staged->second);
+  } else if (!step_->loans.contains({variable.id, false}) &&
+             !step_->loans.contains({variable.id, true})) {
+    refuse(fmt::format("marked the gradient of \"{}\" as ready, but has not asked for its buffer",
+                       variable.name));
+  }
 }
 
 void Client::check_not_pushed(const DeclaredVariable& variable) const {
@@ -188,7 +202,22 @@ std::shared_ptr<CommitOperation> Client::commit() {
   return last_commit_;
 }
 
+// A ps must be able to tell which step an offer belongs to, so the one before has to be over.
+bool Client::offer_full_bucket() {
+  if (!step_ || !step_->offers || !step_->offers->has_full_bucket() || is_committing() ||
+      !last_withdrawal_->done())
+    return false;
+  step_->offers->send(state_, step_->rates);
+  return true;
+}
+
+void Client::withdraw_offers() {
+  if (is_streaming()) last_withdrawal_ = submit<WithdrawOffersOperation>();
+  if (step_) step_->offers.reset();
+}
+
 void Client::drop_step() {
+  withdraw_offers();
   std::optional<PendingStep> dropped = std::exchange(step_, std::nullopt);
   if (state_.gpu) retire(std::move(*dropped));
 }
@@ -239,7 +268,10 @@ std::shared_ptr<Operation> Client::sit_out() {
   return submit<WithdrawOperation>(wire::SitOut{});
 }
 
-std::shared_ptr<Operation> Client::leave() { return submit<WithdrawOperation>(wire::Leave{}); }
+std::shared_ptr<Operation> Client::leave() {
+  withdraw_offers();
+  return submit<WithdrawOperation>(wire::Leave{});
+}
 
 bool Client::cancel(Operation& operation) {
   if (operation.started_ || operation.ordering_ != Ordering::shared) return false;
@@ -249,6 +281,7 @@ bool Client::cancel(Operation& operation) {
 }
 
 bool Client::advance() {
+  if (offer_full_bucket()) return true;
   bool any_ahead = false;
   bool exclusive_ahead = false;
   bool local_ahead = false;
@@ -276,9 +309,31 @@ bool Client::advance() {
 }
 
 void Client::receive(wire::Rank from, const wire::Reply& reply) {
+  const wire::PsIndex ps = state_.context.roster.ps_at(from);
+  if (reply.request_id == wire::kNoRequest) {
+    if (const auto* const fetch = std::get_if<wire::FetchChunk>(&reply.body))
+      return answer(ps, *fetch);
+    if (const auto* const chunk = std::get_if<wire::PullChunk>(&reply.body))
+      return store_preview(ps, *chunk);
+  }
   const auto entry = queue_.find(reply.request_id);
   if (entry == queue_.end() || entry->second->done()) wire::malformed();
-  entry->second->receive(state_, state_.context.roster.ps_at(from), reply.body);
+  entry->second->receive(state_, ps, reply.body);
+}
+
+void Client::answer(wire::PsIndex ps, const wire::FetchChunk& fetch) {
+  const std::vector<StagedTensor*>& staged = variables_.at(fetch.variable).staged;
+  const auto asked = std::ranges::find(staged, fetch.push, &StagedTensor::id);
+  if (asked != staged.end()) return (*asked)->answer(state_, ps, fetch);
+  state_.send(ps, wire::kNoRequest, wire::PushChunk{fetch.buffer, {}});
+}
+
+void Client::store_preview(wire::PsIndex ps, const wire::PullChunk& chunk) {
+  DeclaredVariable& variable = variables_.at(chunk.variable);
+  if (variable.preview.size() == 0)
+    variable.preview = store::PageBuffer(variable.size * sizeof(float));
+  variable.shard_on(ps).confirmed_in = 0;
+  store_chunk(state_, chunk, variable.preview.as<float>().first(variable.size));
 }
 
 void Client::tick(wire::Duration elapsed) {

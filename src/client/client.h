@@ -60,6 +60,8 @@ class Client {
                                   std::span<const std::uint64_t> ids, Buffer<const float> rows);
   /// Lends a gradient buffer: in host memory, or on the GPU if a stream is given.
   Buffer<float> lend_gradient(DeclaredVariable& variable, std::optional<CudaStream> stream);
+  /// The caller has finished writing the host gradient that it was lent.
+  void mark_ready(const DeclaredVariable& variable);
   /// Sets the rate of one variable or, given null, of all that have an optimizer.
   void set_learning_rate(const DeclaredVariable* variable, double lr);
   void clip_norm(double norm);
@@ -101,6 +103,10 @@ class Client {
   void ask_to_stop() { state_.should_stop = true; }
   [[nodiscard]] std::uint64_t last_step() const { return state_.last_step; }
   [[nodiscard]] bool is_idle() const { return queue_.empty(); }
+  /// Whether the ps ranks may fetch from the open step.
+  [[nodiscard]] bool is_streaming() const {
+    return step_ && step_->offers && step_->offers->has_offered();
+  }
   /// Whether a commit has been queued and not yet applied.
   [[nodiscard]] bool is_committing() const { return last_commit_ && !last_commit_->done(); }
 
@@ -132,6 +138,10 @@ class Client {
   [[nodiscard]] std::shared_ptr<const store::UniqueKeys> group(const DeclaredVariable& table,
                                                                std::span<const std::uint64_t> ids);
   void trim_row_buffers();
+  bool offer_full_bucket();
+  void withdraw_offers();
+  void answer(wire::PsIndex ps, const wire::FetchChunk& fetch);
+  void store_preview(wire::PsIndex ps, const wire::PullChunk& chunk);
   void check_size(const DeclaredVariable& variable, std::size_t size) const;
   [[noreturn]] void refuse(const std::string& what) const;
 
@@ -160,6 +170,7 @@ class Client {
   std::optional<PendingStep> step_;
   std::map<wire::RequestId, std::shared_ptr<Operation>> queue_;
   std::shared_ptr<CommitOperation> last_commit_;
+  std::shared_ptr<Operation> last_withdrawal_ = finished_;
   wire::RequestId request_ids_ = 0;
 };
 

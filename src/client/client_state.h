@@ -69,6 +69,12 @@ struct ClientState {
 
   void note_sitting_out() {
     sits_out = true;
+    outdate_copies();
+  }
+
+  /// Call this when steps may be applied without this worker.
+  void outdate_copies() {
+    ++era;
     if (gpu) gpu->outdate_replicas();
   }
 
@@ -86,6 +92,8 @@ struct ClientState {
   bool sits_out = context.settings.is_elastic;
   bool should_stop = false;
   std::uint64_t last_step = 0;
+  std::uint64_t era = 1;  ///< Rises whenever the weights may change, which outdates all previews.
+  wire::PushId last_push_id = 0;
   std::uint64_t tensor_floats = 0;  ///< Summed over the declared tensors.
   std::uint64_t bytes_awaited = 0;  ///< Requested by pulls, and not yet received.
   /// By ps: bytes of one-sided reads that are not reported yet.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <string>
@@ -8,9 +9,12 @@
 #include "shardwell/tensor.h"
 #include "store/page_buffer.h"
 #include "store/tensor/blocks.h"
+#include "wire/archive.h"
 #include "wire/port.h"
 
 namespace shardwell::client {
+
+class StagedTensor;
 
 /// What a worker knows of a variable that it has declared. For a table, the shape and size are a
 /// row's, and the members after `has_optimizer` are empty.
@@ -20,7 +24,15 @@ struct DeclaredVariable {
     wire::PsIndex ps = 0;
     store::ShardLayout layout;
     wire::Address address;
+    std::uint64_t confirmed_in = 0;  ///< `preview` has its weights while this is the worker's era.
   };
+
+  /// Throws a protocol error if that ps holds nothing of the tensor.
+  [[nodiscard]] Shard& shard_on(wire::PsIndex ps) {
+    const auto shard = std::ranges::lower_bound(shards, ps, {}, &Shard::ps);
+    if (shard == shards.end() || shard->ps != ps) wire::malformed();
+    return *shard;
+  }
 
   wire::VariableId id = 0;
   std::string name;
@@ -31,8 +43,12 @@ struct DeclaredVariable {
   /// Unused push buffers. There are at most two, since one step is filled while the previous one is
   /// applied.
   std::vector<wire::Region> spare;
-  store::PageBuffer copy;     ///< Backs a view when the shard itself cannot be lent.
-  store::PageBuffer carried;  ///< The error feedback of top-k compression.
+  std::vector<StagedTensor*> staged;  ///< Those that exist, for the ps ranks' fetches to find.
+  int pushes_per_step = 1;            ///< In the last step. The same number makes a gradient final.
+  bool was_pulled = false;            ///< Since the last commit that pushed to it.
+  store::PageBuffer preview;          ///< Where the ps ranks send its next weights.
+  store::PageBuffer copy;             ///< Backs a view when the shard itself cannot be lent.
+  store::PageBuffer carried;          ///< The error feedback of top-k compression.
 
   /// The floats in a GPU buffer: `size`, padded so that a collective has equal shares.
   std::uint64_t room = 0;

@@ -34,6 +34,7 @@ wire::Reply::Body swap_in(Shard& shard, ServedVariable& variable,
   }
   for (std::size_t k = 0; k < count; ++k) shard.restore(k + 1, range.begin, slots[k]);
   answer.updates = variable.updates = updates;
+  ++variable.revision;
   return answer;
 }
 

@@ -23,12 +23,11 @@ bool PullHandler::advance() {
 void PullHandler::answer(Pending& pending, const wire::ReadChunk& read) {
   const store::DenseShard& shard = variables_.at(read.variable).dense();
   if (read.chunk >= shard.layout().chunks()) wire::malformed();
-  const wire::PullChunk chunk{shard.layout().chunk(read.chunk).begin, shard.values(read.chunk)};
-  bytes_out_ += chunk.values.size() * kernels::bytes_of(read.format);
-  if (read.format == kernels::Format::float32)
-    return context_.reply(pending.worker, pending.request_id, chunk);
-  context_.reply(pending.worker, pending.request_id,
-                 wire::CompressedPullChunk{chunk.begin, packer_.pack(read.format, chunk.values)});
+  const std::span<const float> values = shard.values(read.chunk);
+  wire::PullChunk chunk{read.variable, shard.layout().chunk(read.chunk).begin, values};
+  if (read.format != kernels::Format::float32) chunk.values = packer_.pack(read.format, values);
+  bytes_out_ += values.size() * kernels::bytes_of(read.format);
+  context_.reply(pending.worker, pending.request_id, chunk);
 }
 
 void PullHandler::answer(Pending& pending, const wire::ReadRows& read) {

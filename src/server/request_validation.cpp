@@ -41,7 +41,7 @@ void validate_commit(ServedVariables& variables, const wire::Commit& commit) {
   expect_valid(std::isfinite(commit.clip_norm.value_or(0)) && commit.clip_norm.value_or(0) >= 0);
   for (const wire::Push& push : commit.pushes) {
     expect_valid(shard_of<store::DenseShard>(variables, push.variable).layout().chunks() > 0 &&
-                 push.format == kernels::Format::float32);
+                 push.format == kernels::Format::float32 && push.id != 0);
     validate_push(push.variable, push.kind);
   }
   for (const wire::RowPush& push : commit.row_pushes) {
@@ -54,6 +54,17 @@ void validate_commit(ServedVariables& variables, const wire::Commit& commit) {
     expect_valid(rate.variable < variables.size());
     store::check_learning_rate(rate.lr);
   }
+}
+
+void validate_offer(ServedVariables& variables, const wire::Offer& offer) {
+  validate_commit(variables,
+                  {.samples = offer.samples, .pushes = offer.pushes, .rates = offer.rates});
+  std::set<wire::VariableId> offered;
+  for (const wire::Push& push : offer.pushes) {
+    expect_valid(push.kind == wire::PushKind::gradient);
+    offered.insert(push.variable);
+  }
+  for (const wire::RateChange& rate : offer.rates) expect_valid(offered.contains(rate.variable));
 }
 
 void validate_contribution(const wire::CollectiveInput& contribution) {
@@ -101,16 +112,31 @@ void validate_size(const store::VariableSpec& spec, const ServedVariables& varia
 void Server::validate(wire::Rank from, const wire::Request& request) {
   const wire::WorkerIndex worker = context_.roster.worker_at(from);
   const auto validate_chunk = [&](const wire::PushChunk& payload) {
-    expect_valid(dense_.fetcher().expects(worker, payload));
+    const auto asked = fetcher_.request_for(worker, payload.buffer);
+    expect_valid(asked.has_value());
+    // Only what was merely offered may be taken back.
+    const wire::Commit* const commit = updater_.commit_of(worker);
+    const bool may_be_withdrawn =
+        payload.values.empty() && asked->push != 0 &&
+        (commit == nullptr ||
+         std::ranges::count(commit->pushes, asked->push, &wire::Push::id) == 0);
+    expect_valid(may_be_withdrawn || payload.values.size() == asked->range.size());
     validate_values(payload.values);
   };
   const auto for_ps_0 = [&] { coordinator().validate(worker, request.body); };
   std::visit(
       store::Overloaded{
           [&](const wire::Commit& commit) {
-            expect_valid(!updater_.has_commit_of(worker));
+            expect_valid(updater_.commit_of(worker) == nullptr);
             validate_commit(variables_, commit);
             if (coordinator_) for_ps_0();
+          },
+          [&](const wire::Offer& offer) {
+            expect_valid(updater_.commit_of(worker) == nullptr);
+            validate_offer(variables_, offer);
+          },
+          [&](wire::WithdrawOffers /*withdraw*/) {
+            expect_valid(updater_.commit_of(worker) == nullptr);
           },
           [&](const wire::PushChunk& payload) { validate_chunk(payload); },
           [&](const wire::CompressedPushChunk& payload) { validate_chunk(unpacked(payload)); },

@@ -16,12 +16,12 @@ Server::Server(const wire::JobContext& context, std::uint64_t default_memory_lim
     : context_(context),
       budget_(context.settings.memory_limit.value_or(default_memory_limit),
               context.memory_of_all_jobs),
-      dense_(context, lost_),
+      fetcher_(context, lost_),
       sparse_(context, lost_),
       nccl_(context.settings.shards_on_gpu ? std::make_unique<NcclAggregator>(context, variables_)
                                            : nullptr),
       checkpointer_(context, variables_, budget_, disk),
-      updater_(context, variables_, dense_, sparse_, nccl_.get(), checkpointer_, lost_),
+      updater_(context, variables_, fetcher_, sparse_, nccl_.get(), checkpointer_, lost_),
       reader_(context, variables_) {
   if (context.self == context.roster.coordinator()) coordinator_.emplace(context, disk, budget_);
 }
@@ -36,8 +36,10 @@ void Server::receive(wire::Rank from, wire::Request request) {
             if (coordinator_) coordinator_->receive(worker, request_id, commit);
             updater_.receive(worker, request_id, std::move(commit));
           },
-          [&](wire::PushChunk& payload) { dense_.fetcher().receive(payload); },
-          [&](wire::CompressedPushChunk& payload) { dense_.fetcher().receive(unpacked(payload)); },
+          [&](wire::Offer& offer) { updater_.receive(worker, offer); },
+          [&](wire::WithdrawOffers withdraw) { updater_.receive(worker, request_id, withdraw); },
+          [&](wire::PushChunk& payload) { fetcher_.receive(payload); },
+          [&](wire::CompressedPushChunk& payload) { fetcher_.receive(unpacked(payload)); },
           [&](wire::PushedRows& payload) { sparse_.receive(payload); },
           [&](wire::ReadChunk& read) { reader_.receive(worker, request_id, read); },
           [&](wire::ReadRows& read) { reader_.receive(worker, request_id, read); },
@@ -78,7 +80,8 @@ void Server::receive(wire::Rank from, wire::ControlMessage control) {
                    coordinator().evict(departure.worker, departure.reason);
                  },
                  [&](wire::StepOrder& order) { updater_.receive(std::move(order)); },
-                 [&](wire::GlobalNorm& norm) { updater_.receive(norm); },
+                 [&](wire::PrepareStep& prepare) { updater_.receive(std::move(prepare)); },
+                 [&](wire::DiscardStep& discard) { updater_.receive(discard); },
                  [&](auto& other) { coordinator().receive(ps, std::move(other)); },
              },
              control);
@@ -104,13 +107,13 @@ void Server::lose(wire::WorkerIndex worker, const std::string& reason) {
 }
 
 void Server::forget(wire::WorkerIndex worker) {
-  if (const auto step = updater_.open_step_of(worker); step && !context_.settings.is_elastic) {
+  if (const auto step = updater_.step_that_needs(worker); step && !context_.settings.is_elastic) {
     throw Error(ErrorCategory::peer_lost,
                 fmt::format("step {} is applied only in part, since it lacks values of {}", *step,
                             context_.roster.describe_worker(worker)));
   }
   if (!lost_.insert(worker).second) return;
-  dense_.fetcher().lose(worker);
+  fetcher_.lose(worker);
   sparse_.lose(worker);
   updater_.lose(worker);
 }
@@ -131,16 +134,17 @@ bool Server::advance() {
     return true;
   }
   if (coordinator_ && coordinator_->advance()) return true;
-  const bool began = updater_.advance();
-  const bool swept = dense_.advance();
-  const bool swept_rows = sparse_.advance();
+  const bool began = updater_.begin_next();
+  bool worked = updater_.advance() || began;
+  worked |= fetcher_.advance();
+  worked |= sparse_.advance();
   // Steps that can begin now should share the NCCL round.
-  const bool announced = nccl_ && !began && nccl_->advance();
-  return reader_.advance() || swept || swept_rows || began || announced;
+  if (nccl_ && !began) worked |= nccl_->advance();
+  return reader_.advance() || worked;
 }
 
 std::optional<std::string> Server::describe_wait() const {
-  if (const auto awaited = dense_.fetcher().awaited()) {
+  if (const auto awaited = fetcher_.awaited()) {
     return fmt::format("{} waits for the values of \"{}\" from {}",
                        context_.roster.describe_ps(context_.roster.ps_at(context_.self)),
                        variables_.at(awaited->second).name,
@@ -194,22 +198,23 @@ void Server::fill(const wire::CreateVariable& create) {
       variable.layout().chunks() == 0) {
     return announce();
   }
-  const auto input = std::make_shared<DenseInput>(
-      DenseInput{create.variable, variable.layout(), {{create.creator, create.request_id, {}}}});
-  const auto use = [this, &variable](std::size_t /*input*/, std::uint64_t chunk, auto sources) {
+  const auto use = [this, &variable](std::uint64_t chunk, auto sources) {
     const store::ElementRange range = variable.layout().chunk(chunk);
+    initial_bytes_ += range.size() * sizeof(float);
     if (nccl_)
       return variable.on_gpu().restore(0, range.begin, {sources.front().data, range.size()});
     variable.dense().update(chunk, sources, {kernels::AssignRule{}}, context_.threads);
   };
-  dense_.start({{input.get(), 1}, use, [this, input, announce] {
-                  // The tensor is not reported, so it stays out of the checkpoint that the job
-                  // restarts from.
-                  if (!has_lost(input->parts.front().worker)) return announce();
-                  context_.port.send(
-                      context_.roster.coordinator(),
-                      wire::Interrupt{"has lost a worker that supplied a tensor's first values"});
-                }});
+  // If the creator is lost, the tensor is not reported, so it stays out of the checkpoint that the
+  // job restarts from.
+  const auto done = [this, creator = create.creator, announce] {
+    if (!has_lost(creator)) return announce();
+    context_.port.send(context_.roster.coordinator(),
+                       wire::Interrupt{"has lost a worker that supplied a tensor's first values"});
+  };
+  const DensePush values{.worker = create.creator, .declaration = create.request_id};
+  fetcher_.start(std::make_shared<ShardFetch>(
+      ShardFetch{{create.variable, variable.layout(), {values}}, use, done}));
 }
 
 void Server::reconfigure(const wire::ReconfigureVariable& reconfigure) {
@@ -219,6 +224,7 @@ void Server::reconfigure(const wire::ReconfigureVariable& reconfigure) {
   std::visit([&](auto& shard) { shard.reconfigure(reconfigure.config); }, variable.shard);
   if (dense != nullptr) budget_.charge(dense->bytes());
   variable.config = reconfigure.config;
+  ++variable.revision;
   context_.port.send(context_.roster.coordinator(), wire::ControlMessage(wire::VariableCreated{
                                                         reconfigure.variable, variable.address}));
 }
@@ -236,8 +242,8 @@ std::vector<wire::VariableStatus> Server::survey() {
 }
 
 ShardStats Server::stats(std::optional<wire::VariableId> only) {
-  ShardStats stats{.bytes_in = dense_.bytes_in() + sparse_.bytes_in(),
-                   .bytes_out = reader_.bytes_out() + bytes_read_};
+  ShardStats stats{.bytes_in = initial_bytes_ + updater_.bytes_in() + sparse_.bytes_in(),
+                   .bytes_out = reader_.bytes_out() + updater_.bytes_out() + bytes_read_};
   if (nccl_) {
     stats.bytes_in += nccl_->bytes_in();
     stats.bytes_out += nccl_->bytes_out();

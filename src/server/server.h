@@ -10,7 +10,6 @@
 #include "server/coordinator/coordinator.h"
 #include "server/nccl/nccl_aggregator.h"
 #include "server/pull_handler.h"
-#include "server/update/dense_aggregator.h"
 #include "server/update/shard_updater.h"
 #include "server/variables.h"
 #include "wire/port.h"
@@ -69,7 +68,7 @@ class Server {
   std::optional<Coordinator> coordinator_;
   ServedVariables variables_;
   LostWorkers lost_;
-  DenseAggregator dense_;
+  ChunkFetcher fetcher_;
   SparseAggregator sparse_;
   std::unique_ptr<NcclAggregator> nccl_;
   ShardCheckpointer checkpointer_;
@@ -77,7 +76,8 @@ class Server {
   ShardUpdater updater_;
   PullHandler reader_;
   std::vector<float> unpacked_;
-  std::uint64_t bytes_read_ = 0;  // By workers' one-sided reads.
+  std::uint64_t initial_bytes_ = 0;  // Of supplied initial values.
+  std::uint64_t bytes_read_ = 0;     // By workers' one-sided reads.
 };
 
 }  // namespace shardwell::server

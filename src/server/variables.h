@@ -22,6 +22,10 @@ struct ServedVariable {
   std::vector<std::int64_t> shape{};
   std::uint64_t updates = 0;  ///< How often the optimizer has been applied.
 
+  std::uint64_t revision = 0;  ///< Rises whenever its weights or optimizer state begin to change.
+  /// Memory for the sum of a step's pushes to a dense shard, while no step uses it.
+  std::vector<store::PageBuffer> spare_sums{};
+
   [[nodiscard]] store::DenseShard& dense() { return std::get<store::DenseShard>(shard); }
   [[nodiscard]] store::GpuShard& on_gpu() { return std::get<store::GpuShard>(shard); }
   /// Of a tensor's shard, wherever it is.

@@ -182,6 +182,12 @@ kernels::Rule rule_for(const OptimizerConfig& config, std::uint64_t update, std:
   return std::visit(RuleMaker{rate_factor(config.schedule, step), update}, config.optimizer);
 }
 
+UpdateOp gradient_op(const OptimizerConfig& config, std::uint64_t update, std::uint64_t step) {
+  UpdateOp op{rule_for(config, update, step)};
+  if (config.clip_value > 0) op.limit = static_cast<float>(config.clip_value);
+  return op;
+}
+
 int slot_count(const OptimizerConfig& config) {
   return kernels::slot_count(rule_for(config, 1, 1));
 }

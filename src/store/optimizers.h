@@ -41,6 +41,11 @@ void set_learning_rate(Optimizer& optimizer, double lr);
 [[nodiscard]] kernels::Rule rule_for(const OptimizerConfig& config, std::uint64_t update,
                                      std::uint64_t step);
 
+/// The same with the clipping by value: all that a step does with a gradient that it has not
+/// scaled.
+[[nodiscard]] UpdateOp gradient_op(const OptimizerConfig& config, std::uint64_t update,
+                                   std::uint64_t step);
+
 /// How many floats of state the optimizer keeps per parameter.
 [[nodiscard]] int slot_count(const OptimizerConfig& config);
 

@@ -183,12 +183,6 @@ class ElasticTrainer {
     MetricAccumulator validation = session_.validation_accumulator();
     trained_.drain(step, training);
     validated_.drain(step, validation);
-    if (validation.samples() !=
-        static_cast<double>(plan_.validation_rows)) {  // A worker died in a step.
-      validation = session_.validation_accumulator();
-      session_.validate({0, plan_.validation_rows}, validation);
-    }
-
     state.position = state.epoch_start + plan_.epoch_samples;
     session_.end_epoch(state, training, validation, rate);
     step.remember(bytes_of(to_text(state)));
@@ -213,11 +207,7 @@ class ElasticTrainer {
         session_.write_history(state);
       }
     }
-    // Again, in case the worker that summed up died before all its zeros were taken.
     Step step = worker_.step(0);
-    MetricAccumulator rest = session_.training_accumulator();
-    trained_.drain(step, rest);
-    validated_.drain(step, rest);
     step.remember(bytes_of(to_text(state)));
     commit(step, work);
   }

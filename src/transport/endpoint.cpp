@@ -90,6 +90,11 @@ bool Endpoint::is_shared(wire::Address own) const {
          std::ranges::any_of(routes_.peers, [](const auto& peer) { return !peer.window.empty(); });
 }
 
+bool Endpoint::is_mapped_by(wire::Rank peer, wire::Address own) const {
+  return peer == routes_.self || (own < WindowAllocator::kPrivate && peer < routes_.peers.size() &&
+                                  !routes_.peers[peer].window.empty());
+}
+
 bool Endpoint::can_get(wire::Rank /*owner*/, wire::Address address) const {
   return routes_.rma != nullptr && address && *address < WindowAllocator::kPrivate;
 }

@@ -62,6 +62,10 @@ class Endpoint final : public wire::Port {
   [[nodiscard]] std::byte* map(wire::Rank owner, wire::Address address,
                                std::size_t bytes) const override;
   [[nodiscard]] bool is_shared(wire::Address own) const override;
+  [[nodiscard]] bool is_mapped_by(wire::Rank peer, wire::Address own) const override;
+  [[nodiscard]] bool is_all_shared() const override {
+    return !routes_.calls_mpi && routes_.others == nullptr;
+  }
   [[nodiscard]] bool can_get(wire::Rank owner, wire::Address address) const override;
   void get(wire::Rank owner, wire::Address address, std::span<std::byte> into,
            std::function<void()> done) override;

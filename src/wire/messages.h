@@ -26,11 +26,17 @@
 namespace shardwell::wire {
 
 /// Ranks refuse each other unless this matches. Raise it with every change to this file.
-inline constexpr std::uint32_t kProtocolVersion = 7;
+inline constexpr std::uint32_t kProtocolVersion = 8;
 
 /// Numbers a worker's operations, so that a reply finds the one that asked.
 using RequestId = std::uint64_t;
+/// The request id of a message that belongs to no operation.
+inline constexpr RequestId kNoRequest = 0;
 using VariableId = std::uint32_t;
+/// Names the values that one worker has staged for a tensor. If they change, they get a new id.
+using PushId = std::uint64_t;
+/// Names an attempt at a step. The step gets its number only when it is certain to be applied.
+using AttemptId = std::uint64_t;
 /// Where bytes lie in their owner's memory, in terms that only a `Port` understands. Without an
 /// address they travel in messages.
 using Address = std::optional<std::uint64_t>;
@@ -60,8 +66,10 @@ struct Push {
   /// 16-bit formats are used only between GPUs.
   kernels::Format format = kernels::Format::float32;
   Address replica{};  ///< Between GPUs: where the worker wants the new weights, if it does.
+  PushId id = 0;
+  bool wants_preview = false;  ///< Whether this ps should send the new weights without being asked.
   static auto fields(auto& m) {
-    return std::tie(m.variable, m.kind, m.address, m.format, m.replica);
+    return std::tie(m.variable, m.kind, m.address, m.format, m.replica, m.id, m.wants_preview);
   }
 };
 
@@ -85,6 +93,18 @@ struct RateChange {
   static auto fields(auto& m) { return std::tie(m.variable, m.lr); }
 };
 
+/// Gradients of a step that is still open, which the ps may fetch and sum already. Only a commit
+/// with the same push ids makes them count.
+struct Offer {
+  std::uint64_t samples = 0;
+  std::vector<Push> pushes{};
+  std::vector<RateChange> rates{};  ///< What the step has set so far for those variables.
+  static auto fields(auto& m) { return std::tie(m.samples, m.pushes, m.rates); }
+};
+
+/// The step of the worker's offers has been dropped.
+struct WithdrawOffers {};
+
 struct CompletedWork {
   std::string queue;
   Work work;
@@ -99,16 +119,17 @@ struct Commit {
   std::vector<RateChange> rates{};
   std::uint64_t bytes_read = 0;  ///< One-sided reads, which the ps cannot count itself.
   std::vector<RowPush> row_pushes{};
-  std::optional<std::string> remembered{};  ///< These three are only for ps 0.
+  std::optional<std::string> remembered{};  ///< These four are only for ps 0.
   std::vector<CompletedWork> completed{};
   std::optional<double> clip_norm{};
+  bool needs_prepare = false;  ///< Whether any ps would be unable to apply it if the worker died.
   static auto fields(auto& m) {
     return std::tie(m.samples, m.fault, m.pushes, m.rates, m.bytes_read, m.row_pushes, m.remembered,
-                    m.completed, m.clip_norm);
+                    m.completed, m.clip_norm, m.needs_prepare);
   }
 };
 
-/// Answers a `FetchChunk`.
+/// Answers a `FetchChunk`. It has no values if the push was offered, and has changed since.
 struct PushChunk {
   std::uint32_t buffer = 0;
   std::span<const float> values;
@@ -232,10 +253,11 @@ struct SitOut {};
 struct Leave {};
 
 struct Request {
-  using Body = std::variant<DeclareVariable, Commit, PushChunk, ReadChunk, CollectiveInput,
-                            AddToCounter, GetShardStats, SitOut, Leave, PushedRows, ReadRows,
-                            ScanRows, ReadOnGpu, GetResumePoint, CheckpointRequest, TakeWork,
-                            CompressedPushChunk, QueueCall, AccessOptimizerState, WatchCheckpoints>;
+  using Body =
+      std::variant<DeclareVariable, Commit, PushChunk, ReadChunk, CollectiveInput, AddToCounter,
+                   GetShardStats, SitOut, Leave, PushedRows, ReadRows, ScanRows, ReadOnGpu,
+                   GetResumePoint, CheckpointRequest, TakeWork, CompressedPushChunk, QueueCall,
+                   AccessOptimizerState, WatchCheckpoints, Offer, WithdrawOffers>;
   RequestId request_id = 0;
   Body body;
   static auto fields(auto& m) { return std::tie(m.request_id, m.body); }
@@ -278,7 +300,10 @@ struct FetchChunk {
   std::uint32_t buffer = 0;
   VariableId variable = 0;
   store::ElementRange range;
-  static auto fields(auto& m) { return std::tie(m.buffer, m.variable, m.range.begin, m.range.end); }
+  PushId push = 0;  ///< 0 for a declaration's values.
+  static auto fields(auto& m) {
+    return std::tie(m.buffer, m.variable, m.range.begin, m.range.end, m.push);
+  }
 };
 
 /// Asks for the rows of a push that have these keys.
@@ -293,24 +318,29 @@ struct FetchRows {
 /// This ps has applied the step, and no longer reads the worker's buffers.
 struct StepApplied {
   StepResult result;
+  std::vector<VariableId> confirmed{};  ///< The tensors whose previews were right.
   static auto fields(auto& m) {
     auto& r = m.result;
     return std::tie(r.number, r.accepted, r.reason, r.samples, r.gradient_norm, r.wants_checkpoint,
-                    r.should_stop, r.workers);
+                    r.should_stop, r.workers, m.confirmed);
   }
 };
 
-/// Answers a `ReadChunk`.
-struct PullChunk {
-  std::uint64_t begin = 0;
-  std::span<const float> values;
-  static auto fields(auto& m) { return std::tie(m.begin, m.values); }
-};
+/// The ps no longer reads what the worker has offered, and sends no more previews for it.
+struct OffersWithdrawn {};
 
-struct CompressedPullChunk {
+/// Weights, in float32 or compressed. They answer a `ReadChunk` or, without a request, are a
+/// preview: what the weights will be if the open step is applied as the ps expects.
+struct PullChunk {
+  VariableId variable = 0;
   std::uint64_t begin = 0;
-  CompressedChunk packed;
-  static auto fields(auto& m) { return std::tie(m.begin, m.packed); }
+  std::variant<std::span<const float>, CompressedChunk> values;
+  static auto fields(auto& m) { return std::tie(m.variable, m.begin, m.values); }
+
+  [[nodiscard]] std::uint64_t size() const {
+    const auto* const compressed = std::get_if<CompressedChunk>(&values);
+    return compressed != nullptr ? compressed->size : std::get<0>(values).size();
+  }
 };
 
 /// Answers a `ReadRows`.
@@ -364,11 +394,10 @@ struct ShardStatsReply {
 };
 
 struct Reply {
-  using Body =
-      std::variant<VariableDeclared, Refused, FetchChunk, StepApplied, PullChunk, CollectiveResult,
-                   CounterValue, ShardStatsReply, FetchRows, PulledRows, ScannedRows, ResumePoint,
-                   CheckpointReply, WorkTaken, CompressedPullChunk, QueueAnswer,
-                   OptimizerStateChunk, AllGatherResult, CheckpointStatus>;
+  using Body = std::variant<VariableDeclared, Refused, FetchChunk, StepApplied, PullChunk,
+                            CollectiveResult, CounterValue, ShardStatsReply, FetchRows, PulledRows,
+                            ScannedRows, ResumePoint, CheckpointReply, WorkTaken, OffersWithdrawn,
+                            QueueAnswer, OptimizerStateChunk, AllGatherResult, CheckpointStatus>;
   RequestId request_id = 0;
   Body body;
   static auto fields(auto& m) { return std::tie(m.request_id, m.body); }
@@ -408,7 +437,25 @@ struct ReconfigureVariable {
   static auto fields(auto& m) { return std::tie(m.variable, m.config); }
 };
 
-/// Tells every ps to apply these workers' commits as one step.
+/// The first phase of a step: tells every ps to fetch what it needs of these workers' commits, and
+/// to change nothing yet.
+struct PrepareStep {
+  AttemptId attempt = 0;
+  std::vector<WorkerIndex> workers;  ///< Ascending.
+  bool is_rejected = false;
+  bool measures_norm = false;
+  static auto fields(auto& m) {
+    return std::tie(m.attempt, m.workers, m.is_rejected, m.measures_norm);
+  }
+};
+
+/// One of the attempt's workers is lost, so it will never be ordered.
+struct DiscardStep {
+  AttemptId attempt = 0;
+  static auto fields(auto& m) { return std::tie(m.attempt); }
+};
+
+/// Tells every ps to apply these workers' commits as one step. It cannot be taken back.
 struct StepOrder {
   std::uint64_t step = 0;
   std::vector<WorkerIndex> workers;  ///< Ascending.
@@ -416,8 +463,11 @@ struct StepOrder {
   bool wants_checkpoint = false;     ///< These two are for the step's result.
   bool should_stop = false;
   double clip_norm = 0;
+  double gradient_norm = 0;  ///< If the step clips.
+  AttemptId attempt = 0;
   static auto fields(auto& m) {
-    return std::tie(m.step, m.workers, m.fault, m.wants_checkpoint, m.should_stop, m.clip_norm);
+    return std::tie(m.step, m.workers, m.fault, m.wants_checkpoint, m.should_stop, m.clip_norm,
+                    m.gradient_norm, m.attempt);
   }
 };
 
@@ -428,16 +478,11 @@ struct BlockNorms {
   static auto fields(auto& m) { return std::tie(m.variable, m.squares); }
 };
 
-struct PartialNorms {
-  std::uint64_t step = 0;
-  std::vector<BlockNorms> shards;
-  static auto fields(auto& m) { return std::tie(m.step, m.shards); }
-};
-
-struct GlobalNorm {
-  std::uint64_t step = 0;
-  double value = 0;
-  static auto fields(auto& m) { return std::tie(m.step, m.value); }
+/// Answers a `PrepareStep`: this ps could now apply the step without its workers.
+struct StepPrepared {
+  AttemptId attempt = 0;
+  std::vector<BlockNorms> norms{};
+  static auto fields(auto& m) { return std::tie(m.attempt, m.norms); }
 };
 
 /// Has a ps write its part of a checkpoint, between the steps that are ordered before and after.
@@ -491,9 +536,9 @@ struct WorkerDeparture {
 };
 
 using ControlMessage =
-    std::variant<CreateVariable, VariableCreated, ReconfigureVariable, StepOrder, PartialNorms,
-                 GlobalNorm, SaveShards, ShardsSaved, VerifyCheckpoint, CheckpointVerified,
-                 LoadCheckpoint, CheckpointLoaded, WorkerDeparture>;
+    std::variant<CreateVariable, VariableCreated, ReconfigureVariable, StepOrder, PrepareStep,
+                 StepPrepared, DiscardStep, SaveShards, ShardsSaved, VerifyCheckpoint,
+                 CheckpointVerified, LoadCheckpoint, CheckpointLoaded, WorkerDeparture>;
 
 // ---- Between GPUs, from ps 0 to every ps and to the workers that it names ----
 
@@ -502,10 +547,10 @@ using ControlMessage =
 struct NcclRound {
   /// One step's pushes, from these workers.
   struct StepPushes {
-    std::uint64_t step = 0;
+    AttemptId attempt = 0;
     std::vector<WorkerIndex> workers;  ///< Ascending.
     bool only_measures = false;
-    static auto fields(auto& m) { return std::tie(m.step, m.workers, m.only_measures); }
+    static auto fields(auto& m) { return std::tie(m.attempt, m.workers, m.only_measures); }
   };
 
   /// The elements [begin, end) of each shard of a tensor, counted from the shard's start.

@@ -49,13 +49,19 @@ class Port {
   /// Whether other ranks of this host map what `allocate` gave. It matters only for speed.
   [[nodiscard]] virtual bool is_shared(Address /*own*/) const { return false; }
 
+  /// Whether `peer` can map this rank's memory at an address that `allocate` gave.
+  [[nodiscard]] virtual bool is_mapped_by(Rank /*peer*/, Address /*own*/) const { return false; }
+
+  /// Whether all ranks of the job share memory, so that bulk data need not travel.
+  [[nodiscard]] virtual bool is_all_shared() const { return false; }
+
   /// Where `bytes` at `address` of the owner's memory appear in this process, or null.
   [[nodiscard]] virtual std::byte* map(Rank owner, Address address, std::size_t bytes) const = 0;
 
   /// Whether `get` can read an address that does not map.
   [[nodiscard]] virtual bool can_get(Rank owner, Address address) const = 0;
 
-  /// Starts copying from a window. Nobody may write either side until `done` has been called.
+  /// Starts copying from a window. A write to the source before `done` is called tears the copy.
   virtual void get(Rank owner, Address address, std::span<std::byte> into,
                    std::function<void()> done) = 0;
 
@@ -77,6 +83,12 @@ struct JobContext {
   [[nodiscard]] bool has_collectives() const {
     return settings.shards_on_gpu && settings.mode == Mode::sync && roster.size() > 1 &&
            roster.is_all_colocated();
+  }
+
+  /// Whether workers offer gradients before they commit. Top-k cannot take a selection back.
+  [[nodiscard]] bool streams_gradients() const {
+    return settings.mode == Mode::sync && !settings.shards_on_gpu && !port.is_all_shared() &&
+           settings.compression.kind != Compression::Kind::top_k;
   }
 
   /// Among how many workers a ps divides its budgets. All ranks must agree on it.

@@ -24,7 +24,9 @@ std::vector<std::vector<wire::Request>> conversations() {
   const wire::DeclareVariable tensor{store::tensor_spec("w", {4}, {Normal{}, Adam{}})};
   const wire::DeclareVariable table{
       store::table_spec("t", 4, {.optimizer = Adagrad{}, .evict_after = 2})};
-  const wire::Commit dense{.samples = 1, .pushes = {{0, {}, {}}}, .rates = {{0, 0.1}}};
+  const wire::Push push{.address = {}, .id = 1, .wants_preview = true};
+  const wire::Offer offer{1, {push}, {{0, 0.1}}};
+  const wire::Commit dense{.samples = 1, .pushes = {push}, .rates = {{0, 0.1}}};
   const wire::Commit sparse{
       .samples = 2, .row_pushes = {{0, {}, {}, 2, 2, {3, 9}}}, .clip_norm = 1};
   const wire::CollectiveInput sum{
@@ -36,6 +38,10 @@ std::vector<std::vector<wire::Request>> conversations() {
        {0, dense},
        {0, wire::PushChunk{1, four}},
        {1, wire::ReadChunk{0, 0, kernels::Format::bfloat16}},
+       {0, offer},
+       {0, wire::WithdrawOffers{}},
+       {0, wire::PushChunk{1, {}}},
+       {0, offer},
        {0, dense},
        {0, wire::CompressedPushChunk{1, packer.pack(kernels::Format::float16, four)}},
        {2, wire::AccessOptimizerState{0, 0, {{1, {{0, 0, 0, 0}, {1, 1, 1, 1}}}}}},
@@ -45,7 +51,6 @@ std::vector<std::vector<wire::Request>> conversations() {
        {0, wire::ReadRows{0, 0, true, {}, keys}},
        {0, sparse},
        {0, wire::PushedRows{1, 0, keys, notes, values}},
-       {0, wire::PushedRows{2, 0, keys, notes, values}},
        {1, wire::ScanRows{}},
        {2, wire::GetShardStats{0, 0}}},
       {{0, sum}, {1, sum}, {2, sum}, {0, gather}, {1, gather}, {2, wire::Leave{}}},

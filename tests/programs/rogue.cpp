@@ -16,6 +16,8 @@ using namespace shardwell;  // NOLINT(*-using-namespace)
 
 constexpr wire::VariableId kTensor = 0;
 constexpr wire::VariableId kTable = 1;
+constexpr wire::Push kPush{.variable = kTensor, .address = {}, .id = 1};
+constexpr wire::Push kPushToTable{.variable = kTable, .address = {}, .id = 1};
 
 class Rogue {
  public:
@@ -48,8 +50,7 @@ class Rogue {
 
   /// Takes part in a step with as many samples as `saver`.
   void commit() {
-    ask(wire::Commit{
-        .samples = 1, .pushes = {{kTensor, {}, {}}}, .row_pushes = {{kTable, {}, {}, 1, 1, {}}}});
+    ask(wire::Commit{.samples = 1, .pushes = {kPush}, .row_pushes = {{kTable, {}, {}, 1, 1, {}}}});
   }
 
  private:
@@ -85,9 +86,10 @@ std::map<std::string, std::function<void(Rogue&)>> offences() {
       {"an unknown variable", asks(wire::ReadChunk{99, 0})},
       {"a piece past the end", asks(wire::ReadChunk{kTensor, 1U << 30U})},
       {"rows of a tensor", asks(wire::ScanRows{kTensor})},
-      {"a dense push to a table", asks(wire::Commit{.samples = 1, .pushes = {{kTable, {}, {}}}})},
-      {"a push twice",
-       asks(wire::Commit{.samples = 1, .pushes = {{kTensor, {}, {}}, {kTensor, {}, {}}}})},
+      {"a dense push to a table", asks(wire::Commit{.samples = 1, .pushes = {kPushToTable}})},
+      {"an offer to a table", asks(wire::Offer{1, {kPushToTable}})},
+      {"an offer of no samples", asks(wire::Offer{0, {kPush}})},
+      {"a push twice", asks(wire::Commit{.samples = 1, .pushes = {kPush, kPush}})},
       {"a rate that is no number", asks(wire::Commit{.rates = {{kTensor, std::nan("")}}})},
       {"work that it does not hold", asks(wire::Commit{.completed = {{"q", {0, 1}}}})},
       {"a norm that is no number", asks(wire::Commit{.clip_norm = std::nan("")})},

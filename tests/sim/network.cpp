@@ -37,7 +37,7 @@ class Network::RankPort final : public wire::Port {
     wire::encode(message, frame);
     outgoing.raise(frame.size());
     if (const auto* fetch = body_of<wire::Reply, wire::FetchChunk>(message)) {
-      intake.raise(fetch->range.size() * sizeof(float));
+      intake.raise(requested[fetch->buffer] = fetch->range.size() * sizeof(float));
     }
     Link& link =
         links_.try_emplace(to, Link{std::uint64_t{1} << network_.random_.below(10)}).first->second;
@@ -49,7 +49,8 @@ class Network::RankPort final : public wire::Port {
                 network_.trace_ = (network_.trace_ * 31 + network_.now_) * 31 + frame.size() + to;
                 wire::Message arrived = wire::decode(frame);
                 if (const auto* payload = body_of<wire::Request, wire::PushChunk>(arrived)) {
-                  network_.ports_[to]->intake.level -= payload->values.size_bytes();
+                  network_.ports_[to]->intake.level -=
+                      network_.ports_[to]->requested.at(payload->buffer);
                 }
                 network_.deliver_(self_, to, std::move(arrived));
                 network_.wake_(self_);
@@ -70,6 +71,15 @@ class Network::RankPort final : public wire::Port {
     const bool visible =
         owner == self_ || (hosts[owner] == hosts[self_] && is_exposed(owner, address));
     return address && visible ? resolve(owner, *address, bytes) : nullptr;
+  }
+
+  [[nodiscard]] bool is_mapped_by(wire::Rank peer, wire::Address own) const override {
+    return network_.ports_[peer]->map(self_, own, 0) != nullptr;
+  }
+
+  [[nodiscard]] bool is_all_shared() const override {
+    const auto& hosts = network_.topology_.hosts;
+    return std::ranges::count(hosts, hosts.front()) == std::ssize(hosts);
   }
 
   [[nodiscard]] bool can_get(wire::Rank owner, wire::Address address) const override {
@@ -97,6 +107,7 @@ class Network::RankPort final : public wire::Port {
   std::uint64_t pace;
   Gauge outgoing;
   Gauge intake;
+  std::map<std::uint32_t, std::size_t> requested;  // Bytes, by the buffer that they are for.
   bool is_dead = false;
   int pauses = 0;
   std::deque<std::function<void()>> held;

@@ -23,7 +23,7 @@ std::vector<wire::Bytes> sample_frames() {
           wire::Request{2, wire::Commit{8, "why", {{1, wire::PushKind::add, 64}, {}}, {{1, 0.5}}}}),
       encoded(wire::Request{3, wire::PushChunk{9, values}}),
       encoded(wire::Reply{4, wire::VariableDeclared{1, {{0, 4, 12}}, {std::nullopt, 128}}}),
-      encoded(wire::ControlMessage(wire::PartialNorms{5, {{1, {0.5, 0.25}}}})),
+      encoded(wire::ControlMessage(wire::StepPrepared{5, {{1, {0.5, 0.25}}}})),
       encoded(wire::Request{6, wire::QueueCall{"q", wire::PopRecord{{"a", "b"}, true}, 0.5}}),
       encoded(wire::Reply{7, wire::OptimizerStateChunk{3, {values, values}}}),
       encoded(wire::Stop{}),

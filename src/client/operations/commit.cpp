@@ -1,5 +1,6 @@
 #include "client/operations/commit.h"
 
+#include <algorithm>
 #include <vector>
 
 namespace shardwell::client {
@@ -29,6 +30,14 @@ void CommitOperation::announce(ClientState& state) {
     std::erase_if(step_.row_pushes, is_gradient);
   }
   for (const auto& [id, staged] : step_.row_pushes) staged->seal(state);
+  for (const auto& [id, staged] : step_.pushes) {
+    staged->end_loan();
+    if (step_.offers) step_.offers->add(staged);
+  }
+  // The rest of the gradients can start on their way before ps 0 has heard from every worker.
+  if (step_.offers) step_.offers->send(state, step_.rates);
+  ++state.era;
+
   wire::Commit common{.samples = step_.samples, .fault = find_fault(state)};
   for (const auto& [variable, lr] : step_.rates) common.rates.push_back({variable, lr});
   for (const auto& [id, staged] : step_.gpu_pushes) common.pushes.push_back(staged->push());
@@ -36,10 +45,13 @@ void CommitOperation::announce(ClientState& state) {
 
   std::vector<wire::Commit> commits(state.ps_count(), common);
   for (const auto& [id, staged] : step_.pushes) {
-    for (const auto& shard : staged->variable().shards) {
-      commits[shard.ps].pushes.push_back(staged->push());
-    }
+    DeclaredVariable& variable = staged->variable();
+    for (const auto& shard : variable.shards)
+      commits[shard.ps].pushes.push_back(staged->announce(state, shard));
+    variable.pushes_per_step = staged->pushes();
+    variable.was_pulled = false;
   }
+  commits.front().needs_prepare = needs_prepare(state);
   commits.front().remembered = std::move(step_.remembered);
   commits.front().completed = std::move(step_.completed);
   commits.front().clip_norm = step_.clip_norm;
@@ -55,9 +67,6 @@ void CommitOperation::announce(ClientState& state) {
 
 void CommitOperation::receive(ClientState& state, wire::PsIndex from,
                               const wire::Reply::Body& reply) {
-  if (const auto* fetch = std::get_if<wire::FetchChunk>(&reply)) {
-    return step_.pushes.at(fetch->variable)->answer(state, from, request_id(), *fetch);
-  }
   if (const auto* fetch = std::get_if<wire::FetchRows>(&reply)) {
     const StagedRows& staged = *step_.row_pushes.at(fetch->variable);
     const store::SparseRows rows = staged.rows().slice(fetch->keys, staged.width());
@@ -65,8 +74,21 @@ void CommitOperation::receive(ClientState& state, wire::PsIndex from,
         from, request_id(),
         wire::PushedRows{fetch->slice, fetch->part, rows.keys, rows.notes, rows.values});
   }
-  result_ = expect<wire::StepApplied>(reply).result;
+  const auto& [result, confirmed] = expect<wire::StepApplied>(reply);
+  for (const wire::VariableId id : confirmed)
+    step_.pushes.at(id)->variable().shard_on(from).confirmed_in = state.era;
+  result_ = result;
   ++applied_;
+}
+
+bool CommitOperation::needs_prepare(const ClientState& state) const {
+  const auto is_mapped_by_all = [&](const auto& entry) {
+    return std::ranges::all_of(state.context.roster.ps(), [&](wire::Rank ps) {
+      return state.context.port.is_mapped_by(ps, entry.second->address());
+    });
+  };
+  return !std::ranges::all_of(step_.pushes, is_mapped_by_all) ||
+         !std::ranges::all_of(step_.row_pushes, is_mapped_by_all);
 }
 
 std::string CommitOperation::find_fault(const ClientState& state) const {

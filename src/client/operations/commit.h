@@ -8,6 +8,7 @@
 
 #include "client/gpu/staged_gpu_tensor.h"
 #include "client/operations/operation.h"
+#include "client/staging/offer_queue.h"
 #include "client/staging/staged_rows.h"
 #include "client/staging/staged_tensor.h"
 
@@ -30,7 +31,8 @@ struct PendingStep {
   std::uint64_t samples = 0;
   std::map<wire::VariableId, std::shared_ptr<StagedTensor>> pushes;
   std::map<wire::VariableId, std::shared_ptr<StagedRows>> row_pushes;
-  std::map<wire::VariableId, double> rates;
+  OfferQueue::Rates rates;
+  std::shared_ptr<OfferQueue> offers;  ///< Null unless the job streams its gradients.
   std::map<std::pair<wire::VariableId, bool>, Loan> loans;  ///< Keyed also by "is on the GPU".
   GpuPushes gpu_pushes;  ///< Replaces `pushes` when shards are on GPUs.
   GpuFiniteCheck gpu_check;
@@ -52,6 +54,7 @@ class CommitOperation final : public Operation {
   bool advance(ClientState& state) override;
   void announce(ClientState& state);
   void receive(ClientState& state, wire::PsIndex from, const wire::Reply::Body& reply) override;
+  [[nodiscard]] bool needs_prepare(const ClientState& state) const;
   [[nodiscard]] std::string find_fault(const ClientState& state) const;
 
   PendingStep step_;

@@ -14,7 +14,7 @@ std::size_t round_bytes(const wire::JobContext& job) {
 }  // namespace
 
 void CollectiveOperation::start(ClientState& state) {
-  if (state.gpu) state.gpu->outdate_replicas();
+  state.outdate_copies();
   const bool listens = collective_.kind == wire::CollectiveKind::broadcast &&
                        collective_.root != state.context.roster.place(state.worker);
   const std::size_t bytes = listens ? 0 : std::min(rest_.size(), round_bytes(state.context));
@@ -32,7 +32,7 @@ void CollectiveOperation::receive(ClientState& state, wire::PsIndex /*from*/,
 }
 
 void AllGatherOperation::start(ClientState& state) {
-  if (state.gpu) state.gpu->outdate_replicas();
+  state.outdate_copies();
   const std::size_t most =
       std::max<std::size_t>(64, round_bytes(state.context) / state.context.budget_shares());
   const auto some = rest_.first(std::min(rest_.size(), most));

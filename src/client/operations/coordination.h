@@ -53,7 +53,7 @@ class CoordinatorCall final : public Operation {
  private:
   void start(ClientState& state) override {
     // Steps go on without a worker that waits for the others to save.
-    if (state.gpu && std::is_same_v<Reply, wire::CheckpointReply>) state.gpu->outdate_replicas();
+    if (std::is_same_v<Reply, wire::CheckpointReply>) state.outdate_copies();
     state.send(0, request_id(), std::move(request_));
   }
   void receive(ClientState& state, wire::PsIndex /*from*/,

@@ -53,6 +53,11 @@ void PullOperation::read(ClientState& state, const DeclaredVariable::Shard& shar
       read_in_place(mapped, shard.layout, chunk, values, state.outgrows_cache())) {
     state.bytes_read[shard.ps] += into.size();
     arrived(state, into.size());
+  } else if (shard.confirmed_in == state.era && state.holds_steps() &&
+             format_ == wire::format_of(state.context.settings.compression)) {
+    kernels::copy(variable_.preview.as<float>().subspan(range.begin, range.size()), values.data(),
+                  state.outgrows_cache());
+    arrived(state, into.size());
   } else if (mapped == nullptr && port.can_get(owner, shard.address) && state.holds_steps() &&
              format_ == kernels::Format::float32) {
     state.bytes_read[shard.ps] += into.size();
@@ -67,16 +72,18 @@ void PullOperation::read(ClientState& state, const DeclaredVariable::Shard& shar
 
 void PullOperation::receive(ClientState& state, wire::PsIndex /*from*/,
                             const wire::Reply::Body& reply) {
-  if (const auto* chunk = std::get_if<wire::CompressedPullChunk>(&reply)) {
-    if (chunk->begin > values_.size() || chunk->packed.size > values_.size() - chunk->begin)
-      wire::malformed();
-    wire::unpack(chunk->packed, values_.subspan(chunk->begin, chunk->packed.size));
-    return arrived(state, chunk->packed.size * sizeof(float));
-  }
-  const auto& [begin, values] = expect<wire::PullChunk>(reply);
-  if (begin > values_.size() || values.size() > values_.size() - begin) wire::malformed();
-  kernels::copy(values, values_.subspan(begin).data(), state.outgrows_cache());
-  arrived(state, values.size_bytes());
+  const auto& chunk = expect<wire::PullChunk>(reply);
+  store_chunk(state, chunk, values_);
+  arrived(state, chunk.size() * sizeof(float));
+}
+
+void store_chunk(const ClientState& state, const wire::PullChunk& chunk, std::span<float> values) {
+  if (chunk.begin > values.size() || chunk.size() > values.size() - chunk.begin) wire::malformed();
+  const std::span<float> into = values.subspan(chunk.begin, chunk.size());
+  if (const auto* const compressed = std::get_if<wire::CompressedChunk>(&chunk.values))
+    return wire::unpack(*compressed, into);
+  kernels::copy(std::get<std::span<const float>>(chunk.values), into.data(),
+                state.outgrows_cache());
 }
 
 void PullOperation::arrived(ClientState& state, std::uint64_t bytes) {

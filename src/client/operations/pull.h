@@ -8,7 +8,8 @@
 
 namespace shardwell::client {
 
-/// Pulls a tensor chunk by chunk: from shared memory, by a one-sided get, or in messages.
+/// Pulls a tensor chunk by chunk: from shared memory, from a confirmed preview, by a one-sided get,
+/// or in messages.
 class PullOperation final : public Operation {
  public:
   PullOperation(const DeclaredVariable& variable, std::span<float> values,
@@ -28,5 +29,8 @@ class PullOperation final : public Operation {
   std::uint64_t elements_asked_ = 0;
   std::uint64_t bytes_arrived_ = 0;
 };
+
+/// Copies a chunk to its place among a tensor's values. Throws a protocol error if it has none.
+void store_chunk(const ClientState& state, const wire::PullChunk& chunk, std::span<float> values);
 
 }  // namespace shardwell::client

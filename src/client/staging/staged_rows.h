@@ -27,6 +27,7 @@ class StagedRows {
   void seal(ClientState& state);
 
   [[nodiscard]] store::SparseRows rows() const { return lists_.front(); }
+  [[nodiscard]] wire::Address address() const { return memory_->address; }
   [[nodiscard]] std::size_t width() const { return table_.size; }
   /// Returns the announcement of the rows that belong to this ps.
   [[nodiscard]] wire::RowPush push(const ClientState& state, wire::PsIndex ps) const;

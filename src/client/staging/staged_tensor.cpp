@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 
+#include "client/staging/offer_queue.h"
 #include "kernels/cpu/kernels.h"
 #include "kernels/cpu/widen.h"
 #include "store/optimizers.h"
@@ -18,9 +19,42 @@ StagedTensor::StagedTensor(wire::Port& port, DeclaredVariable& variable, wire::P
     variable.spare.push_back(port.allocate(variable.size * sizeof(float)));
   region_ = variable.spare.back();
   variable.spare.pop_back();
+  variable.staged.push_back(this);
 }
 
-StagedTensor::~StagedTensor() { variable_.spare.push_back(region_); }
+StagedTensor::~StagedTensor() {
+  variable_.spare.push_back(region_);
+  std::erase(variable_.staged, this);
+}
+
+wire::Push StagedTensor::announce(ClientState& state, const DeclaredVariable::Shard& shard) {
+  if (id_ == 0) id_ = ++state.last_push_id;
+  const wire::Rank owner = state.context.roster.ps()[shard.ps];
+  const bool wants_preview =
+      variable_.was_pulled &&
+      state.context.port.map(owner, shard.address, shard.layout.bytes()) == nullptr;
+  return {.variable = variable_.id,
+          .kind = kind_,
+          .address = region_.address,
+          .id = id_,
+          .wants_preview = wants_preview};
+}
+
+void StagedTensor::end_loan() {
+  if (std::exchange(is_being_written_, false)) peak_ = kernels::largest_magnitude(values());
+}
+
+bool StagedTensor::begin_push() {
+  const bool had_values = has_values();
+  ++pushes_;
+  id_ = 0;
+  return had_values;
+}
+
+bool StagedTensor::looks_final() const {
+  return kind_ == wire::PushKind::gradient && !is_being_written_ && pushes_done_ == pushes_ &&
+         (is_lent_ || pushes_ >= variable_.pushes_per_step) && peak_ <= store::kMaxGradient;
+}
 
 std::span<float> StagedTensor::values() const {
   return {reinterpret_cast<float*>(region_.data), variable_.size};
@@ -35,19 +69,18 @@ void StagedTensor::write(std::size_t offset, std::span<const float> source, bool
   if (offset == 0 || peak > peak_ || std::isnan(peak)) peak_ = peak;
 }
 
-void StagedTensor::answer(ClientState& state, wire::PsIndex ps, wire::RequestId request_id,
-                          const wire::FetchChunk& fetch) {
+void StagedTensor::answer(ClientState& state, wire::PsIndex ps, const wire::FetchChunk& fetch) {
   constexpr std::uint64_t kFewestForTopK = 4096;  // Biases cost little, and matter much.
   const Compression compression = state.context.settings.compression;
   if (!state.context.settings.compresses() || kind_ != wire::PushKind::gradient)
-    return answer_fetch(state, ps, request_id, fetch, values());
+    return answer_fetch(state, ps, wire::kNoRequest, fetch, values());
   const store::ElementRange range = fetch.range;
   if (range.begin >= range.end || range.end > variable_.size ||
       range.size() > store::kChunkElements)
     wire::malformed();
   const std::span<const float> chunk = values().subspan(range.begin, range.size());
   if (compression.kind != Compression::Kind::top_k || variable_.size < kFewestForTopK) {
-    return state.send(ps, request_id,
+    return state.send(ps, wire::kNoRequest,
                       wire::CompressedPushChunk{
                           fetch.buffer, state.packer.pack(wire::format_of(compression), chunk)});
   }
@@ -58,11 +91,12 @@ void StagedTensor::answer(ClientState& state, wire::PsIndex ps, wire::RequestId 
   if (is_new)
     packer->second.pack_largest(compression.share, chunk,
                                 variable_.carried.as<float>().subspan(range.begin, range.size()));
-  state.send(ps, request_id, wire::CompressedPushChunk{fetch.buffer, packer->second.last()});
+  state.send(ps, wire::kNoRequest, wire::CompressedPushChunk{fetch.buffer, packer->second.last()});
 }
 
 std::optional<std::string> StagedTensor::fault() const {
-  return fault_of(lent_ ? kernels::largest_magnitude(values()) : peak_, variable_, kind_);
+  return fault_of(is_being_written_ ? kernels::largest_magnitude(values()) : peak_, variable_,
+                  kind_);
 }
 
 std::optional<std::string> fault_of(float peak, const DeclaredVariable& variable,
@@ -90,7 +124,10 @@ bool StageOperation::advance(ClientState& state) {
   }
   copied_ += count;
   if (copied_ == source_.size) {
+    staged_->end_push();
+    if (offers_) offers_->add(staged_);
     staged_.reset();
+    offers_.reset();
     finish();
   }
   return true;

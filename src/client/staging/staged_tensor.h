@@ -23,25 +23,39 @@ class StagedTensor {
   StagedTensor& operator=(const StagedTensor&) = delete;
   ~StagedTensor();
 
-  [[nodiscard]] const DeclaredVariable& variable() const { return variable_; }
+  [[nodiscard]] DeclaredVariable& variable() const { return variable_; }
   [[nodiscard]] wire::PushKind kind() const { return kind_; }
-  [[nodiscard]] wire::Push push() const { return {variable_.id, kind_, region_.address}; }
+  [[nodiscard]] wire::Address address() const { return region_.address; }
   [[nodiscard]] std::span<float> values() const;
 
-  /// Marks the buffer as written by the caller, so its values are checked only at the commit.
-  void lend() { lent_ = has_values_ = true; }
-  [[nodiscard]] bool is_lent() const { return lent_; }
+  /// Names the current values to the ps ranks. It is 0 until they are announced.
+  [[nodiscard]] wire::PushId id() const { return id_; }
+  /// Returns the announcement for the ps of this shard.
+  [[nodiscard]] wire::Push announce(ClientState& state, const DeclaredVariable::Shard& shard);
 
-  /// Marks the buffer as written, and returns whether it already was.
-  [[nodiscard]] bool promise_values() { return std::exchange(has_values_, true); }
-  [[nodiscard]] bool has_values() const { return has_values_; }
+  /// Marks the buffer as being written by the caller.
+  void lend() {
+    is_lent_ = is_being_written_ = true;
+    id_ = 0;
+  }
+  /// The caller has finished writing.
+  void end_loan();
+  [[nodiscard]] bool is_lent() const { return is_lent_; }
+
+  /// Notes that a push has been queued, and returns whether there were values before it.
+  [[nodiscard]] bool begin_push();
+  void end_push() { ++pushes_done_; }
+  [[nodiscard]] bool has_values() const { return is_lent_ || pushes_ > 0; }
+  [[nodiscard]] int pushes() const { return pushes_; }
+
+  /// Whether this is a valid gradient that, going by the last step, will not change any more.
+  [[nodiscard]] bool looks_final() const;
 
   /// Copies or adds `source` at `offset`. REQUIRES: each push writes in order, from offset 0.
   void write(std::size_t offset, std::span<const float> source, bool add, bool non_temporal);
 
   /// Sends a ps the chunk that it asks for, compressed if the job uses compression.
-  void answer(ClientState& state, wire::PsIndex ps, wire::RequestId request_id,
-              const wire::FetchChunk& fetch);
+  void answer(ClientState& state, wire::PsIndex ps, const wire::FetchChunk& fetch);
 
   /// Describes a value that must not be applied, as a phrase to follow the worker's name.
   [[nodiscard]] std::optional<std::string> fault() const;
@@ -50,23 +64,35 @@ class StagedTensor {
   DeclaredVariable& variable_;
   wire::PushKind kind_;
   wire::Region region_;
-  bool lent_ = false;
-  bool has_values_ = false;
+  wire::PushId id_ = 0;
+  bool is_lent_ = false;
+  bool is_being_written_ = false;  // By the caller, so `peak_` is not known.
+  int pushes_ = 0;
+  int pushes_done_ = 0;
   float peak_ = 0;  // The largest magnitude after the last push, or NaN.
-  // Top-k results by offset. Clipping fetches a chunk twice, but top-k must select only once.
+  // Top-k results by offset. A step that is tried again fetches again, but must select only once.
   std::map<std::uint64_t, wire::ChunkCompressor> largest_;
 };
+
+class OfferQueue;
 
 /// Copies a buffer on the host into a step.
 class StageOperation final : public Operation {
  public:
-  StageOperation(std::shared_ptr<StagedTensor> staged, const TypedBuffer& source, bool add)
-      : Operation(Ordering::local), staged_(std::move(staged)), source_(source), add_(add) {}
+  /// `offers` is null unless the job streams its gradients.
+  StageOperation(std::shared_ptr<StagedTensor> staged, const TypedBuffer& source,
+                 std::shared_ptr<OfferQueue> offers)
+      : Operation(Ordering::local),
+        staged_(std::move(staged)),
+        offers_(std::move(offers)),
+        source_(source),
+        add_(staged_->begin_push() && staged_->kind() != wire::PushKind::assign) {}
 
  private:
   bool advance(ClientState& state) override;
 
   std::shared_ptr<StagedTensor> staged_;
+  std::shared_ptr<OfferQueue> offers_;
   TypedBuffer source_;
   std::vector<float> widened_;
   bool add_;

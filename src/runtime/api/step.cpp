@@ -90,6 +90,11 @@ std::span<float> Step::gradient(const Tensor& tensor) {
   return call->lend_gradient(ApiAccess::variable(tensor, *node_), std::nullopt).span();
 }
 
+void Step::mark_ready(const Tensor& tensor) {
+  const RankRuntime::ApiCall call(open(node_), runtime::Activity::push);
+  call->mark_ready(ApiAccess::variable(tensor, *node_));
+}
+
 Buffer<float> Step::cuda_gradient(const Tensor& tensor, CudaStream stream) {
   const RankRuntime::ApiCall call(open(node_));
   return call->lend_gradient(ApiAccess::variable(tensor, *node_), stream);

@@ -257,7 +257,7 @@ void RankRuntime::hand_over() noexcept {
   bool more = true;
   for (int polls = 0; more && polls < kPollsBeforeWaking; ++polls) more = engine_.poll();
   const bool must_poll =
-      engine_.awaits_gpu() || (engine_.endpoint().calls_mpi() && !engine_.client().is_idle());
+      engine_.awaits_gpu() || (engine_.endpoint().calls_mpi() && engine_.awaits_peers());
   if (background_.joinable() && (more || must_poll)) bell.wake(Listener::background);
 }
 

@@ -10,10 +10,10 @@ Coordinator::Coordinator(const wire::JobContext& context, checkpoint::AsyncDisk*
     : context_(context),
       members_(context.roster.workers().size()),
       remaining_(members_.size()),
-      sequencer_(context, [this](wire::StepOrder order) { issue(std::move(order)); }),
+      sequencer_(context, std::bind_front(&Coordinator::propose, this)),
       registry_(context),
       collective_round_(context),
-      norms_(registry_, context.roster.ps().size()),
+      attempts_(context, registry_, std::bind_front(&Coordinator::issue, this)),
       records_(budget, context.settings.seed),
       checkpoints_(context, disk, registry_, sequencer_, queues_, records_) {}
 
@@ -29,9 +29,13 @@ void Coordinator::receive(wire::WorkerIndex worker, wire::RequestId /*request_id
     return close({ErrorCategory::interrupted, describe_stop()});
   check_holds(worker, commit);
   queues_.settle(worker);
-  WorkerState& member = members_[worker] = {
-      WaitState::committed,        false,           false, std::move(commit.remembered),
-      std::move(commit.completed), commit.clip_norm};
+  WorkerState& member = members_[worker] = {WaitState::committed,
+                                            false,
+                                            false,
+                                            std::move(commit.remembered),
+                                            std::move(commit.completed),
+                                            commit.clip_norm,
+                                            commit.needs_prepare || context_.settings.is_elastic};
   if (!commit.row_pushes.empty()) member.pushed = commit.row_pushes.front().variable;
   if (!commit.pushes.empty()) member.pushed = commit.pushes.front().variable;
   samples_ += commit.samples;
@@ -80,8 +84,10 @@ void Coordinator::receive(wire::PsIndex ps, const wire::VariableCreated& created
   if (checkpoints_.has_begun()) checkpoints_.note_change();
 }
 
-void Coordinator::receive(wire::PsIndex ps, wire::PartialNorms measured) {
-  if (const auto norm = norms_.receive(ps, std::move(measured))) context_.tell_every_ps(*norm);
+void Coordinator::receive(wire::PsIndex ps, wire::StepPrepared prepared) {
+  if (is_ending_) return;
+  attempts_.receive(ps, std::move(prepared));
+  settle();
 }
 
 void Coordinator::validate(wire::WorkerIndex worker, const wire::Request::Body& body) const {
@@ -149,20 +155,31 @@ void Coordinator::settle() {
   break_deadlock();
 }
 
+void Coordinator::propose(std::vector<wire::WorkerIndex> workers) {
+  TwoPhaseCommit::Proposal proposal{std::move(workers)};
+  std::optional<double> clip_norm;  // The lowest worker's wins.
+  for (const wire::WorkerIndex worker : proposal.workers) {
+    proposal.is_rejected |= sequencer_.has_fault(worker);
+    proposal.needs_prepare |= members_[worker].needs_prepare;
+    if (!clip_norm) clip_norm = members_[worker].clip_norm;
+  }
+  proposal.clip_norm = clip_norm.value_or(context_.settings.clip_norm);
+  attempts_.propose(std::move(proposal));
+}
+
+// Only now does the step's work count as done.
 void Coordinator::issue(wire::StepOrder order) {
+  sequencer_.number(order);
   is_stopping_ = checkpoints_.is_interrupted();
   waited_since_interrupt_ = {};
   bool has_remembered = false;  // The lowest worker wins.
-  std::optional<double> clip_norm;
   for (const wire::WorkerIndex worker : order.workers) {
     WorkerState& member = members_[worker];
     if (member.remembered && !std::exchange(has_remembered, true))
       checkpoints_.remember_from_now_on(std::move(*member.remembered));
-    if (!clip_norm) clip_norm = member.clip_norm;
     queues_.complete(worker, member.completed);
     member = {WaitState::running, false, is_stopping_};
   }
-  order.clip_norm = clip_norm.value_or(context_.settings.clip_norm);
   checkpoints_.issue(std::move(order));
 }
 

@@ -10,10 +10,10 @@
 
 #include "server/checkpointing/checkpoint_scheduler.h"
 #include "server/coordinator/step_sequencer.h"
+#include "server/coordinator/two_phase_commit.h"
 #include "server/coordinator/variable_registry.h"
 #include "server/services/collective_round.h"
 #include "server/services/record_queues.h"
-#include "server/update/grad_norm_reducer.h"
 #include "wire/port.h"
 
 namespace shardwell::server {
@@ -46,7 +46,7 @@ class Coordinator {
   void receive(wire::WorkerIndex worker, wire::RequestId request_id, wire::WatchCheckpoints watch);
   void receive(wire::WorkerIndex worker, wire::RequestId request_id, wire::Leave leave);
   void receive(wire::PsIndex ps, const wire::VariableCreated& created);
-  void receive(wire::PsIndex ps, wire::PartialNorms measured);
+  void receive(wire::PsIndex ps, wire::StepPrepared prepared);
   /// Forwards the replies about checkpoints.
   // NOLINTNEXTLINE(*-unnecessary-value-param): some of the answers are moved on.
   void receive(wire::PsIndex ps, auto answer) { checkpoints_.receive(ps, std::move(answer)); }
@@ -105,9 +105,10 @@ class Coordinator {
     WaitState activity = WaitState::running;
     bool sits_out = false;
     bool was_told_to_stop = false;
-    std::optional<std::string> remembered{};  // These three came with its commit.
+    std::optional<std::string> remembered{};  // These four came with its commit.
     std::vector<wire::CompletedWork> completed{};
     std::optional<double> clip_norm{};
+    bool needs_prepare = false;
     std::optional<wire::VariableId> pushed{};  // The first variable of its commit.
 
     /// Whether the worker is running its own code while steps wait for it.
@@ -144,6 +145,7 @@ class Coordinator {
   void remove(wire::WorkerIndex worker);
   void settle();
   void answer_takes();
+  void propose(std::vector<wire::WorkerIndex> workers);
   void issue(wire::StepOrder order);
   void release(WaitState from);
   void conclude_checkpoint();
@@ -160,7 +162,7 @@ class Coordinator {
   StepSequencer sequencer_;
   VariableRegistry registry_;
   CollectiveRound collective_round_;
-  GradNormReducer norms_;
+  TwoPhaseCommit attempts_;
   WorkQueues queues_;
   RecordQueues records_;
   CheckpointScheduler checkpoints_;

@@ -76,6 +76,8 @@ void Coordinator::remove(wire::WorkerIndex worker) {
   members_[worker] = {WaitState::left, false, members_[worker].was_told_to_stop};
   if (context_.roster.place(worker)) --remaining_;
   sequencer_.withdraw(worker);
+  if (auto others = attempts_.discard_step_of(worker); !others.empty() && !is_ending_)
+    propose(std::move(others));
   registry_.forget(worker);
   collective_round_.forget(worker);
   queues_.release(worker);

@@ -8,10 +8,9 @@
 
 namespace shardwell::server {
 
-StepSequencer::StepSequencer(const wire::JobContext& context,
-                             std::function<void(wire::StepOrder)> issue)
+StepSequencer::StepSequencer(const wire::JobContext& context, Release release)
     : context_(context),
-      issue_(std::move(issue)),
+      release_(std::move(release)),
       staleness_(context.settings.staleness),
       workers_(context.roster.workers().size()) {
   if (context.settings.mode == Mode::sync) staleness_ = 0;
@@ -52,10 +51,10 @@ void StepSequencer::release() {
   held_.erase(held_.begin(), end);
 
   if (context_.settings.mode == Mode::async) {
-    for (const wire::WorkerIndex worker : released) order({worker});
+    for (const wire::WorkerIndex worker : released) release_({worker});
   } else if (!released.empty()) {
     std::ranges::sort(released);
-    order(std::move(released));
+    release_(std::move(released));
   }
 }
 
@@ -77,8 +76,8 @@ std::uint64_t StepSequencer::slowest() const {
   return workers_by_clock_.empty() ? 0 : workers_by_clock_.begin()->first;
 }
 
-void StepSequencer::order(std::vector<wire::WorkerIndex> workers) {
-  wire::StepOrder order{++steps_, std::move(workers), {}};
+void StepSequencer::number(wire::StepOrder& order) {
+  order.step = ++steps_;
   for (const wire::WorkerIndex worker : order.workers) {
     if (order.fault.empty()) order.fault = workers_[worker].fault;
   }
@@ -91,7 +90,6 @@ void StepSequencer::order(std::vector<wire::WorkerIndex> workers) {
     context_.port.notice(
         fmt::format("step {} was rejected ({} so far): {}", order.step, rejected_, order.fault));
   }
-  issue_(std::move(order));
 }
 
 }  // namespace shardwell::server

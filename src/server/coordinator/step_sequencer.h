@@ -19,8 +19,11 @@ namespace shardwell::server {
 /// one.
 class StepSequencer {
  public:
-  /// Every worker starts active. `issue` gets each step, to send it to the ps ranks.
-  StepSequencer(const wire::JobContext& context, std::function<void(wire::StepOrder)> issue);
+  /// Gets the workers, in ascending order, whose commits are to form a step.
+  using Release = std::function<void(std::vector<wire::WorkerIndex>)>;
+
+  /// Every worker starts active.
+  StepSequencer(const wire::JobContext& context, Release release);
 
   /// Numbers steps from `step` + 1. Call it before the first step.
   void resume_after(std::uint64_t step) { steps_ = step; }
@@ -42,9 +45,16 @@ class StepSequencer {
   /// Throws a `diverged` error if this fault would be one too many in a row for the worker.
   void check_rejections(wire::WorkerIndex worker, const std::string& fault) const;
 
-  /// Orders the steps whose commits are no longer held. Throws a `diverged` error when a worker has
-  /// had too many rejected in a row.
+  /// Releases the commits that need not be held any longer.
   void release();
+
+  [[nodiscard]] bool has_fault(wire::WorkerIndex worker) const {
+    return !workers_[worker].fault.empty();
+  }
+
+  /// Gives a step that is certain to be applied its number and its fault. Throws a `diverged` error
+  /// when a worker has had too many rejected in a row.
+  void number(wire::StepOrder& order);
 
   /// The workers whom a held commit waits for.
   [[nodiscard]] std::vector<wire::WorkerIndex> awaited() const;
@@ -60,10 +70,9 @@ class StepSequencer {
 
   void set_clock(wire::WorkerIndex worker, std::optional<std::uint64_t> clock);
   [[nodiscard]] std::uint64_t slowest() const;
-  void order(std::vector<wire::WorkerIndex> workers);
 
   wire::JobContext context_;
-  std::function<void(wire::StepOrder)> issue_;
+  Release release_;
   std::optional<std::uint64_t> staleness_;
   std::vector<Worker> workers_;
   std::map<std::uint64_t, std::size_t>

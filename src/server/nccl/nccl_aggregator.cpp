@@ -28,15 +28,15 @@ bool NcclAggregator::advance() {
 }
 
 bool NcclAggregator::is_ready_for(const wire::NcclRound& round) const {
-  return std::ranges::all_of(round.passes,
-                             [&](const auto& pass) { return aggregations_.contains(pass.step); });
+  return std::ranges::all_of(
+      round.passes, [&](const auto& pass) { return aggregations_.contains(pass.attempt); });
 }
 
 std::vector<NcclAggregator::Task> NcclAggregator::tasks_of(const wire::NcclRound& round,
                                                            const wire::NcclRound::Wave& wave) {
   std::vector<Task> tasks;
   for (std::size_t pass = 0; pass < round.passes.size(); ++pass) {
-    const NcclAggregation& aggregation = aggregations_.at(round.passes[pass].step);
+    const NcclAggregation& aggregation = aggregations_.at(round.passes[pass].attempt);
     for (const wire::NcclRound::Slice& slice : wave.slices) {
       const auto input =
           std::ranges::lower_bound(aggregation.inputs, slice.variable, {}, &DenseInput::variable);
@@ -61,7 +61,7 @@ void NcclAggregator::begin(const wire::NcclRound& round, const device::Stream& s
       } else if (!is_reduced(task) && !have_one_weight(task.input->parts)) {
         // NCCL only adds, so each rank scales its own gradient first.
         const DensePush& own = own_part(*task.input);
-        auto* const gradient = wire::pointer_at<float>(own.address);
+        auto* const gradient = wire::pointer_at<float>(own.push.address);
         weigher.add({gradient}, std::array{device::Source{gradient, own.weight}},
                     task.input->layout.whole());
       }
@@ -92,22 +92,23 @@ void NcclAggregator::list_pushes(const wire::NcclRound& round, std::size_t wave,
   std::byte* room = buffers_.at(wave % buffers_.size()).get();
   for (Task& task : tasks_[wave]) {
     for (const DensePush& part : task.input->parts)
-      bytes_in_ += task.range.size() * bytes_of(part.format);
+      bytes_in_ += task.range.size() * bytes_of(part.push.format);
     if (round.waves[wave].is_collective) {
       list_reduction(task, transfers);
       continue;
     }
     if (task.range.size() == 0) continue;
     task.input->for_each_part([&](const DensePush& part) {
-      const std::uint64_t width = bytes_of(part.format);
+      const std::uint64_t width = bytes_of(part.push.format);
       if (is_own(part)) {
-        const auto* const whole = wire::pointer_at<std::byte>(part.address);
-        return task.sources.push_back({whole + task.range.begin * width, part.weight, part.format});
+        const auto* const whole = wire::pointer_at<std::byte>(part.push.address);
+        return task.sources.push_back(
+            {whole + task.range.begin * width, part.weight, part.push.format});
       }
       transfers.push_back({Kind::receive, nullptr, room, task.range.size() * width,
                            context_.roster.workers()[part.worker]});
-      task.sources.push_back({room, part.weight, part.format});
-      room += room_for(task.range.size(), part.format);
+      task.sources.push_back({room, part.weight, part.push.format});
+      room += room_for(task.range.size(), part.push.format);
     });
     task.sources.resize(task.input->parts.size());
   }
@@ -116,7 +117,7 @@ void NcclAggregator::list_pushes(const wire::NcclRound& round, std::size_t wave,
 // The sum lands in this rank's own gradient, where it stays for the second pass of a clipped step.
 void NcclAggregator::list_reduction(Task& task, wire::NcclTransfers& transfers) const {
   const DensePush& own = own_part(*task.input);
-  auto* const gradient = wire::pointer_at<float>(own.address);
+  auto* const gradient = wire::pointer_at<float>(own.push.address);
   float* const share = gradient + context_.self * task.shard->widest();
   if (!is_reduced(task)) {
     transfers.push_back(
@@ -161,12 +162,13 @@ void NcclAggregator::list_returns(const wire::NcclRound& round, std::size_t wave
     if (task.norms != nullptr) continue;
     if (round.waves[wave].is_collective) {
       transfers.push_back({Kind::all_gather, task.shard->weight(task.range.begin),
-                           wire::pointer_at<float>(own_part(*task.input).replica),
+                           wire::pointer_at<float>(own_part(*task.input).push.replica),
                            task.shard->widest() * sizeof(float)});
       continue;
     }
     task.input->for_each_part([&](const DensePush& part) {
-      if (part.replica) hand_out(*task.shard, task.range, part.worker, part.replica, transfers);
+      if (part.push.replica)
+        hand_out(*task.shard, task.range, part.worker, part.push.replica, transfers);
     });
   }
 }
@@ -194,7 +196,7 @@ void NcclAggregator::end(const wire::NcclRound& round) {
   borrowed_.clear();
   has_announced_ = false;
   for (const wire::NcclRound::StepPushes& pass : round.passes)
-    aggregations_.extract(pass.step).mapped().done();
+    aggregations_.extract(pass.attempt).mapped().done();
 }
 
 bool NcclAggregator::is_own(const DensePush& part) const {
@@ -209,7 +211,7 @@ const DensePush& NcclAggregator::own_part(const DenseInput& input) const {
 std::uint64_t NcclAggregator::room_of(const Task& task) const {
   std::uint64_t room = 0;
   task.input->for_each_part([&](const DensePush& part) {
-    if (!is_own(part)) room += room_for(task.range.size(), part.format);
+    if (!is_own(part)) room += room_for(task.range.size(), part.push.format);
   });
   return room;
 }

@@ -21,9 +21,9 @@ class NcclAggregator final : public wire::NcclParticipant {
   /// The stream for work on shards outside of rounds.
   [[nodiscard]] const device::Stream& stream() const { return stream_; }
 
-  /// Queues the aggregation for the round that will name its step.
-  void start(std::uint64_t step, NcclAggregation aggregation) {
-    aggregations_.emplace(step, std::move(aggregation));
+  /// Queues the aggregation for the round that will name its attempt.
+  void start(wire::AttemptId attempt, NcclAggregation aggregation) {
+    aggregations_.emplace(attempt, std::move(aggregation));
   }
   /// On ps 0.
   void receive(const wire::NcclRound::Read& read) { planner_.value().add(read); }
@@ -72,7 +72,7 @@ class NcclAggregator final : public wire::NcclParticipant {
   ServedVariables& variables_;
   device::Stream stream_;
   std::optional<NcclRoundPlanner> planner_;
-  std::map<std::uint64_t, NcclAggregation> aggregations_;  // By step.
+  std::map<std::uint64_t, NcclAggregation> aggregations_;  // By attempt.
   bool has_announced_ = false;
 
   std::vector<std::vector<Task>> tasks_;  // Of the round under way, by wave.

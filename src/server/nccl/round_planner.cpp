@@ -14,8 +14,8 @@ bool NcclRoundPlanner::announce(const std::map<std::uint64_t, NcclAggregation>& 
   for (const wire::NcclRound::Read& read : round.reads) ranks.insert(roster.workers()[read.worker]);
 
   std::map<wire::VariableId, VariableLoad> loads;
-  for (const auto& [step, aggregation] : aggregations) {
-    round.passes.push_back({step,
+  for (const auto& [attempt, aggregation] : aggregations) {
+    round.passes.push_back({attempt,
                             {aggregation.workers.begin(), aggregation.workers.end()},
                             !aggregation.norms.empty()});
     for (const wire::WorkerIndex worker : aggregation.workers)
@@ -25,7 +25,7 @@ bool NcclRoundPlanner::announce(const std::map<std::uint64_t, NcclAggregation>& 
       load.is_collective = is_collective(input);
       load.parts += input.parts.size() + input.ignored.size();
       input.for_each_part(
-          [&](const DensePush& part) { load.bytes_per_element += bytes_of(part.format); });
+          [&](const DensePush& part) { load.bytes_per_element += bytes_of(part.push.format); });
     }
   }
   for (const bool collective : {true, false}) {
@@ -45,7 +45,7 @@ bool NcclRoundPlanner::is_collective(const DenseInput& input) const {
   return context_.has_collectives() && input.is_gradient &&
          input.parts.size() == context_.roster.size() &&
          std::ranges::all_of(input.parts, [](const DensePush& part) {
-           return part.format == kernels::Format::float32;
+           return part.push.format == kernels::Format::float32;
          });
 }
 

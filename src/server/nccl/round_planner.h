@@ -5,9 +5,9 @@
 #include <map>
 #include <span>
 #include <vector>
-#include "server/update/dense_aggregator.h"
-#include "server/variables.h"
 
+#include "server/update/step_plan.h"
+#include "server/variables.h"
 #include "wire/port.h"
 
 namespace shardwell::server {

@@ -10,6 +10,16 @@ namespace {
 
 constexpr std::uint64_t kBufferBytes = store::kChunkElements * sizeof(float);
 constexpr std::uint64_t kFewestBuffers = 2;  // A running sum and the next part.
+// A request queues behind the bulk data that goes the other way, so a lane must ask well ahead.
+constexpr std::uint64_t kLaneElements = 32 * store::kChunkElements;
+
+wire::WorkerIndex lane_of(const ShardFetch& fetch) { return fetch.input.parts.front().worker; }
+
+void end_if_idle(ShardFetch& fetch) {
+  if (fetch.chunks_open > 0 || fetch.chunks_started < fetch.input.layout.chunks()) return;
+  if (fetch.state == ShardFetch::State::running) fetch.state = ShardFetch::State::complete;
+  if (fetch.done) fetch.done();
+}
 
 }  // namespace
 
@@ -21,107 +31,140 @@ ChunkFetcher::ChunkFetcher(const wire::JobContext& context, const LostWorkers& l
   std::iota(free_.begin(), free_.end(), 0);
 }
 
-void ChunkFetcher::gather(wire::VariableId variable, store::ElementRange range,
-                          std::span<const DensePush> parts, Use use) {
-  if (spare_.empty()) spare_.emplace_back();
-  chunks_.splice(chunks_.end(), spare_, spare_.begin());
-  PendingChunk& chunk = chunks_.back();
-  chunk.variable = variable;
-  chunk.range = range;
-  chunk.unasked = parts;
-  chunk.parts = parts.size();
-  chunk.use = std::move(use);
-  ask(chunk);
-  if (chunk.unasked.empty() && chunk.awaited == 0) finish(std::prev(chunks_.end()));
+void ChunkFetcher::start(std::shared_ptr<ShardFetch> fetch) {
+  Lane& lane = lanes_[lane_of(*fetch)];
+  lane.waiting.push_back(std::move(fetch));
 }
 
-bool ChunkFetcher::expects(wire::WorkerIndex worker, const wire::PushChunk& payload) const {
-  if (payload.buffer >= buffers_.size()) return false;
-  const Buffer& buffer = buffers_[payload.buffer];
-  return buffer.awaiting != nullptr && buffer.part->worker == worker &&
-         payload.values.size() == buffer.awaiting->range.size();
+bool ChunkFetcher::advance() {
+  if (!whole_.empty()) {
+    finish(whole_.begin());
+    return true;
+  }
+  if (short_of_buffers_) return ask(*short_of_buffers_);
+  bool has_started = false;
+  while (!short_of_buffers_ && whole_.empty() && start_chunk()) has_started = true;
+  return has_started;
+}
+
+bool ChunkFetcher::start_chunk() {
+  const auto wants_more = [](const auto& lane) {
+    return !lane.second.waiting.empty() && lane.second.elements_open < kLaneElements;
+  };
+  auto next = std::find_if(lanes_.upper_bound(last_lane_), lanes_.end(), wants_more);
+  if (next == lanes_.end()) next = std::ranges::find_if(lanes_, wants_more);
+  if (next == lanes_.end()) return false;
+  last_lane_ = next->first;
+  Lane& lane = next->second;
+
+  if (spare_.empty()) spare_.emplace_back();
+  open_.splice(open_.end(), spare_, spare_.begin());
+  OpenChunk& chunk = open_.back();
+  chunk.fetch = lane.waiting.front();
+  ShardFetch& fetch = *chunk.fetch;
+  const std::uint64_t chunks = fetch.input.layout.chunks();
+  if (fetch.state == ShardFetch::State::abandoned) fetch.chunks_started = chunks - 1;
+  chunk.index = fetch.chunks_started++;
+  chunk.range = fetch.input.layout.chunk(chunk.index);
+  chunk.unasked = fetch.input.parts;
+  ++fetch.chunks_open;
+  lane.elements_open += chunk.range.size();
+  if (fetch.chunks_started == chunks) lane.waiting.pop_front();
+  ask(std::prev(open_.end()));
+  return true;
+}
+
+bool ChunkFetcher::ask(Chunks::iterator chunk) {
+  ShardFetch& fetch = *chunk->fetch;
+  const std::size_t before = chunk->unasked.size();
+  for (; !chunk->unasked.empty(); chunk->unasked = chunk->unasked.subspan(1)) {
+    const DensePush& part = chunk->unasked.front();
+    if (lost_.contains(part.worker)) fetch.state = ShardFetch::State::abandoned;
+    if (fetch.state == ShardFetch::State::abandoned) continue;
+    if (part.mapped != nullptr) {
+      chunk->sources.push_back(
+          {part.mapped + (chunk->range.begin - fetch.input.layout.range().begin), part.weight});
+      continue;
+    }
+    if (free_.empty() && chunk->awaited == 0 && chunk->buffers.size() > 1) fold(*chunk);
+    if (free_.empty()) break;
+    request(chunk, part);
+  }
+  short_of_buffers_ = chunk->unasked.empty() ? std::nullopt : std::optional(chunk);
+  if (chunk->is_whole()) whole_.splice(whole_.end(), open_, chunk);
+  return chunk->unasked.size() < before;
+}
+
+void ChunkFetcher::request(Chunks::iterator chunk, const DensePush& part) {
+  const std::uint32_t buffer = free_.back();
+  free_.pop_back();
+  buffers_[buffer].part = &part;
+  buffers_[buffer].chunk = chunk;
+  buffers_[buffer].source = chunk->sources.size();
+  chunk->buffers.push_back(buffer);
+  ++chunk->awaited;
+  const std::span<float> into = space(buffer, *chunk);
+  chunk->sources.push_back({into.data(), part.weight});
+
+  const wire::Rank owner = context_.roster.workers()[part.worker];
+  const wire::Address address =
+      wire::advanced(part.push.address, chunk->range.begin * sizeof(float));
+  if (!context_.port.can_get(owner, address) || context_.settings.compresses())
+    return context_.reply(part.worker, part.declaration, request_for(part.worker, buffer).value());
+  context_.port.get(owner, address, std::as_writable_bytes(into), [this, buffer, owner] {
+    // A get from a lost worker has been written off. It lands only in a job that is ending.
+    if (!lost_.contains(context_.roster.worker_at(owner))) arrived(buffer);
+  });
+}
+
+std::optional<wire::FetchChunk> ChunkFetcher::request_for(wire::WorkerIndex worker,
+                                                          std::uint32_t buffer) const {
+  const DensePush* const part = buffer < buffers_.size() ? buffers_[buffer].part : nullptr;
+  if (part == nullptr || part->worker != worker) return std::nullopt;
+  const OpenChunk& chunk = *buffers_[buffer].chunk;
+  return wire::FetchChunk{buffer, chunk.fetch->input.variable, chunk.range, part->push.id};
+}
+
+void ChunkFetcher::receive(const wire::PushChunk& payload) {
+  if (payload.buffer >= buffers_.size() || buffers_[payload.buffer].part == nullptr)
+    wire::malformed();
+  const Chunks::iterator chunk = buffers_[payload.buffer].chunk;
+  if (payload.values.empty()) {
+    chunk->fetch->state = ShardFetch::State::abandoned;
+    return arrived(payload.buffer);
+  }
+  if (payload.values.size() != chunk->range.size()) wire::malformed();
+  if (chunk->awaited > 1 || !chunk->unasked.empty()) {
+    std::ranges::copy(payload.values, space(payload.buffer, *chunk).begin());
+    return arrived(payload.buffer);
+  }
+  // The last part is used where it lies in its message.
+  chunk->sources[buffers_[payload.buffer].source].data = payload.values.data();
+  arrived(payload.buffer);
+  finish(chunk);
 }
 
 void ChunkFetcher::lose(wire::WorkerIndex worker) {
   for (std::uint32_t buffer = 0; buffer < buffers_.size(); ++buffer) {
-    PendingChunk* const chunk = buffers_[buffer].awaiting;
-    if (chunk == nullptr || buffers_[buffer].part->worker != worker) continue;
-    std::ranges::fill(space(buffer, *chunk), 0.0F);
-    chunk->missing.push_back(buffers_[buffer].part);
-    arrived(buffer);
+    if (request_for(worker, buffer)) receive({buffer, {}});
   }
 }
 
-void ChunkFetcher::receive(const wire::PushChunk& payload) {
-  const PendingChunk* chunk =
-      payload.buffer < buffers_.size() ? buffers_[payload.buffer].awaiting : nullptr;
-  if (chunk == nullptr || payload.values.size() != chunk->range.size()) wire::malformed();
-  std::ranges::copy(payload.values, space(payload.buffer, *chunk).begin());
-  arrived(payload.buffer);
+bool ChunkFetcher::awaits(wire::WorkerIndex worker) const {
+  return !open_.empty() && std::ranges::any_of(buffers_, [worker](const Buffer& buffer) {
+    return buffer.part != nullptr && buffer.part->worker == worker;
+  });
 }
 
-ChunkFetcher::Awaited ChunkFetcher::awaited() const {
+std::optional<std::pair<wire::WorkerIndex, wire::VariableId>> ChunkFetcher::awaited() const {
   for (const Buffer& buffer : buffers_) {
-    if (buffer.awaiting != nullptr)
-      return std::pair(buffer.part->worker, buffer.awaiting->variable);
+    if (buffer.part != nullptr)
+      return std::pair(buffer.part->worker, buffer.chunk->fetch->input.variable);
   }
   return std::nullopt;
 }
 
-bool ChunkFetcher::advance() {
-  const auto ready = std::ranges::find_if(chunks_, [](const PendingChunk& chunk) {
-    return chunk.unasked.empty() && chunk.awaited == 0;
-  });
-  if (ready != chunks_.end()) {
-    finish(ready);
-    return true;
-  }
-  return short_of_buffers_ != nullptr && ask(*short_of_buffers_);
-}
-
-bool ChunkFetcher::ask(PendingChunk& chunk) {
-  const std::size_t before = chunk.unasked.size();
-  for (; !chunk.unasked.empty(); chunk.unasked = chunk.unasked.subspan(1)) {
-    const DensePush& part = chunk.unasked.front();
-    if (lost_.contains(part.worker)) {
-      chunk.missing.push_back(&part);
-      continue;
-    }
-    const wire::Address address = wire::advanced(part.address, chunk.range.begin * sizeof(float));
-    if (const std::byte* mapped = context_.port.map(context_.roster.workers()[part.worker], address,
-                                                    chunk.range.size() * sizeof(float))) {
-      chunk.sources.push_back({reinterpret_cast<const float*>(mapped), part.weight});
-      continue;
-    }
-    if (free_.empty() && chunk.awaited == 0 && chunk.buffers.size() > 1) fold(chunk);
-    if (free_.empty()) break;
-    fetch(chunk, part, address);
-  }
-  short_of_buffers_ = chunk.unasked.empty() ? nullptr : &chunk;
-  return chunk.unasked.size() < before;
-}
-
-void ChunkFetcher::fetch(PendingChunk& chunk, const DensePush& part, wire::Address address) {
-  const std::uint32_t buffer = free_.back();
-  free_.pop_back();
-  buffers_[buffer].awaiting = &chunk;
-  buffers_[buffer].part = &part;
-  chunk.buffers.push_back(buffer);
-  ++chunk.awaited;
-
-  const std::span<float> into = space(buffer, chunk);
-  chunk.sources.push_back({into.data(), part.weight});
-  if (const wire::Rank owner = context_.roster.workers()[part.worker];
-      context_.port.can_get(owner, address) && !context_.settings.compresses()) {
-    context_.port.get(owner, address, std::as_writable_bytes(into),
-                      [this, buffer] { arrived(buffer); });
-  } else {
-    context_.reply(part.worker, part.request_id,
-                   wire::FetchChunk{buffer, chunk.variable, chunk.range});
-  }
-}
-
-void ChunkFetcher::fold(PendingChunk& chunk) {
+void ChunkFetcher::fold(OpenChunk& chunk) {
   const std::span<float> total = space(chunk.buffers.front(), chunk);
   kernels::sum(chunk.sources, total);
   chunk.sources.assign(1, {total.data(), 1});
@@ -130,30 +173,27 @@ void ChunkFetcher::fold(PendingChunk& chunk) {
 }
 
 void ChunkFetcher::arrived(std::uint32_t buffer) {
-  --std::exchange(buffers_[buffer].awaiting, nullptr)->awaited;
+  const Chunks::iterator chunk = buffers_[buffer].chunk;
+  buffers_[buffer].part = nullptr;
+  --chunk->awaited;
+  if (chunk->is_whole()) whole_.splice(whole_.end(), open_, chunk);
 }
 
-void ChunkFetcher::make_up_for_missing(PendingChunk& chunk) {
-  float share = 1;
-  for (const DensePush* part : chunk.missing) {
-    if (part->kind == wire::PushKind::gradient) share -= part->weight;
-    if (part->kind == wire::PushKind::assign) share = 0;
-  }
-  if (share <= 0 || chunk.missing.size() == chunk.parts) chunk.sources.clear();
-  for (kernels::Source& source : chunk.sources) source.weight /= share;
-  chunk.missing.clear();
-}
-
-void ChunkFetcher::finish(std::list<PendingChunk>::iterator chunk) {
-  if (!chunk->missing.empty()) make_up_for_missing(*chunk);
-  chunk->use(chunk->sources);
+void ChunkFetcher::finish(Chunks::iterator chunk) {
+  const std::shared_ptr<ShardFetch> fetch = std::move(chunk->fetch);
+  if (fetch->state == ShardFetch::State::running) fetch->use(chunk->index, chunk->sources);
+  const auto lane = lanes_.find(lane_of(*fetch));
+  if ((lane->second.elements_open -= chunk->range.size()) == 0 && lane->second.waiting.empty())
+    lanes_.erase(lane);
   free_.insert(free_.end(), chunk->buffers.begin(), chunk->buffers.end());
   chunk->buffers.clear();
   chunk->sources.clear();
-  spare_.splice(spare_.begin(), chunks_, chunk);
+  spare_.splice(spare_.begin(), whole_, chunk);
+  --fetch->chunks_open;
+  end_if_idle(*fetch);
 }
 
-std::span<float> ChunkFetcher::space(std::uint32_t buffer, const PendingChunk& chunk) {
+std::span<float> ChunkFetcher::space(std::uint32_t buffer, const OpenChunk& chunk) {
   store::PageBuffer& memory = buffers_[buffer].memory;
   if (memory.size() == 0) memory = store::PageBuffer(kBufferBytes);
   return memory.as<float>().first(chunk.range.size());

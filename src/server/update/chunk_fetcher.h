@@ -1,102 +1,117 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <list>
+#include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <span>
 #include <utility>
 #include <vector>
 
-#include "kernels/cpu/kernels.h"
+#include "server/update/step_plan.h"
 #include "store/page_buffer.h"
-#include "wire/port.h"
+
+// Brings the workers' values for a shard to the ps, in bounded memory.
 
 namespace shardwell::server {
-
-/// One worker's push to a tensor. The worker keeps the values until the step is applied.
-struct DensePush {
-  wire::WorkerIndex worker = 0;
-  wire::RequestId request_id = 0;
-  wire::Address address;
-  float weight = 1;
-  kernels::Format format = kernels::Format::float32;  ///< These two are as in its `wire::Push`.
-  wire::Address replica{};
-  wire::PushKind kind = wire::PushKind::assign;
-};
 
 /// The workers that have left or died.
 using LostWorkers = std::set<wire::WorkerIndex>;
 
-/// Fetches every worker's values for one chunk into a fixed pool of buffers, for a kernel to read.
-///
-/// Values in a mapped window are read in place. When the buffers run out, those that have arrived
-/// are summed into one and the rest are reused. That sum follows worker order, as the kernels do,
-/// so it changes no bit.
-///
-/// If a worker is lost, a chunk becomes the mean over the samples that arrived. If none did, or an
-/// assignment is missing, `use` gets no sources.
+/// A request for every chunk of one input, which arrive in no fixed order.
+struct ShardFetch {
+  enum class State : std::uint8_t {
+    running,
+    complete,
+    abandoned,  ///< A worker was lost or withdrew its values, or the owner has set this to cancel.
+  };
+
+  DenseInput input;
+  /// Gets the parts of one chunk, in order. Their weighted sum is that of the workers' values.
+  std::function<void(std::uint64_t chunk, std::span<const kernels::Source>)> use{};
+  /// Is called once, when the fetcher has let go of a fetch that it has completed or abandoned.
+  std::function<void()> done{};
+  State state = State::running;
+
+  std::uint64_t chunks_started = 0;
+  std::uint64_t chunks_open = 0;
+};
+
+/// Runs `ShardFetch`es through a fixed pool of buffers. Values in a mapped window are read in
+/// place. When the buffers run out, those that have arrived are summed into one and the rest are
+/// reused. That sum follows worker order, as the kernels do, so it changes no bit.
 class ChunkFetcher {
  public:
-  using Use = std::function<void(std::span<const kernels::Source>)>;
-
   ChunkFetcher(const wire::JobContext& context, const LostWorkers& lost);
 
-  /// Whether `gather` may be called. Only the newest chunk can wait for buffers, so older ones
-  /// always finish and free some.
-  [[nodiscard]] bool accepting() const { return short_of_buffers_ == nullptr; }
+  /// Fetches whose first worker is the same run in order. Others take turns, so that one slow link
+  /// does not block them.
+  void start(std::shared_ptr<ShardFetch> fetch);
 
-  /// Calls `use`, now or from a later `advance`. `parts` must live until then.
-  void gather(wire::VariableId variable, store::ElementRange range,
-              std::span<const DensePush> parts, Use use);
-
-  [[nodiscard]] bool expects(wire::WorkerIndex worker, const wire::PushChunk& payload) const;
+  /// What has been asked of the worker for this buffer, if anything is outstanding.
+  [[nodiscard]] std::optional<wire::FetchChunk> request_for(wire::WorkerIndex worker,
+                                                            std::uint32_t buffer) const;
   void receive(const wire::PushChunk& payload);
   /// REQUIRES: the worker has been added to the lost workers.
   void lose(wire::WorkerIndex worker);
 
-  /// A worker and a variable for which a fetch is outstanding.
-  using Awaited = std::optional<std::pair<wire::WorkerIndex, wire::VariableId>>;
-  [[nodiscard]] Awaited awaited() const;
+  /// Whether any request to the worker is outstanding, be it of an abandoned fetch.
+  [[nodiscard]] bool awaits(wire::WorkerIndex worker) const;
+  /// A worker and a variable for which a request is outstanding.
+  [[nodiscard]] std::optional<std::pair<wire::WorkerIndex, wire::VariableId>> awaited() const;
 
-  /// Finishes a complete chunk, or fetches more. Returns false if it could do neither.
+  /// Uses a complete chunk, or asks for more. Returns false if it could do neither.
   bool advance();
 
  private:
-  struct PendingChunk {
-    wire::VariableId variable = 0;
+  struct Lane {
+    std::deque<std::shared_ptr<ShardFetch>> waiting;  // Fetches with chunks that are not started.
+    std::uint64_t elements_open = 0;
+  };
+
+  struct OpenChunk {
+    std::shared_ptr<ShardFetch> fetch;
+    std::uint64_t index = 0;
     store::ElementRange range;
     std::span<const DensePush> unasked;
-    Use use;
     std::vector<kernels::Source> sources;
     std::vector<std::uint32_t> buffers;
     std::size_t awaited = 0;
-    std::vector<const DensePush*> missing;
-    std::size_t parts = 0;
+
+    [[nodiscard]] bool is_whole() const { return unasked.empty() && awaited == 0; }
   };
+  using Chunks = std::list<OpenChunk>;
 
   struct Buffer {
     store::PageBuffer memory;
-    PendingChunk* awaiting = nullptr;
-    const DensePush* part = nullptr;
+    const DensePush* part = nullptr;  // Null unless it is awaited.
+    Chunks::iterator chunk;
+    std::size_t source = 0;
   };
 
-  bool ask(PendingChunk& chunk);
-  void fetch(PendingChunk& chunk, const DensePush& part, wire::Address address);
-  void fold(PendingChunk& chunk);
+  bool start_chunk();
+  bool ask(Chunks::iterator chunk);
+  void request(Chunks::iterator chunk, const DensePush& part);
+  void fold(OpenChunk& chunk);
   void arrived(std::uint32_t buffer);
-  static void make_up_for_missing(PendingChunk& chunk);
-  void finish(std::list<PendingChunk>::iterator chunk);
-  [[nodiscard]] std::span<float> space(std::uint32_t buffer, const PendingChunk& chunk);
+  void finish(Chunks::iterator chunk);
+  [[nodiscard]] std::span<float> space(std::uint32_t buffer, const OpenChunk& chunk);
 
   wire::JobContext context_;
   const LostWorkers& lost_;
   std::vector<Buffer> buffers_;
   std::vector<std::uint32_t> free_;
-  std::list<PendingChunk> chunks_;
-  std::list<PendingChunk> spare_;  // Finished chunks, kept for the capacity of their vectors.
-  PendingChunk* short_of_buffers_ = nullptr;
+  std::map<wire::WorkerIndex, Lane> lanes_;
+  wire::WorkerIndex last_lane_ = 0;
+  Chunks open_;
+  Chunks whole_;
+  Chunks spare_;  // Kept for the capacity of their vectors.
+  // Only the newest chunk can wait for buffers, so older ones always finish and free some.
+  std::optional<Chunks::iterator> short_of_buffers_;
 };
 
 }  // namespace shardwell::server

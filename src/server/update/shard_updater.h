@@ -3,84 +3,80 @@
 #include <cstdint>
 #include <deque>
 #include <map>
+#include <memory>
 #include <optional>
 #include <variant>
 #include <vector>
 
 #include "server/checkpointing/shard_checkpointer.h"
 #include "server/nccl/nccl_aggregator.h"
-#include "server/update/dense_aggregator.h"
-#include "server/update/sparse_aggregator.h"
-#include "server/variables.h"
-#include "wire/port.h"
+#include "server/update/early_reduction.h"
+#include "server/update/step_update.h"
 
 namespace shardwell::server {
 
-/// Applies the workers' commits to this ps's shards, in the order that ps 0 gives.
+/// One ps's side of steps: keeps the workers' commits, and runs a `StepUpdate` for each attempt
+/// that ps 0 announces. Steps are applied, and saves begun, in the order that ps 0 gives.
 class ShardUpdater {
  public:
   /// `nccl` is null unless the shards of tensors are on the GPU.
-  ShardUpdater(const wire::JobContext& context, ServedVariables& variables, DenseAggregator& dense,
+  ShardUpdater(const wire::JobContext& context, ServedVariables& variables, ChunkFetcher& fetcher,
                SparseAggregator& sparse, NcclAggregator* nccl, ShardCheckpointer& checkpointer,
                const LostWorkers& lost);
 
+  void receive(wire::WorkerIndex worker, const wire::Offer& offer) {
+    early_.receive(worker, offer);
+  }
+  void receive(wire::WorkerIndex worker, wire::RequestId request_id, wire::WithdrawOffers withdraw);
   void receive(wire::WorkerIndex worker, wire::RequestId request_id, wire::Commit commit);
+
+  void receive(wire::PrepareStep prepare) { unprepared_.push_back(std::move(prepare)); }
+  void receive(wire::DiscardStep discard);
   void receive(wire::StepOrder order) { orders_.emplace_back(std::move(order)); }
   void receive(wire::SaveShards save) { orders_.emplace_back(std::move(save)); }
-  void receive(const wire::GlobalNorm& norm);
 
-  [[nodiscard]] bool has_commit_of(wire::WorkerIndex worker) const {
-    return worker < commits_.size() && commits_[worker];
-  }
-  /// A step that has been ordered with this worker in it, and is not applied yet.
-  [[nodiscard]] std::optional<std::uint64_t> open_step_of(wire::WorkerIndex worker) const;
+  /// The worker's commit that is not applied yet, or null.
+  [[nodiscard]] const wire::Commit* commit_of(wire::WorkerIndex worker) const;
+  /// A step that has been ordered, and that this ps cannot apply without the worker.
+  [[nodiscard]] std::optional<std::uint64_t> step_that_needs(wire::WorkerIndex worker) const;
   /// REQUIRES: the worker has been added to the lost workers.
   void lose(wire::WorkerIndex worker);
 
-  /// Begins the next step if its commits have arrived, or the next save if no step is under way.
-  /// Returns false if it could do neither.
+  /// Begins the next attempt, step or save that can begin. Returns false if there is none.
+  bool begin_next();
+  /// Does about one chunk's work on those that have begun. Returns false if there was none to do.
   bool advance();
 
+  /// Of the dense pushes in host memory that have been applied, and of previews.
+  [[nodiscard]] std::uint64_t bytes_in() const { return bytes_in_; }
+  [[nodiscard]] std::uint64_t bytes_out() const { return reducer_.bytes_out(); }
+
  private:
-  struct Committed {
-    wire::RequestId request_id = 0;
-    wire::Commit commit;
-  };
-
-  struct StepUpdate {
-    std::vector<wire::WorkerIndex> workers;
-    StepResult result;
-    double clip_norm = 0;
-    std::vector<DenseInput> inputs;
-    std::vector<SparseInput> row_inputs;
-    std::vector<store::UpdateOp> row_changes;  // What gradients do, for each of the row inputs.
-    wire::PartialNorms measured;
-    int aggregations = 0;  // Under way.
-  };
-
-  void begin(wire::StepOrder order);
-  void report_loss(std::uint64_t step, wire::WorkerIndex worker) const;
-  [[nodiscard]] store::UpdateOp next_gradient_change(wire::VariableId id, const StepUpdate& update);
-  void plan(StepUpdate& update);
-  void plan_rows(StepUpdate& update);
-  void measure(StepUpdate& update);
-  void apply(StepUpdate& update, float scale);
-  void aggregation(StepUpdate& update, DenseAggregation::Use use, SparseAggregation::Use use_rows,
-                   void (ShardUpdater::*then)(StepUpdate&));
-  void report_norms(StepUpdate& update);
-  void finish(StepUpdate& update);
+  bool begin_prepare();
+  bool begin_order();
+  [[nodiscard]] bool has_room_to_prepare() const;
+  /// Null if a commit is missing.
+  [[nodiscard]] StepUpdate* open(wire::AttemptId attempt,
+                                 const std::vector<wire::WorkerIndex>& workers, bool is_rejected);
+  void conclude(StepUpdate& update);
+  bool acknowledge_withdrawals();
 
   wire::JobContext context_;
-  ServedVariables& variables_;
-  DenseAggregator& dense_;
-  SparseAggregator& sparse_;
-  NcclAggregator* nccl_;
+  ChunkFetcher& fetcher_;
   ShardCheckpointer& checkpointer_;
   const LostWorkers& lost_;
-  std::vector<std::optional<Committed>> commits_;  // By worker; each has one at most.
+  DenseReducer reducer_;
+  EarlyReduction early_;
   store::RowMerger merger_;
+  StepUpdate::Services services_;
+
+  std::map<wire::WorkerIndex, std::shared_ptr<const WorkerCommit>> commits_;
+  std::vector<std::pair<wire::WorkerIndex, wire::RequestId>> withdrawals_;
+  std::deque<wire::PrepareStep> unprepared_;
   std::deque<std::variant<wire::StepOrder, wire::SaveShards>> orders_;
-  std::map<std::uint64_t, StepUpdate> open_;  // By step.
+  std::map<wire::AttemptId, StepUpdate> open_;
+  std::size_t applying_ = 0;
+  std::uint64_t bytes_in_ = 0;
 };
 
 }  // namespace shardwell::server

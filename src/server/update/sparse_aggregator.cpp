@@ -7,13 +7,6 @@
 #include "wire/row_layout.h"
 
 namespace shardwell::server {
-namespace {
-
-float sample_share(const SparsePush& part) {
-  return part.push.kind == wire::PushKind::gradient ? part.weight : 0;
-}
-
-}  // namespace
 
 bool SparseAggregator::advance() {
   const bool started = start_slice();
@@ -27,8 +20,9 @@ bool SparseAggregator::advance() {
   });
   if (finished == running_.end()) return started || used;
   const auto done = std::move(finished->aggregation.done);
+  const bool is_whole = finished->is_whole;
   running_.erase(finished);
-  done();
+  done(is_whole);
   return true;
 }
 
@@ -54,7 +48,7 @@ bool SparseAggregator::start_slice() {
   const auto running = std::ranges::find_if(
       running_, [](const Running& each) { return each.input < each.aggregation.inputs.size(); });
   if (running == running_.end() || 2 * bytes_open_ >= context_.settings.row_budget()) return false;
-  const SparseInput& input = running->aggregation.inputs[running->input];
+  const SparseInput& input = *running->aggregation.inputs[running->input];
   if (running->slice == 0) running->cut = cut(input);
   const auto& [lasts, bytes] = running->cut;
   const store::KeyRange keys{running->slice == 0 ? 0 : lasts[running->slice - 1] + 1,
@@ -67,11 +61,10 @@ bool SparseAggregator::start_slice() {
     const store::KeyRange own{std::max(keys.first, part.push.keys.first),
                               std::min(keys.last, part.push.keys.last)};
     if (own.first > own.last) continue;
-    if (lost_.contains(part.worker)) {
-      slice.missing += sample_share(part);
-    } else if (const std::byte* mapped = context_.port.map(context_.roster.workers()[part.worker],
-                                                           part.push.address, layout.bytes())) {
-      rows = layout.view(mapped).slice(own, input.width);
+    if (part.mapped != nullptr) {
+      rows = layout.view(part.mapped).slice(own, input.width);
+    } else if (lost_.contains(part.worker)) {
+      running->is_whole = false;
     } else {
       const auto place = static_cast<std::uint32_t>(slice.parts.size() - 1);
       context_.reply(part.worker, part.request_id,
@@ -93,7 +86,7 @@ bool SparseAggregator::start_slice() {
 bool SparseAggregator::expects(wire::WorkerIndex worker, const wire::PushedRows& payload) const {
   const auto slice = slices_.find(payload.slice);
   if (slice == slices_.end() || !slice->second.awaited.contains(payload.part)) return false;
-  const SparseInput& input = slice->second.running->aggregation.inputs[slice->second.input];
+  const SparseInput& input = *slice->second.running->aggregation.inputs[slice->second.input];
   const store::KeyRange asked = slice->second.awaited.at(payload.part);
   const std::span<const store::Key> keys = payload.keys;
   return input.parts[payload.part].worker == worker && payload.notes.size() == keys.size() &&
@@ -104,17 +97,17 @@ bool SparseAggregator::expects(wire::WorkerIndex worker, const wire::PushedRows&
 
 void SparseAggregator::lose(wire::WorkerIndex worker) {
   for (auto& [number, slice] : slices_) {
-    const std::vector<SparsePush>& parts = slice.running->aggregation.inputs[slice.input].parts;
+    const std::vector<SparsePush>& parts = slice.running->aggregation.inputs[slice.input]->parts;
     for (std::uint32_t part = 0; part < parts.size(); ++part) {
       if (parts[part].worker == worker && slice.awaited.erase(part) > 0)
-        slice.missing += sample_share(parts[part]);
+        slice.running->is_whole = false;
     }
   }
 }
 
 void SparseAggregator::receive(const wire::PushedRows& payload) {
   Slice& slice = slices_.at(payload.slice);
-  const std::size_t width = slice.running->aggregation.inputs[slice.input].width;
+  const std::size_t width = slice.running->aggregation.inputs[slice.input]->width;
   if (slice.awaited.erase(payload.part) == 0 || payload.notes.size() != payload.keys.size() ||
       payload.values.size() != payload.keys.size() * width) {
     wire::malformed();
@@ -129,18 +122,17 @@ void SparseAggregator::receive(const wire::PushedRows& payload) {
 void SparseAggregator::finish(const Slice& slice) {
   using enum wire::PushKind;
   const SparseAggregation& aggregation = slice.running->aggregation;
-  const SparseInput& input = aggregation.inputs[slice.input];
+  const SparseInput& input = *aggregation.inputs[slice.input];
   for (const wire::PushKind kind : {gradient, assign, add}) {
     chosen_.clear();
     for (std::size_t i = 0; i < slice.parts.size(); ++i) {
       if (input.parts[i].push.kind != kind || slice.parts[i].keys.empty()) continue;
-      chosen_.emplace_back(slice.parts[i]).weight =
-          input.parts[i].weight / (kind == gradient ? 1 - slice.missing : 1);
+      chosen_.emplace_back(slice.parts[i]).weight = input.parts[i].weight;
       bytes_in_ += wire::RowLayout{slice.parts[i].keys.size(), input.width}.bytes();
     }
-    if (chosen_.empty() || (kind == gradient && slice.missing >= 1)) continue;
+    if (chosen_.empty() || !slice.running->is_whole) continue;
     if (kind == assign) std::ranges::reverse(chosen_);
-    aggregation.use(slice.input, kind, chosen_);
+    aggregation.use(input, kind, chosen_);
   }
   bytes_open_ -= slice.bytes;
   --slice.running->open;

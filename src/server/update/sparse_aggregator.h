@@ -12,32 +12,18 @@
 
 namespace shardwell::server {
 
-/// One worker's push of table rows to this ps. The worker keeps them until the step is applied.
-struct SparsePush {
-  wire::WorkerIndex worker = 0;
-  wire::RequestId request_id = 0;
-  wire::RowPush push;
-  float weight = 1;
-};
-
-/// The workers' rows for one table, in worker order.
-struct SparseInput {
-  wire::VariableId variable = 0;
-  std::size_t width = 0;
-  std::vector<SparsePush> parts;
-};
-
 /// One pass over all rows that a step has pushed to tables.
 struct SparseAggregation {
-  using Use = std::function<void(std::size_t input, wire::PushKind kind,
+  using Use = std::function<void(const SparseInput& input, wire::PushKind kind,
                                  std::span<const store::SparseRows> lists)>;
 
-  std::vector<SparseInput> inputs;  ///< Each has at least one push.
+  std::vector<const SparseInput*> inputs;  ///< Each has at least one push, and lives until `done`.
   /// Receives the workers' rows for a key range, once for each kind of push: gradients,
   /// assignments, then additions. Lists are in worker order, reversed for assignments so that the
   /// lowest wins.
   Use use;
-  std::function<void()> done;
+  /// Is told whether all rows came, which they do unless a worker is lost.
+  std::function<void(bool is_whole)> done;
 };
 
 /// Collects the workers' table rows in bounded memory, one slice of the key range at a time. Rows
@@ -51,7 +37,7 @@ class SparseAggregator {
   /// Whether this is what was asked of the worker.
   [[nodiscard]] bool expects(wire::WorkerIndex worker, const wire::PushedRows& payload) const;
   void receive(const wire::PushedRows& payload);
-  /// Goes on without the worker's rows. REQUIRES: it has been added to the lost workers.
+  /// Stops waiting for the worker's rows. REQUIRES: it has been added to the lost workers.
   void lose(wire::WorkerIndex worker);
 
   /// Processes about one slice. Returns false if there was nothing to do.
@@ -72,6 +58,7 @@ class SparseAggregator {
     std::size_t slice = 0;
     SliceBounds cut{};  // Of that input.
     std::size_t open = 0;
+    bool is_whole = true;
   };
 
   struct Fetched {
@@ -87,7 +74,6 @@ class SparseAggregator {
     std::vector<store::SparseRows> parts{};
     std::list<Fetched> fetched{};
     std::map<std::uint32_t, store::KeyRange> awaited{};  // By part.
-    float missing = 0;  // The share of the samples whose gradients never came.
   };
 
   [[nodiscard]] SliceBounds cut(const SparseInput& input) const;

@@ -40,11 +40,8 @@ void DenseShard::update(std::uint64_t chunk, std::span<const kernels::Source> so
                         const UpdateOp& change, TaskRunner& threads) {
   constexpr std::uint64_t kTask = 4096;
   const ElementRange range = layout_.chunk(chunk);
-  kernels::Parameters parameters{.weights = values_in(range).data(),
-                                 .bypasses_cache = bypasses_cache_ && range.size() >= kTask};
-  for (std::size_t k = 0; k < slots_.size() && slots_.at(k).size() != 0; ++k) {
-    parameters.slots.at(k) = &slots_.at(k).as<float>()[range.begin - layout_.range().begin];
-  }
+  kernels::Parameters parameters = parameters_in(range);
+  parameters.bypasses_cache = bypasses_cache_ && range.size() >= kTask;
   auto& version = *reinterpret_cast<SeqlockVersion*>(memory_ + ShardLayout::version_offset(chunk));
   const auto apply = [&](std::uint64_t task) {
     const std::uint64_t first = task * kTask;
@@ -52,6 +49,19 @@ void DenseShard::update(std::uint64_t chunk, std::span<const kernels::Source> so
                    std::min(kTask, range.size() - first), first);
   };
   write_versioned(version, [&] { threads.run(divide_up(range.size(), kTask), std::cref(apply)); });
+}
+
+void DenseShard::preview(std::uint64_t chunk, std::span<const kernels::Source> sources,
+                         const UpdateOp& change, std::span<float> out) const {
+  kernels::preview(change.rule, {sources, change.scale, change.limit},
+                   parameters_in(layout_.chunk(chunk)), out);
+}
+
+kernels::Parameters DenseShard::parameters_in(ElementRange range) const {
+  kernels::Parameters parameters{.weights = values_in(range).data()};
+  for (std::size_t k = 0; k < slots_.size() && slots_.at(k).size() != 0; ++k)
+    parameters.slots.at(k) = &slots_.at(k).as<float>()[range.begin - layout_.range().begin];
+  return parameters;
 }
 
 std::span<const float> DenseShard::values(std::uint64_t chunk) const {

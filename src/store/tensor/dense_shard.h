@@ -32,6 +32,10 @@ class DenseShard {
   void update(std::uint64_t chunk, std::span<const kernels::Source> sources, const UpdateOp& change,
               TaskRunner& threads);
 
+  /// Writes the weights that `update` would give the chunk to `out`, and changes nothing.
+  void preview(std::uint64_t chunk, std::span<const kernels::Source> sources,
+               const UpdateOp& change, std::span<float> out) const;
+
   [[nodiscard]] std::span<const float> values(std::uint64_t chunk) const;
 
   [[nodiscard]] DenseImage image() const;
@@ -43,6 +47,7 @@ class DenseShard {
   [[nodiscard]] std::uint64_t bytes() const;
 
  private:
+  [[nodiscard]] kernels::Parameters parameters_in(ElementRange range) const;
   [[nodiscard]] std::span<float> values_in(ElementRange range) const;
 
   ShardLayout layout_;

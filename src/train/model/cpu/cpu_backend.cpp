@@ -42,7 +42,11 @@ class CpuBackend final : public ComputeBackend {
           {weight ? step.gradient(*weight) : std::span<float>(), step.gradient(bias)});
     }
     objective_->apply(network_.forward(layers_, batch_, dropout), batch_, outcomes_);
-    network_.backward(layers_, batch_, gradients_);
+    network_.backward(layers_, batch_, gradients_, [&](std::size_t layer) {
+      const auto& [weight, bias] = variables_.layers[layer];
+      step.mark_ready(bias);
+      if (weight) step.mark_ready(*weight);
+    });
     if (wide_table) step.push(*wide_table, batch_.ids, network_.wide_rows(batch_));
     if (embeddings) step.push(*embeddings, batch_.ids, network_.embeddings(batch_));
   }

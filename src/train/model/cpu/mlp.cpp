@@ -49,7 +49,7 @@ Matrix& Mlp::forward(Layers layers, const ConstMatrixView& inputs, const Dropout
 }
 
 void Mlp::backward(Layers layers, const ConstMatrixView& inputs,
-                   std::span<const Layer<float>> gradients) {
+                   std::span<const Layer<float>> gradients, const LayerDone& done) {
   deltas_.resize(layers.size() - 1);
   for (std::size_t i = layers.size(); i-- > 0;) {
     multiply_transposed_left(i == 0 ? inputs : ConstMatrixView(outputs_[i - 1]), delta(i),
@@ -58,6 +58,7 @@ void Mlp::backward(Layers layers, const ConstMatrixView& inputs,
     bias.setZero();
     for (const auto row : delta(i).rowwise()) bias.row(0) += row;
 
+    if (done) done(i);
     if (i == 0) break;
     deltas_[i - 1].resizeLike(outputs_[i - 1]);
     multiply_transposed_right(delta(i), weight_of(layers[i]), deltas_[i - 1]);

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -40,9 +41,12 @@ class Mlp {
   /// The outputs, a row per sample. Overwrite them with their gradient before `backward`.
   Matrix& forward(Layers layers, const ConstMatrixView& inputs, const Dropout& dropout = {});
 
+  /// Is told the index of each layer as soon as its gradient is written.
+  using LayerDone = std::function<void(std::size_t)>;
+
   /// Writes one gradient per layer, for the arguments of the last `forward`.
   void backward(Layers layers, const ConstMatrixView& inputs,
-                std::span<const Layer<float>> gradients);
+                std::span<const Layer<float>> gradients, const LayerDone& done = {});
 
   /// After `backward`: writes the gradient of the inputs' last `out.cols()` columns.
   void input_gradient(Layers layers, Eigen::Ref<Matrix> out) const;

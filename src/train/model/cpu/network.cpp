@@ -90,14 +90,14 @@ Matrix& Network::forward(Layers layers, const data::Batch& batch, const Dropout&
 }
 
 void Network::backward(Layers layers, const data::Batch& batch,
-                       std::span<const Layer<float>> gradients) {
+                       std::span<const Layer<float>> gradients, const Mlp::LayerDone& done) {
   if (architecture_.is_wide()) {
     multiply_transposed_left(dense_inputs(batch), *outputs_,
                              as_matrix(gradients.back().weight, architecture_.inputs));
     as_matrix(gradients.back().bias, 1) = outputs_->colwise().sum();
     spread_rows(batch, architecture_.fields, *outputs_, wide_rows_);
   }
-  if (architecture_.is_deep()) mlp_.backward(deep(layers), deep_inputs(batch), gradients);
+  if (architecture_.is_deep()) mlp_.backward(deep(layers), deep_inputs(batch), gradients, done);
   if (!architecture_.has_embeddings()) return;
   if (batch.ends.empty()) {
     mlp_.input_gradient(deep(layers), as_matrix(std::span<float>(embeddings_), batch.size));

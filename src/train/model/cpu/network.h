@@ -23,7 +23,8 @@ class Network {
 
   /// The outputs, a row per sample. Overwrite them with their gradient before `backward`.
   Matrix& forward(Layers layers, const data::Batch& batch, const Dropout& dropout = {});
-  void backward(Layers layers, const data::Batch& batch, std::span<const Layer<float>> gradients);
+  void backward(Layers layers, const data::Batch& batch, std::span<const Layer<float>> gradients,
+                const Mlp::LayerDone& done = {});
 
  private:
   [[nodiscard]] Layers deep(Layers layers) const {

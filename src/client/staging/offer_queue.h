@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "client/staging/staged_tensor.h"
+
+namespace shardwell::client {
+
+/// Collects the finished gradients of one step into buckets, in the order in which they become
+/// ready, and offers each bucket to the ps ranks while the backward pass goes on.
+class OfferQueue {
+ public:
+  using Rates = std::map<wire::VariableId, double>;
+
+  explicit OfferQueue(std::uint64_t samples) : samples_(samples) {}
+
+  /// Does nothing unless the gradient looks final.
+  void add(const std::shared_ptr<StagedTensor>& staged);
+
+  [[nodiscard]] bool has_full_bucket() const { return bytes_ >= kBucketBytes; }
+  /// Offers all that has been added. `rates` are those that the step has set so far.
+  /// REQUIRES: the worker's earlier steps are applied or withdrawn.
+  void send(ClientState& state, const Rates& rates);
+
+  /// Whether the ps ranks may fetch from this step.
+  [[nodiscard]] bool has_offered() const { return has_offered_; }
+
+ private:
+  static constexpr std::uint64_t kBucketBytes = std::uint64_t{1} << 20U;
+
+  std::uint64_t samples_;
+  std::vector<std::weak_ptr<StagedTensor>> bucket_;
+  std::uint64_t bytes_ = 0;
+  bool has_offered_ = false;
+};
+
+/// Takes back the offers of a dropped step, and waits until no ps reads them any more.
+class WithdrawOffersOperation final : public Operation {
+ public:
+  WithdrawOffersOperation() : Operation(Ordering::exclusive) {}
+
+ private:
+  void start(ClientState& state) override;
+  void receive(ClientState& state, wire::PsIndex from, const wire::Reply::Body& reply) override;
+
+  wire::PsIndex answered_ = 0;
+};
+
+}  // namespace shardwell::client

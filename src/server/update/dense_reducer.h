@@ -1,0 +1,99 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "server/update/chunk_fetcher.h"
+
+// Sums the pushes that a ps cannot read in place into a pending gradient, which changes no weight.
+// As each chunk's sum becomes whole, the workers can be sent a preview: the weights that it will
+// give. So the return travels while later gradients still arrive, and while the backward pass goes
+// on.
+
+namespace shardwell::server {
+
+/// All that an update's result depends on beside the gradient. A preview was right if the update is
+/// made on the basis that it assumed, and the gradient is not scaled.
+struct UpdateBasis {
+  store::OptimizerConfig config;
+  std::uint64_t step = 0;
+  std::uint64_t revision = 0;
+
+  friend bool operator==(const UpdateBasis&, const UpdateBasis&) = default;
+};
+
+/// The weighted sum of one input's pushes.
+class PendingSum {
+ public:
+  /// Without a `basis`, no previews are sent.
+  PendingSum(ServedVariable& variable, DenseInput input, std::optional<UpdateBasis> basis);
+  PendingSum(const PendingSum&) = delete;
+  PendingSum& operator=(const PendingSum&) = delete;
+  /// Abandons what is left of its fetch.
+  ~PendingSum();
+
+  /// Whether it is, or will be, the sum of just these pushes.
+  [[nodiscard]] bool is_of(const DenseInput& input) const;
+  /// Whether the sum is whole, and all previews have been sent.
+  [[nodiscard]] bool is_complete() const {
+    return fetch_->state == ShardFetch::State::complete && previews_waiting_ == 0;
+  }
+  [[nodiscard]] kernels::Source chunk(std::uint64_t index) const {
+    return {values_of(index).data()};
+  }
+
+  /// The workers that have been sent the weights that an update on this basis gives.
+  [[nodiscard]] std::span<const wire::WorkerIndex> previewed(const UpdateBasis& basis) const {
+    return basis_ == basis ? recipients_ : std::span<const wire::WorkerIndex>();
+  }
+
+ private:
+  friend class DenseReducer;
+  [[nodiscard]] std::span<float> values_of(std::uint64_t chunk) const;
+
+  ServedVariable& variable_;
+  std::shared_ptr<ShardFetch> fetch_;
+  store::PageBuffer values_;
+  std::optional<UpdateBasis> basis_;
+  std::vector<wire::WorkerIndex> recipients_;
+  std::uint64_t previews_waiting_ = 0;
+};
+
+/// Fills pending sums, and sends their previews.
+class DenseReducer {
+ public:
+  DenseReducer(const wire::JobContext& context, ServedVariables& variables, ChunkFetcher& fetcher)
+      : context_(context), variables_(variables), fetcher_(fetcher) {}
+
+  /// The work goes on for as long as the caller keeps the result.
+  [[nodiscard]] std::shared_ptr<PendingSum> start(DenseInput input,
+                                                  std::optional<UpdateBasis> basis);
+
+  /// Sends one chunk's preview, unless too much is waiting to leave. Returns false if it did not.
+  /// REQUIRES: no update is under way.
+  bool send_preview();
+
+  [[nodiscard]] std::uint64_t bytes_out() const { return bytes_out_; }
+
+ private:
+  struct WaitingPreview {
+    std::weak_ptr<PendingSum> sum;
+    std::uint64_t chunk = 0;
+    std::size_t recipients_served = 0;
+  };
+
+  [[nodiscard]] wire::PullChunk compute_preview(const PendingSum& sum, std::uint64_t chunk);
+
+  wire::JobContext context_;
+  ServedVariables& variables_;
+  ChunkFetcher& fetcher_;
+  std::deque<WaitingPreview> previews_;
+  std::vector<float> weights_;
+  wire::ChunkCompressor compressor_;
+  std::uint64_t bytes_out_ = 0;
+};
+
+}  // namespace shardwell::server

@@ -1,0 +1,257 @@
+#include "server/update/step_update.h"
+
+#include <algorithm>
+#include <array>
+#include <functional>
+#include <map>
+#include <utility>
+
+#include "wire/archive.h"
+#include "wire/row_layout.h"
+
+namespace shardwell::server {
+namespace {
+
+constexpr double kNormEpsilon = 1e-6;  // As in torch.nn.utils.clip_grad_norm_.
+
+/// The learning rates that a step sets. The lowest worker's wins.
+std::map<wire::VariableId, double> rates_of(const StepCommits& commits) {
+  std::map<wire::VariableId, double> rates;
+  for (const auto& each : commits) {
+    for (const auto& [id, lr] : each->commit.rates) rates.try_emplace(id, lr);
+  }
+  return rates;
+}
+
+}  // namespace
+
+StepUpdate::StepUpdate(const Services& services, wire::AttemptId attempt, StepCommits commits,
+                       bool is_rejected)
+    : services_(services),
+      attempt_(attempt),
+      commits_(std::move(commits)),
+      workers_(commits_.size()) {
+  std::ranges::transform(commits_, workers_.begin(), [](const auto& each) { return each->worker; });
+  if (!is_rejected) plan_ = plan_step(services.context, services.variables, commits_);
+}
+
+template <class Use>
+bool StepUpdate::visit_next_chunks(Use use) {
+  if (services_.nccl != nullptr || next_input_ == plan_.dense.size()) return false;
+  for (std::uint64_t elements = 0;
+       elements < store::kChunkElements && next_input_ < plan_.dense.size();) {
+    const DenseInput& input = plan_.dense[next_input_];
+    const store::ElementRange range = input.layout.chunk(next_chunk_);
+    sources_.clear();
+    if (next_input_ < sums_.size() && sums_[next_input_]) {
+      sources_.push_back(sums_[next_input_]->chunk(next_chunk_));
+    } else {
+      for (const DensePush& part : input.parts)
+        sources_.push_back({part.mapped + (range.begin - input.layout.range().begin), part.weight});
+    }
+    use(next_input_, next_chunk_, std::span<const kernels::Source>(sources_));
+    elements += range.size();
+    if (++next_chunk_ < input.layout.chunks()) continue;
+    ++next_input_;
+    next_chunk_ = 0;
+  }
+  return true;
+}
+
+template <class Predicate>
+void StepUpdate::aggregate_rows(Predicate is_wanted, SparseAggregation::Use use) {
+  std::vector<const SparseInput*> inputs;
+  for (const SparseInput& input : plan_.sparse) {
+    if (!input.parts.empty() && is_wanted(input)) inputs.push_back(&input);
+  }
+  if (inputs.empty()) return;
+  ++aggregations_;
+  services_.sparse.start({std::move(inputs), std::move(use), [this](bool is_whole) {
+                            --aggregations_;
+                            lacks_rows_ |= !is_whole;
+                          }});
+}
+
+void StepUpdate::aggregate_on_gpu(std::span<wire::BlockNorms> norms) {
+  if (services_.nccl == nullptr || plan_.dense.empty()) return;
+  ++aggregations_;
+  services_.nccl->start(attempt_, {workers_, plan_.dense, norms, [this] { --aggregations_; }});
+}
+
+// ---- Preparing ----
+
+void StepUpdate::prepare(bool measures_norm) {
+  phase_ = Phase::reducing;
+  if (measures_norm) {
+    for (const DenseInput& input : plan_.dense)
+      norms_.push_back({input.variable, std::vector<double>(input.layout.blocks())});
+    for (const SparseInput& input : plan_.sparse)
+      norms_.push_back({input.variable, std::vector<double>(store::kNormBins)});
+    aggregate_on_gpu(norms_);
+  }
+  aggregate_rows([&](const SparseInput& input) { return measures_norm || !input.is_mapped(); },
+                 std::bind_front(&StepUpdate::prepare_rows, this));
+  for (const SparseInput& input : plan_.sparse) {
+    for (const SparsePush& part : input.parts)
+      pending_bytes_ += wire::RowLayout{part.push.share, input.width}.bytes();
+  }
+  if (services_.nccl != nullptr) return;
+
+  const auto rates = rates_of(commits_);
+  sums_.resize(plan_.dense.size());
+  for (std::size_t i = 0; i < sums_.size(); ++i) {
+    const DenseInput& input = plan_.dense[i];
+    if (input.is_mapped()) continue;
+    const auto rate = rates.find(input.variable);
+    sums_[i] = services_.dense.take_or_start(
+        input, rate != rates.end() ? std::optional(rate->second) : std::nullopt);
+    pending_bytes_ += input.layout.range().size() * sizeof(float);
+  }
+}
+
+void StepUpdate::prepare_rows(const SparseInput& input, wire::PushKind kind,
+                              std::span<const store::SparseRows> lists) {
+  const store::SparseRows merged =
+      services_.merger.merge(lists, input.width, wire::merge_for(kind));
+  if (!norms_.empty() && kind == wire::PushKind::gradient) {
+    const auto place = plan_.dense.size() + static_cast<std::size_t>(&input - plan_.sparse.data());
+    store::add_squared_norms(merged, input.width, norms_[place].squares);
+  }
+  if (input.is_mapped()) return;
+  rows_.push_back({&input,
+                   kind,
+                   {merged.keys.begin(), merged.keys.end()},
+                   {merged.notes.begin(), merged.notes.end()},
+                   {merged.values.begin(), merged.values.end()}});
+}
+
+bool StepUpdate::is_reduced() {
+  while (next_input_ < sums_.size() && (!sums_[next_input_] || sums_[next_input_]->is_complete()))
+    ++next_input_;
+  return next_input_ == sums_.size() && aggregations_ == 0 && !lacks_rows_;
+}
+
+void StepUpdate::measure(std::size_t input, std::uint64_t chunk,
+                         std::span<const kernels::Source> sources) {
+  if (!plan_.dense[input].is_gradient) return;
+  const store::ShardLayout& layout = plan_.dense[input].layout;
+  const store::ElementRange range = layout.chunk(chunk);
+  for (std::uint64_t at = range.begin; at < range.end; at += layout.block()) {
+    norms_[input].squares[(at - layout.range().begin) / layout.block()] =
+        kernels::squared_norm(sources, at - range.begin, std::min(layout.block(), range.end - at));
+  }
+}
+
+void StepUpdate::discard() {
+  phase_ = Phase::discarded;
+  sums_.clear();
+}
+
+// ---- Applying ----
+
+void StepUpdate::apply(wire::StepOrder order) {
+  phase_ = Phase::applying;
+  result_ = {.number = order.step,
+             .accepted = order.fault.empty(),
+             .reason = std::move(order.fault),
+             .samples = samples_of(commits_),
+             .gradient_norm = order.gradient_norm,
+             .wants_checkpoint = order.wants_checkpoint,
+             .should_stop = order.should_stop,
+             .workers = static_cast<int>(workers_.size())};
+  for (const auto& [id, lr] : rates_of(commits_))
+    store::set_learning_rate(services_.variables.at(id).config.optimizer, lr);
+
+  const bool clips = order.clip_norm > 0;
+  for (DenseInput& input : plan_.dense) input.was_measured = clips;
+  choose_changes(clips ? static_cast<float>(
+                             std::min(1.0, order.clip_norm / (order.gradient_norm + kNormEpsilon)))
+                       : 1);
+  next_input_ = 0;
+  aggregate_on_gpu({});
+  aggregate_rows(std::mem_fn(&SparseInput::is_mapped),
+                 std::bind_front(&StepUpdate::update_rows, this));
+}
+
+void StepUpdate::choose_changes(float scale) {
+  const auto next_gradient_op = [&](wire::VariableId id) {
+    ServedVariable& variable = services_.variables[id];
+    store::UpdateOp op = store::gradient_op(variable.config, ++variable.updates, result_.number);
+    op.scale = scale;
+    return op;
+  };
+  was_predictable_ = scale == 1;
+  for (std::size_t i = 0; i < plan_.dense.size(); ++i) {
+    DenseInput& input = plan_.dense[i];
+    ServedVariable& variable = services_.variables[input.variable];
+    if (i < sums_.size() && sums_[i]) {
+      const auto workers =
+          sums_[i]->previewed({variable.config, result_.number, variable.revision});
+      if (scale == 1 && !workers.empty()) confirmed_.emplace_back(input.variable, workers);
+    } else if (services_.nccl == nullptr && !input.is_mapped()) {
+      wire::malformed();
+    }
+    ++variable.revision;
+    input.change = input.is_gradient ? next_gradient_op(input.variable)
+                                     : plain_op(input.parts.front().push.kind);
+  }
+  for (SparseInput& input : plan_.sparse) {
+    if (input.has_gradients) input.change = next_gradient_op(input.variable);
+  }
+}
+
+void StepUpdate::update_rows(const SparseInput& input, wire::PushKind kind,
+                             std::span<const store::SparseRows> lists) {
+  services_.variables[input.variable].table().update(
+      lists, kind == wire::PushKind::gradient ? input.change : plain_op(kind),
+      services_.context.threads);
+}
+
+bool StepUpdate::apply_some() {
+  if (!rows_.empty()) {
+    const auto& [input, kind, keys, metadata, values] = rows_.front();
+    update_rows(*input, kind, std::array{store::SparseRows{keys, metadata, values}});
+    rows_.pop_front();
+    return true;
+  }
+  return visit_next_chunks([this](std::size_t i, std::uint64_t chunk, auto sources) {
+    const DenseInput& input = plan_.dense[i];
+    services_.variables[input.variable].dense().update(chunk, sources, input.change,
+                                                       services_.context.threads);
+    dense_bytes_ += input.layout.chunk(chunk).size() * sizeof(float) * input.parts.size();
+  });
+}
+
+std::vector<wire::VariableId> StepUpdate::confirmed_for(wire::WorkerIndex worker) const {
+  std::vector<wire::VariableId> variables;
+  for (const auto& [id, workers] : confirmed_) {
+    if (std::ranges::binary_search(workers, worker)) variables.push_back(id);
+  }
+  return variables;
+}
+
+bool StepUpdate::advance() {
+  switch (phase_) {
+    case Phase::reducing:
+      if (!is_reduced()) return false;
+      next_input_ = 0;
+      phase_ = Phase::measuring;
+      [[fallthrough]];
+    case Phase::measuring:
+      if (!norms_.empty() && visit_next_chunks(std::bind_front(&StepUpdate::measure, this)))
+        return true;
+      services_.context.port.send(
+          services_.context.roster.coordinator(),
+          wire::ControlMessage(wire::StepPrepared{attempt_, std::move(norms_)}));
+      phase_ = Phase::prepared;
+      return true;
+    case Phase::applying:
+      if (apply_some()) return true;
+      phase_ = Phase::applied;
+      return true;
+    default:
+      return false;
+  }
+}
+
+}  // namespace shardwell::server

@@ -1,0 +1,122 @@
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <vector>
+
+#include "server/nccl/nccl_aggregator.h"
+#include "server/update/early_reduction.h"
+#include "server/update/sparse_aggregator.h"
+
+namespace shardwell::server {
+
+/// One attempt at a step on one ps, as a state machine:
+///
+///     reducing -> measuring -> prepared -> applying -> applied
+///         \___________\___________\______> discarded
+///
+/// To reduce is to sum what cannot be read in place into this ps's own memory. So once every ps is
+/// prepared, the step can be applied whole even if its workers die. A step that has nothing to
+/// fetch or to measure starts at `applying`, and reads each gradient once, where its worker left
+/// it.
+class StepUpdate {
+ public:
+  /// All of them outlive the update. `nccl` is null unless the shards of tensors are on the GPU.
+  struct Services {
+    const wire::JobContext& context;
+    ServedVariables& variables;
+    EarlyReduction& dense;
+    SparseAggregator& sparse;
+    NcclAggregator* nccl;
+    store::RowMerger& merger;
+  };
+
+  StepUpdate(const Services& services, wire::AttemptId attempt, StepCommits commits,
+             bool is_rejected);
+  StepUpdate(const StepUpdate&) = delete;
+  StepUpdate& operator=(const StepUpdate&) = delete;
+  ~StepUpdate() = default;
+
+  /// Leads to a `StepPrepared` for ps 0, unless a worker is lost.
+  void prepare(bool measures_norm);
+  void discard();
+  void apply(wire::StepOrder order);
+
+  /// Does about one chunk's work. Returns false if there was none to do.
+  bool advance();
+
+  [[nodiscard]] bool is_ordered() const {
+    return phase_ == Phase::applying || phase_ == Phase::applied;
+  }
+  /// Whether it is applied or discarded, and nothing refers to it any more.
+  [[nodiscard]] bool is_over() const { return phase_ >= Phase::applied && aggregations_ == 0; }
+
+  [[nodiscard]] const StepCommits& commits() const { return commits_; }
+  [[nodiscard]] const std::vector<wire::WorkerIndex>& workers() const { return workers_; }
+  [[nodiscard]] std::vector<wire::WorkerIndex> take_workers() { return std::move(workers_); }
+  /// The memory that its sums take.
+  [[nodiscard]] std::uint64_t pending_bytes() const { return pending_bytes_; }
+
+  // Once it is ordered:
+  [[nodiscard]] const StepResult& result() const { return result_; }
+  /// The tensors whose previews to this worker were right.
+  [[nodiscard]] std::vector<wire::VariableId> confirmed_for(wire::WorkerIndex worker) const;
+  /// Whether previews were right, or would have been.
+  [[nodiscard]] bool was_predictable() const { return was_predictable_; }
+  [[nodiscard]] std::uint64_t dense_bytes() const { return dense_bytes_; }
+
+ private:
+  enum class Phase : std::uint8_t { reducing, measuring, prepared, applying, applied, discarded };
+
+  /// The merged rows of one slice of a table.
+  struct PendingRows {
+    const SparseInput* input;
+    wire::PushKind kind;
+    std::vector<store::Key> keys;
+    std::vector<store::RowMetadata> metadata;
+    std::vector<float> values;
+  };
+
+  [[nodiscard]] bool is_reduced();
+  void prepare_rows(const SparseInput& input, wire::PushKind kind,
+                    std::span<const store::SparseRows> lists);
+  void measure(std::size_t input, std::uint64_t chunk, std::span<const kernels::Source> sources);
+  void choose_changes(float scale);
+  void update_rows(const SparseInput& input, wire::PushKind kind,
+                   std::span<const store::SparseRows> lists);
+  bool apply_some();
+
+  /// Calls `use(input, chunk, sources)` for the next host chunks. Returns false if none was left.
+  template <class Use>
+  bool visit_next_chunks(Use use);
+  template <class Predicate>
+  void aggregate_rows(Predicate is_wanted, SparseAggregation::Use use);
+  void aggregate_on_gpu(std::span<wire::BlockNorms> norms);
+
+  const Services& services_;
+  wire::AttemptId attempt_;
+  StepCommits commits_;
+  std::vector<wire::WorkerIndex> workers_;
+  StepPlan plan_;
+  Phase phase_ = Phase::prepared;
+  int aggregations_ = 0;  // Of rows, and on the GPU, that are under way.
+  bool lacks_rows_ = false;
+
+  // By dense input; null or missing where all pushes are read in place.
+  std::vector<std::shared_ptr<PendingSum>> sums_;
+  std::list<PendingRows> rows_;
+  std::uint64_t pending_bytes_ = 0;
+  std::vector<wire::BlockNorms> norms_;  // For the dense inputs, then the sparse ones, if it clips.
+
+  std::size_t next_input_ = 0;
+  std::uint64_t next_chunk_ = 0;
+  std::vector<kernels::Source> sources_;
+
+  StepResult result_;
+  std::vector<std::pair<wire::VariableId, std::span<const wire::WorkerIndex>>> confirmed_;
+  bool was_predictable_ = true;
+  std::uint64_t dense_bytes_ = 0;
+};
+
+}  // namespace shardwell::server

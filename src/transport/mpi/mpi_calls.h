@@ -3,6 +3,7 @@
 #include <mpi.h>
 
 #include <array>
+#include <span>
 #include <string>
 
 #include "shardwell/error.h"
@@ -29,6 +30,14 @@ inline void check(int code, const char* call) {
 [[nodiscard]] inline bool is_complete(MPI_Request& request) {
   int complete = 0;
   check(MPI_Test(&request, &complete, MPI_STATUS_IGNORE), "MPI_Test");
+  return complete != 0;
+}
+
+[[nodiscard]] inline bool are_complete(std::span<MPI_Request> requests) {
+  int complete = 0;
+  check(MPI_Testall(static_cast<int>(requests.size()), requests.data(), &complete,
+                    MPI_STATUSES_IGNORE),
+        "MPI_Testall");
   return complete != 0;
 }
 

@@ -9,7 +9,9 @@
 namespace shardwell::transport {
 namespace {
 
-constexpr int kTag = 0;
+// The first fragment has the odd bytes, and its tag counts the full ones that follow.
+constexpr int kFragmentBytes = 60 << 10;  // Open MPI's eager limit over TCP is 64 KiB.
+constexpr int kFollowingTag = 0;
 constexpr std::size_t kFullBatchBytes = std::size_t{128} << 10U;
 constexpr std::size_t kBatchesKept = 32;  // Also the most that are received at once.
 
@@ -31,30 +33,38 @@ void MpiChannel::send(wire::Rank to, const wire::Message& message) {
 }
 
 void MpiChannel::post(wire::Rank to, wire::Bytes bytes) {
-  Batch& batch = outgoing_.emplace_back();
+  Batch& batch = outgoing_[to].emplace_back();
   batch.bytes = std::move(bytes);
-  check(MPI_Isend(batch.bytes.data(), static_cast<int>(batch.bytes.size()), MPI_BYTE,
-                  static_cast<int>(to), kTag, comm_, &batch.request),
-        "MPI_Isend");
+  const int size = static_cast<int>(batch.bytes.size());
+  const int following = (size - 1) / kFragmentBytes;
+  for (int at = 0; at < size;) {
+    const int count = at == 0 ? size - following * kFragmentBytes : kFragmentBytes;
+    check(MPI_Isend(batch.bytes.data() + at, count, MPI_BYTE, static_cast<int>(to),
+                    at == 0 ? following : kFollowingTag, comm_, &batch.fragments.emplace_back()),
+          "MPI_Isend");
+    at += count;
+  }
 }
 
 bool MpiChannel::flush() {
   const bool posts = !filling_.empty();
   for (auto& [to, bytes] : filling_) post(to, std::move(bytes));
   filling_.clear();
+  return release_sent() || posts;
+}
 
+bool MpiChannel::release_sent() {
   const std::size_t before = backlog_;
-  for (auto batch = outgoing_.begin(); batch != outgoing_.end();) {
-    if (!is_complete(batch->request)) {
-      ++batch;
-      continue;
+  for (auto& [to, batches] : outgoing_) {
+    for (; !batches.empty() && are_complete(batches.front().fragments); batches.pop_front()) {
+      wire::Bytes& bytes = batches.front().bytes;
+      backlog_ -= bytes.size();
+      bytes.clear();
+      if (spare_outgoing_.size() < kBatchesKept) spare_outgoing_.push_back(std::move(bytes));
     }
-    backlog_ -= batch->bytes.size();
-    batch->bytes.clear();
-    if (spare_outgoing_.size() < kBatchesKept) spare_outgoing_.push_back(std::move(batch->bytes));
-    batch = outgoing_.erase(batch);
   }
-  return posts || backlog_ < before;
+  std::erase_if(outgoing_, [](const auto& queue) { return queue.second.empty(); });
+  return backlog_ < before;
 }
 
 bool MpiChannel::receive(const MessageHandler& deliver) {
@@ -63,7 +73,7 @@ bool MpiChannel::receive(const MessageHandler& deliver) {
     const auto batch = next++;
     // Batches are delivered in order for each sender, but senders do not wait for each other.
     const bool is_first = std::ranges::find(incoming_, batch->peer, &Batch::peer) == batch;
-    if (!is_first || !is_complete(batch->request)) continue;
+    if (!is_first || !are_complete(batch->fragments)) continue;
 
     spare_incoming_.splice(spare_incoming_.begin(), incoming_, batch);
     const std::size_t used =
@@ -79,7 +89,7 @@ bool MpiChannel::accept_one() {
   int found = 0;
   MPI_Message message = MPI_MESSAGE_NULL;
   MPI_Status status;
-  check(MPI_Improbe(MPI_ANY_SOURCE, kTag, comm_, &found, &message, &status), "MPI_Improbe");
+  check(MPI_Improbe(MPI_ANY_SOURCE, MPI_ANY_TAG, comm_, &found, &message, &status), "MPI_Improbe");
   if (found == 0) return false;
   int count = 0;
   check(MPI_Get_count(&status, MPI_BYTE, &count), "MPI_Get_count");
@@ -88,9 +98,18 @@ bool MpiChannel::accept_one() {
   incoming_.splice(incoming_.end(), spare_incoming_, spare_incoming_.begin());
   Batch& batch = incoming_.back();
   batch.peer = static_cast<wire::Rank>(status.MPI_SOURCE);
-  batch.size = static_cast<std::size_t>(count);
+  const int size = count + status.MPI_TAG * kFragmentBytes;
+  batch.size = static_cast<std::size_t>(size);
   batch.bytes.resize(std::max(batch.bytes.size(), batch.size));
-  check(MPI_Imrecv(batch.bytes.data(), count, MPI_BYTE, &message, &batch.request), "MPI_Imrecv");
+  batch.fragments.clear();
+  check(MPI_Imrecv(batch.bytes.data(), count, MPI_BYTE, &message, &batch.fragments.emplace_back()),
+        "MPI_Imrecv");
+  // Messages do not overtake each other, so the next probe finds the first fragment of a batch.
+  for (int at = count; at < size; at += kFragmentBytes) {
+    check(MPI_Irecv(batch.bytes.data() + at, kFragmentBytes, MPI_BYTE, status.MPI_SOURCE,
+                    kFollowingTag, comm_, &batch.fragments.emplace_back()),
+          "MPI_Irecv");
+  }
   return true;
 }
 

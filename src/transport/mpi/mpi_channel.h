@@ -3,6 +3,7 @@
 #include <mpi.h>
 
 #include <cstddef>
+#include <deque>
 #include <list>
 #include <map>
 #include <vector>
@@ -13,6 +14,9 @@
 namespace shardwell::transport {
 
 /// Carries messages by MPI send and receive, in batches of whole frames.
+///
+/// A batch travels in fragments that MPI sends eagerly. A larger message needs a rendezvous, whose
+/// reply queues behind the bulk data that goes the other way, so the two directions take turns.
 class MpiChannel final : public Channel {
  public:
   /// REQUIRES: nothing else sends point-to-point messages on `comm`.
@@ -28,15 +32,16 @@ class MpiChannel final : public Channel {
     wire::Rank peer = 0;
     wire::Bytes bytes;
     std::size_t size = 0;  // Of an incoming batch. Its buffer only grows, which saves zeroing it.
-    MPI_Request request = MPI_REQUEST_NULL;
+    std::vector<MPI_Request> fragments;
   };
 
   void post(wire::Rank to, wire::Bytes bytes);
+  bool release_sent();
   bool accept_one();
 
   MPI_Comm comm_;
   std::map<wire::Rank, wire::Bytes> filling_;
-  std::list<Batch> outgoing_;
+  std::map<wire::Rank, std::deque<Batch>> outgoing_;  // No queue is empty.
   std::list<Batch> incoming_;  // In the order in which they were matched.
   std::vector<wire::Bytes> spare_outgoing_;
   std::list<Batch> spare_incoming_;

@@ -65,8 +65,12 @@ class ProgressEngine {
   [[nodiscard]] client::Client& client() { return *state_machine_.client(); }
   /// Whether this rank may send from a background thread, as heartbeats need.
   [[nodiscard]] bool has_heartbeat() const { return has_heartbeat_; }
-  /// Whether this rank's worker has calls under way, or has offered gradients.
-  [[nodiscard]] bool awaits_peers() { return !client().is_idle() || client().is_streaming(); }
+  /// Whether this rank has a worker that has offered gradients of its open step.
+  [[nodiscard]] bool is_streaming() {
+    return state_machine_.client() != nullptr && client().is_streaming();
+  }
+  /// Whether this rank's worker has calls under way, or is streaming.
+  [[nodiscard]] bool awaits_peers() { return !client().is_idle() || is_streaming(); }
   /// Whether anything can need this rank while the program runs its own code.
   [[nodiscard]] bool has_duties() { return state_machine_.server() != nullptr || awaits_peers(); }
 

@@ -22,6 +22,8 @@ constexpr auto kYield = 5ms;
 // MPI wakes no thread, so a rank that uses it polls, with a backoff while nothing happens.
 constexpr auto kShortestNap = 50us;
 constexpr auto kLongestNap = 5ms;
+// Each waking takes the core from the backward pass. Meanwhile the kernel keeps the link busy.
+constexpr auto kNapWhileStreaming = 1ms;
 // Even a rank with nothing to do looks this often whether the job has failed.
 constexpr auto kLongestSleep = 200ms;
 // A little work costs less than waking a thread for it.
@@ -276,7 +278,8 @@ void RankRuntime::run_background() {
       if (Clock::now() - *failed_at >= kGraceAfterFailure) std::_Exit(final_error->exit_status());
     }
     const Clock::duration timeout =
-        sleep_time(on_duty && engine_.endpoint().calls_mpi(), engine_.idle_time() / 2);
+        sleep_time(on_duty && engine_.endpoint().calls_mpi(),
+                   engine_.is_streaming() ? kNapWhileStreaming : engine_.idle_time() / 2);
     lock.unlock();
     bell.sleep(Listener::background, token, timeout);
     lock.lock();

@@ -1,11 +1,15 @@
 // A colocated sync step over 25M parameters (push, Adam, pull), beside MPI_Allreduce of the same
-// bytes and our Adam on every rank. Prints the milliseconds of the slowest rank.
+// bytes and our Adam on every rank; and our all_reduce beside MPI's alone. Prints the milliseconds
+// of the slowest rank.
+//
+// usage: colocated [ROUNDS]
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
 #include <functional>
+#include <string>
 #include <vector>
 
 #include "kernels/cpu/kernels.h"
@@ -18,7 +22,6 @@ namespace shardwell::bench {
 namespace {
 
 constexpr std::size_t kParameters = 25'000'000;
-constexpr std::size_t kRounds = 15;
 
 using Contender = std::pair<const char*, std::function<void()>>;
 
@@ -65,6 +68,11 @@ class Colocated {
     settle();
   }
 
+  void all_reduce(std::span<float> values) {
+    job_.worker().all_reduce(values);
+    settle();
+  }
+
  private:
   /// A rank must serve until the others are done too, before it turns to something else.
   void settle() { job_.worker().barrier(); }
@@ -75,11 +83,12 @@ class Colocated {
   std::vector<Handle> pulls_;
 };
 
-void compare(int rank) {
+void compare(int rank, std::size_t rounds) {
   const std::array memory{store::PageBuffer(4 * kParameters), store::PageBuffer(4 * kParameters)};
   const auto gradient = memory[0].as<float>();
   const auto weights = memory[1].as<float>();
   std::ranges::fill(gradient, 1e-3F);
+  std::vector<float> zeros(kParameters);
   AllReduceAndAdam plain;
   Colocated whole(1);
   Colocated split(1000);
@@ -87,11 +96,16 @@ void compare(int rank) {
       {"MPI_Allreduce and Adam", [&] { plain.step(gradient, weights); }},
       {"1 tensor", [&] { whole.step(gradient, weights); }},
       {"1,000 tensors", [&] { split.step(gradient, weights); }},
-      {"1 tensor, lent gradient", [&] { whole.step({}, weights); }}};
+      {"1 tensor, lent gradient", [&] { whole.step({}, weights); }},
+      {"MPI_Allreduce",
+       [&] {
+         MPI_Allreduce(MPI_IN_PLACE, zeros.data(), kParameters, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+       }},
+      {"all_reduce", [&] { whole.all_reduce(zeros); }}};
 
   // They take turns at every step, since a shared machine's speed changes within seconds.
   std::vector<std::vector<double>> seconds(contenders.size());
-  for (std::size_t round = 0; round < kRounds; ++round) {
+  for (std::size_t round = 0; round < rounds; ++round) {
     for (std::size_t i = 0; i < contenders.size(); ++i) {
       MPI_Barrier(MPI_COMM_WORLD);
       const double start = MPI_Wtime();
@@ -100,9 +114,10 @@ void compare(int rank) {
     }
   }
   for (std::size_t i = 0; i < contenders.size(); ++i) {
-    MPI_Allreduce(MPI_IN_PLACE, seconds[i].data(), kRounds, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+    MPI_Allreduce(MPI_IN_PLACE, seconds[i].data(), static_cast<int>(rounds), MPI_DOUBLE, MPI_MAX,
+                  MPI_COMM_WORLD);
     std::ranges::sort(seconds[i]);
-    if (rank == 0) fmt::print("{}: {:.1f}\n", contenders[i].first, 1e3 * seconds[i][kRounds / 2]);
+    if (rank == 0) fmt::print("{}: {:.1f}\n", contenders[i].first, 1e3 * seconds[i][rounds / 2]);
   }
 }
 
@@ -114,6 +129,6 @@ int main(int argc, char** argv) {
   int rank = 0;
   MPI_Init_thread(&argc, &argv, MPI_THREAD_SERIALIZED, &provided);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-  shardwell::bench::compare(rank);
+  shardwell::bench::compare(rank, argc > 1 ? std::stoul(argv[1]) : 15);
   MPI_Finalize();
 }

@@ -3,8 +3,10 @@
 
 import argparse
 import tempfile
+from collections.abc import Callable
 from functools import partial
 
+import wide
 from contest import Contenders, compare, tabulate
 from linear import LinearJob
 from running import (
@@ -142,16 +144,24 @@ def torch_job(rounds: int, _has_peers: bool) -> None:
 
 
 def all_reduce_job(rounds: int, _has_peers: bool) -> None:
-    for title, launcher in ("one host", ranks(2)), ("two hosts", across_hosts(2)):
+    places = (
+        ("one host", ranks(2), 15),
+        ("two hosts", across_hosts(2), 15),
+        ("two hosts at 1 Gbit/s", across_hosts(2, "1gbit"), 3),
+    )
+    for title, launcher, steps in places:
         times: dict[str, list[float]] = {}
         for _ in range(rounds):
-            for line in output_of([*launcher, PROGRAMS / "colocated"]).splitlines():
+            for line in output_of([*launcher, PROGRAMS / "colocated", steps]).splitlines():
                 name, milliseconds = line.split(": ")
                 times.setdefault(name, []).append(float(milliseconds))
         tabulate(f"{title}, milliseconds", times)
 
 
-JOBS = {
+JOBS: dict[str, Callable[[int, bool], None]] = {
+    "wide": lambda rounds, _has_peers: wide.in_pytorch(PEERS / "torch/bin/python", rounds),
+    "wide-trainer": lambda rounds, _has_peers: wide.in_the_trainer(rounds),
+    "traffic": lambda _rounds, _has_peers: wide.traffic(),
     "dense": dense_job,
     "sparse": sparse_job,
     "linear": linear_job,

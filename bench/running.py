@@ -12,14 +12,8 @@ ROOT = Path(__file__).resolve().parents[1]
 MPIRUN = ROOT / "scripts/mpirun-here"
 SHARDWELL = ROOT / "build/bin/shardwell"
 PROGRAMS = ROOT / "build/bench"
-DENSE = [
-    "--data",
-    "/usr/share/datasets/fashion-mnist",
-    "--hidden",
-    "256,128,100",
-    "--optimizer",
-    "adam",
-]
+FASHION_MNIST = "/usr/share/datasets/fashion-mnist"
+DENSE = ["--data", FASHION_MNIST, "--hidden", "256,128,100", "--optimizer", "adam"]
 
 Words = list[Any]
 
@@ -38,16 +32,15 @@ def last_number(command: Words, **variables: str) -> float:
     return float(output_of(command, **variables).split()[-1])
 
 
+def in_cluster(hosts: int, rate: str = "") -> Words:
+    """Runs what follows on the head node of a test cluster, whose links have this rate."""
+    return ["env", f"CLUSTER_HOSTS={hosts}", f"CLUSTER_RATE={rate}", ROOT / "scripts/test-cluster"]
+
+
 def across_hosts(count: int, rate: str = "") -> Words:
     """mpirun with one rank on each of so many hosts of the test cluster."""
     hosts = ",".join(f"n{number + 1}" for number in range(count))
-    cluster = [
-        "env",
-        f"CLUSTER_HOSTS={count}",
-        f"CLUSTER_RATE={rate}",
-        ROOT / "scripts/test-cluster",
-    ]
-    return [*cluster, "mpirun", "--bind-to", "none", "--host", hosts]
+    return [*in_cluster(count, rate), "mpirun", "--bind-to", "none", "--host", hosts]
 
 
 def train(launcher: Words, *flags: Any) -> dict[str, Any]:

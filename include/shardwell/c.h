@@ -166,6 +166,8 @@ typedef enum sw_reduction SHARDWELL_ANY_INT {
 SHARDWELL_API sw_status sw_worker_barrier(sw_worker* worker);
 SHARDWELL_API sw_status sw_worker_all_reduce(sw_worker* worker, sw_buffer values,
                                              sw_reduction reduction);
+SHARDWELL_API sw_status sw_worker_reduce_scatter(sw_worker* worker, sw_buffer values,
+                                                 sw_buffer block, sw_reduction reduction);
 SHARDWELL_API sw_status sw_worker_broadcast(sw_worker* worker, sw_buffer values, int root);
 /// Gives an array of one dimension for each worker.
 SHARDWELL_API sw_status sw_worker_all_gather(sw_worker* worker, sw_buffer values, sw_arrays** all);
@@ -229,6 +231,11 @@ SHARDWELL_API sw_status sw_worker_step(sw_worker* worker, size_t samples, sw_ste
 SHARDWELL_API sw_status sw_step_push(sw_step* step, const sw_tensor* tensor, sw_buffer gradient,
                                      sw_handle** handle);
 SHARDWELL_API sw_status sw_step_gradient(sw_step* step, const sw_tensor* tensor, float** gradient);
+SHARDWELL_API sw_status sw_step_mark_ready(sw_step* step, const sw_tensor* tensor);
+/// Fills `means` with a pointer for each tensor, or null if no worker has pushed to it.
+SHARDWELL_API sw_status sw_step_mean_gradients(sw_step* step, size_t count,
+                                               const sw_tensor* const* tensors,
+                                               const float** means);
 SHARDWELL_API sw_status sw_step_cuda_gradient(sw_step* step, const sw_tensor* tensor, void* stream,
                                               float** gradient);
 SHARDWELL_API sw_status sw_step_assign(sw_step* step, const sw_tensor* tensor, sw_buffer values);

@@ -125,7 +125,7 @@ struct Options {
   /// Holds the secret that servers and workers share. Unset: `SHARDWELL_SECRET`, else
   /// `SHARDWELL_SECRET_FILE`, else on loopback one that is made for the user.
   std::optional<std::string> secret_file{};
-  /// For slow links. Not for tensors that live on GPUs.
+  /// For slow links. Not for tensors that live on GPUs. None: `SHARDWELL_COMPRESSION`.
   Compression compression{};
   /// So many of the last ranks that were given no role are evaluators. It needs `out`.
   int evaluators = 0;

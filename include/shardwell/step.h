@@ -4,6 +4,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "shardwell/buffer.h"
 #include "shardwell/export.h"
@@ -64,7 +65,8 @@ class SHARDWELL_API
 };
 
 /// One worker's share of an update. Nothing takes effect before `commit`, and a step that is
-/// destroyed uncommitted has no effect. Only the commit waits for other workers.
+/// destroyed uncommitted has no effect. Only the commit and `mean_gradients` wait for other
+/// workers.
 class [[nodiscard]] SHARDWELL_API Step {
  public:
   Step(Step&& other) noexcept = default;
@@ -132,6 +134,14 @@ class [[nodiscard]] SHARDWELL_API Step {
 
   /// Has work that this worker took count as done with this step, even if that is rejected.
   void complete(const WorkQueue& queue, Work work);
+
+  /// The gradients that the step would apply to these tensors, before clipping: the means over all
+  /// workers. It waits until each of them has called this too, or has committed. The step stays
+  /// open.
+  ///
+  /// A mean is empty if no worker has pushed to its tensor, and all are NaN if the step would be
+  /// rejected. They are valid until the next such call. Not for shards on GPUs, nor under top-k.
+  [[nodiscard]] std::vector<std::span<const float>> mean_gradients(std::span<const Tensor> tensors);
 
   /// Ends the step, and blocks until every ps has applied it.
   StepResult commit();

@@ -147,6 +147,15 @@ class SHARDWELL_API Worker {
   void all_reduce(Buffer<double> values, Reduction reduction = Reduction::sum);
   void all_reduce(Buffer<std::int64_t> values, Reduction reduction = Reduction::sum);
 
+  /// Reduces `values` likewise, but gives each worker only the block with its `index`. `values` has
+  /// a block of the size of `block` for each worker.
+  void reduce_scatter(Buffer<const float> values, Buffer<float> block,
+                      Reduction reduction = Reduction::sum);
+  void reduce_scatter(Buffer<const double> values, Buffer<double> block,
+                      Reduction reduction = Reduction::sum);
+  void reduce_scatter(Buffer<const std::int64_t> values, Buffer<std::int64_t> block,
+                      Reduction reduction = Reduction::sum);
+
   /// Replaces `bytes` with those of worker `root`. Sizes must agree.
   void broadcast(Buffer<std::byte> bytes, int root = 0);
 

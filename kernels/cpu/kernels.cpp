@@ -23,20 +23,33 @@ namespace shardwell::kernels::HWY_NAMESPACE {
 
 /// The first source is held by value, so that the loop keeps it in registers.
 struct WeightedSum {
-  explicit WeightedSum(std::span<const Source> sources)
-      : first(sources.front()), rest(sources.subspan(1)) {}
+  explicit WeightedSum(std::span<const Source> sources) : first(sources.front()), all(sources) {}
 
   template <class Tag>
   [[nodiscard]] HWY_INLINE hn::Vec<Tag> at(Tag tag, std::size_t i) const {
-    auto total = hn::Set(tag, first.weight) * hn::LoadU(tag, first.data + i);
-    for (const Source& source : rest) {
-      total = total + hn::Set(tag, source.weight) * hn::LoadU(tag, source.data + i);
+    if (all.size() <= 2) {
+      const auto term = hn::Set(tag, first.weight) * hn::LoadU(tag, first.data + i);
+      return all.size() == 1 ? term : term + subtree<1>(tag, 1, i);
     }
+    auto total = hn::Set(tag, -0.0F);  // Adding it changes nothing, not even the sign of a zero.
+    for (std::size_t group = 0; group < all.size(); group += kGroupSize)
+      total = total + subtree<kGroupSize>(tag, group, i);
     return total;
   }
 
+  template <std::size_t Size, class Tag>
+  [[nodiscard]] HWY_INLINE hn::Vec<Tag> subtree(Tag tag, std::size_t begin, std::size_t i) const {
+    if constexpr (Size == 1) {
+      return hn::Set(tag, all[begin].weight) * hn::LoadU(tag, all[begin].data + i);
+    } else {
+      const auto left = subtree<Size / 2>(tag, begin, i);
+      const std::size_t middle = begin + Size / 2;
+      return middle < all.size() ? left + subtree<Size / 2>(tag, middle, i) : left;
+    }
+  }
+
   Source first;
-  std::span<const Source> rest;
+  std::span<const Source> all;
 };
 
 enum class Store : std::uint8_t { cached, non_temporal, preview };

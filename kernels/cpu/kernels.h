@@ -7,6 +7,7 @@
 #include <span>
 
 #include "kernels/rules.h"
+#include "kernels/summation.h"
 
 // Each function picks the widest instructions of this CPU, gives the same bits with any of them,
 // and treats denormals as zero. No pointer needs alignment.
@@ -19,7 +20,7 @@ struct Source {
   float weight = 1;
 };
 
-/// The weighted sum of one or more sources, taken in order, then scaled, then clamped.
+/// The weighted sum of one or more sources, in the order of summation.h, then scaled, then clamped.
 struct Gradient {
   std::span<const Source> sources;
   float scale = 1;
@@ -43,7 +44,7 @@ void preview(const Rule& rule, const Gradient& gradient, const Parameters& param
              std::span<float> out);
 
 /// Writes the weighted sum of the sources to `out`, which may be one of them. Using `out` with
-/// weight 1 in their place gives the bits that the sources themselves would have given.
+/// weight 1 as the only source gives the bits that the sources themselves would have given.
 void sum(std::span<const Source> sources, std::span<float> out);
 
 /// The squared L2 norm of elements [first, first + count) of the weighted sum of the sources.

@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "kernels/cuda/arguments.h"
+#include "kernels/summation.h"
 
 // How a block finds its tile of a batch, and reads and writes it.
 
@@ -69,6 +70,11 @@ __device__ __forceinline__ Pack<Width> load(const Source& source, std::uint64_t 
   return wide;
 }
 
+template <int Width>
+__device__ __forceinline__ void add(Pack<Width>& total, const Pack<Width>& term) {
+  for (int lane = 0; lane < Width; ++lane) total.at[lane] += term.at[lane];
+}
+
 /// The elements [begin, end) of one task.
 template <class Work>
 struct Tile {
@@ -89,16 +95,29 @@ struct Tile {
     return {task, &batch.sources[task.first_source], index, begin, end};
   }
 
-  /// The weighted sum of the sources, taken in order.
+  /// The weighted sum of the sources, in the order of summation.h.
   template <int Width>
   [[nodiscard]] __device__ __forceinline__ Pack<Width> sum(std::uint64_t i) const {
-    Pack<Width> total = load<Width>(sources[0], i);
-    for (float& value : total.at) value = sources[0].weight * value;
-    for (int k = 1; k < task.sources; ++k) {
-      const Pack<Width> next = load<Width>(sources[k], i);
-      for (int lane = 0; lane < Width; ++lane) total.at[lane] += sources[k].weight * next.at[lane];
-    }
+    constexpr int kGroup = kGroupSize;
+    Pack<Width> total{};
+    for (float& value : total.at) value = -0.0F;  // Adding it keeps even the sign of a zero.
+    for (int group = 0; group < task.sources; group += kGroup)
+      add(total, subtree<Width, kGroup>(group, i));
     return total;
+  }
+
+  template <int Width, int Size>
+  [[nodiscard]] __device__ __forceinline__ Pack<Width> subtree(int first, std::uint64_t i) const {
+    if constexpr (Size == 1) {
+      Pack<Width> term = load<Width>(sources[first], i);
+      for (float& value : term.at) value = sources[first].weight * value;
+      return term;
+    } else {
+      Pack<Width> total = subtree<Width, Size / 2>(first, i);
+      const int middle = first + Size / 2;
+      if (middle < task.sources) add(total, subtree<Width, Size / 2>(middle, i));
+      return total;
+    }
   }
 
   /// Calls `body(width, i)` for this thread's packs. A warp's lie side by side.

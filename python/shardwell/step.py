@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import ctypes as c
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, overload
 
 import numpy as np
 
-from ._buffers import Array, Buffer, lend
+from ._buffers import Array, Buffer, copy_of, lend
 from ._library import CStepResult, CWork, Owner, api, get, text
 from .errors import Error
 from .variables import Handle, Table, Tensor
@@ -136,6 +136,21 @@ class Step(Owner):
     def complete(self, queue: WorkQueue, work: range) -> None:
         self._worker()
         api.sw_step_complete(self._own(), text(queue.name), CWork(work.start, work.stop))
+
+    def mean_gradients(self, tensors: Sequence[Tensor]) -> list[Array | None]:
+        """The means over all workers, once each has called this too or has committed.
+
+        A mean is None if no worker has pushed to its tensor. The step stays open, and arrays from
+        `gradient` are pushed first.
+        """
+        self._push_gradients()
+        pointers = (c.c_void_p * len(tensors))(*(tensor._pointer for tensor in tensors))
+        means = (c.c_void_p * len(tensors))()
+        api.sw_step_mean_gradients(self._own(), len(tensors), pointers, means)
+        return [
+            copy_of(mean, tensor.shape, "float32") if mean else None
+            for tensor, mean in zip(tensors, means, strict=True)
+        ]
 
     def commit(self) -> StepResult:
         """Ends the step unless `commit_async` has, and waits until every ps has applied it."""

@@ -71,6 +71,14 @@ def _fields(kind: type, values: Array) -> dict[str, Any]:
     return dict(zip(kind.__annotations__, values.tolist(), strict=False))
 
 
+def _reduction_of(values: Buffer, reduction: str) -> int:
+    if reduction not in _REDUCTIONS:
+        raise Error("usage", f"{reduction!r} is not one of: {', '.join(_REDUCTIONS)}")
+    if reduction != "sum" and str(getattr(values, "dtype", "")).endswith("uint64"):
+        raise Error("usage", f"the {reduction} of uint64 would be taken as if they were int64")
+    return _REDUCTIONS.index(reduction)
+
+
 def _rules(*rules: Initializer | Optimizer | Decay | None) -> dict[str, object]:
     return {name: value for rule in rules if rule for name, value in rule._options().items()}
 
@@ -188,12 +196,15 @@ class Worker:
 
     def all_reduce(self, values: Buffer, reduction: Literal["sum", "min", "max"] = "sum") -> None:
         """In place, on float32, float64 or int64."""
-        if reduction not in _REDUCTIONS:
-            raise Error("usage", f"{reduction!r} is not one of: {', '.join(_REDUCTIONS)}")
-        if reduction != "sum" and str(getattr(values, "dtype", "")).endswith("uint64"):
-            raise Error("usage", f"the {reduction} of uint64 would be taken as if they were int64")
-        how = _REDUCTIONS.index(reduction)
+        how = _reduction_of(values, reduction)
         api.sw_worker_all_reduce(self._own(), lend(values, is_written=True), how)
+
+    def reduce_scatter(
+        self, values: Buffer, block: Buffer, reduction: Literal["sum", "min", "max"] = "sum"
+    ) -> None:
+        """Reduces `values`, which has a block for each worker, and writes this worker's block."""
+        how = _reduction_of(values, reduction)
+        api.sw_worker_reduce_scatter(self._own(), lend(values), lend(block, is_written=True), how)
 
     def broadcast(self, values: Buffer, root: int = 0) -> None:
         """In place."""

@@ -22,6 +22,19 @@ std::optional<double> patience(double timeout) {
   return timeout < 0 ? std::nullopt : std::optional(timeout);
 }
 
+Reduction reduction_from(sw_reduction reduction) {
+  if (reduction > SW_REDUCE_MAX || reduction < SW_REDUCE_SUM)
+    throw Error(ErrorCategory::usage, "that is no sw_reduction");
+  return static_cast<Reduction>(reduction);
+}
+
+/// Calls `use` with a zero of the type. Any that cannot be reduced is then refused as no float.
+template <class Use>
+void with_reducible(sw_type type, Use use) {
+  if (type == SW_INT64) return use(std::int64_t{});
+  type == SW_FLOAT64 ? use(0.0) : use(0.0F);
+}
+
 Array copy_of(const sw_array& array) {
   const Shape shape = shape_from(array.rank, array.shape);
   std::size_t size = 1;
@@ -46,14 +59,19 @@ sw_status sw_worker_barrier(sw_worker* worker) {
 
 sw_status sw_worker_all_reduce(sw_worker* worker, sw_buffer values, sw_reduction reduction) {
   return attempt([&] {
-    if (reduction > SW_REDUCE_MAX || reduction < SW_REDUCE_SUM)
-      throw Error(ErrorCategory::usage, "that is no sw_reduction");
-    const auto how = static_cast<Reduction>(reduction);
-    if (values.type == SW_INT64)
-      return worker_at(worker).all_reduce(elements_in<std::int64_t>(values), how);
-    if (values.type == SW_FLOAT64)
-      return worker_at(worker).all_reduce(elements_in<double>(values), how);
-    worker_at(worker).all_reduce(elements_in<float>(values), how);
+    with_reducible(values.type, [&]<class T>(T /*zero*/) {
+      worker_at(worker).all_reduce(elements_in<T>(values), reduction_from(reduction));
+    });
+  });
+}
+
+sw_status sw_worker_reduce_scatter(sw_worker* worker, sw_buffer values, sw_buffer block,
+                                   sw_reduction reduction) {
+  return attempt([&] {
+    with_reducible(values.type, [&]<class T>(T /*zero*/) {
+      worker_at(worker).reduce_scatter(elements_in<const T>(values), elements_in<T>(block),
+                                       reduction_from(reduction));
+    });
   });
 }
 

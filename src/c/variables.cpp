@@ -155,6 +155,21 @@ sw_status sw_step_gradient(sw_step* step, const sw_tensor* tensor, float** gradi
   return give(gradient, [&] { return at(step).step.gradient(at(tensor)).data(); });
 }
 
+sw_status sw_step_mark_ready(sw_step* step, const sw_tensor* tensor) {
+  return attempt([&] { at(step).step.mark_ready(at(tensor)); });
+}
+
+sw_status sw_step_mean_gradients(sw_step* step, size_t count, const sw_tensor* const* tensors,
+                                 const float** means) {
+  return attempt([&] {
+    const std::span<const float*> places = list(means, count);
+    std::vector<Tensor> all;
+    for (const sw_tensor* tensor : list(tensors, count)) all.push_back(at(tensor));
+    std::ranges::transform(at(step).step.mean_gradients(all), places.begin(),
+                           [](std::span<const float> mean) { return mean.data(); });
+  });
+}
+
 sw_status sw_step_cuda_gradient(sw_step* step, const sw_tensor* tensor, void* stream,
                                 float** gradient) {
   return give(gradient, [&] {

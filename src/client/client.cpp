@@ -45,12 +45,13 @@ std::optional<std::span<const float>> Client::values_in_place(const DeclaredVari
       state_.context.settings.shards_on_gpu) {
     return std::nullopt;
   }
-  const auto& [ps, layout, address, confirmed_in] = variable.shards.front();
-  const std::byte* shard =
-      state_.context.port.map(state_.context.roster.ps()[ps], address, layout.bytes());
+  const DeclaredVariable::Shard& only = variable.shards.front();
+  const std::byte* shard = state_.context.port.map(state_.context.roster.ps()[only.ps],
+                                                   only.address, only.layout.bytes());
   if (shard == nullptr) return std::nullopt;
   state_.count_read(variable);
-  return std::span(reinterpret_cast<const float*>(shard + layout.value_offset(0)), variable.size);
+  return std::span(reinterpret_cast<const float*>(shard + only.layout.value_offset(0)),
+                   variable.size);
 }
 
 std::shared_ptr<Operation> Client::pull(const DeclaredVariable& table,
@@ -89,7 +90,7 @@ void Client::open_step(std::uint64_t samples) {
   if (samples > kMostSamples) refuse(fmt::format("opened a step of {} samples", samples));
   step_.emplace().samples = samples;
   if (samples > 0 && state_.context.streams_gradients())
-    step_->offers = std::make_shared<OfferQueue>(samples);
+    step_->offers = std::make_shared<OfferQueue>(samples, state_.context.settings.bucket_bytes());
 }
 
 std::shared_ptr<Operation> Client::push(DeclaredVariable& variable, wire::PushKind kind,
@@ -191,6 +192,16 @@ void Client::clip_norm(double norm) {
   step_->clip_norm = norm;
 }
 
+std::shared_ptr<MeanGradientsOperation> Client::mean_gradients(
+    std::vector<DeclaredVariable*> tensors) {
+  const wire::JobSettings& settings = state_.context.settings;
+  if (settings.shards_on_gpu || !step_->loans.empty())
+    refuse("asked for mean gradients that are on GPUs. Use all_reduce on your own");
+  if (settings.compression.kind == Compression::Kind::top_k)
+    refuse("asked for mean gradients, which top-k compression does not keep");
+  return submit<MeanGradientsOperation>(*step_, std::move(tensors));
+}
+
 std::shared_ptr<CommitOperation> Client::commit() {
   try {
     if (state_.gpu) prepare_commit();
@@ -222,21 +233,19 @@ void Client::drop_step() {
   if (state_.gpu) retire(std::move(*dropped));
 }
 
-std::shared_ptr<Operation> Client::collective(wire::Collective collective,
-                                              std::span<std::byte> data) {
+std::shared_ptr<CollectiveOperation> Client::collective(wire::Collective collective,
+                                                        std::span<const std::byte> input,
+                                                        std::span<std::byte> output) {
   if (const std::size_t workers = state_.context.roster.workers().size();
       collective.root >= workers && !state_.context.settings.is_elastic) {
     refuse(fmt::format("asked for a broadcast from worker {}, but there are {} workers",
                        static_cast<int>(collective.root), workers));
   }
-  collective.bytes = data.size();
+  if (collective.kind != wire::CollectiveKind::all_gather) collective.bytes = input.size();
+  if (collective.kind == wire::CollectiveKind::reduce_scatter)
+    collective.block_bytes = output.size();
   if (state_.gpu) state_.gpu->end_views();
-  return submit<CollectiveOperation>(collective, data);
-}
-
-std::shared_ptr<AllGatherOperation> Client::all_gather(std::span<const std::byte> data) {
-  if (state_.gpu) state_.gpu->end_views();
-  return submit<AllGatherOperation>(data);
+  return submit<CollectiveOperation>(collective, input, output);
 }
 
 Client::Call<wire::CheckpointReply> Client::checkpoint(std::span<const std::byte> bytes,
@@ -310,30 +319,10 @@ bool Client::advance() {
 
 void Client::receive(wire::Rank from, const wire::Reply& reply) {
   const wire::PsIndex ps = state_.context.roster.ps_at(from);
-  if (reply.request_id == wire::kNoRequest) {
-    if (const auto* const fetch = std::get_if<wire::FetchChunk>(&reply.body))
-      return answer(ps, *fetch);
-    if (const auto* const chunk = std::get_if<wire::PullChunk>(&reply.body))
-      return store_preview(ps, *chunk);
-  }
+  if (reply.request_id == wire::kNoRequest) return ps_requests_.receive(ps, reply.body);
   const auto entry = queue_.find(reply.request_id);
   if (entry == queue_.end() || entry->second->done()) wire::malformed();
   entry->second->receive(state_, ps, reply.body);
-}
-
-void Client::answer(wire::PsIndex ps, const wire::FetchChunk& fetch) {
-  const std::vector<StagedTensor*>& staged = variables_.at(fetch.variable).staged;
-  const auto asked = std::ranges::find(staged, fetch.push, &StagedTensor::id);
-  if (asked != staged.end()) return (*asked)->answer(state_, ps, fetch);
-  state_.send(ps, wire::kNoRequest, wire::PushChunk{fetch.buffer, {}});
-}
-
-void Client::store_preview(wire::PsIndex ps, const wire::PullChunk& chunk) {
-  DeclaredVariable& variable = variables_.at(chunk.variable);
-  if (variable.preview.size() == 0)
-    variable.preview = store::PageBuffer(variable.size * sizeof(float));
-  variable.shard_on(ps).confirmed_in = 0;
-  store_chunk(state_, chunk, variable.preview.as<float>().first(variable.size));
 }
 
 void Client::tick(wire::Duration elapsed) {

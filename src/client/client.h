@@ -10,13 +10,16 @@
 #include <utility>
 
 #include "client/client_state.h"
+#include "client/operations/collective.h"
 #include "client/operations/commit.h"
 #include "client/operations/coordination.h"
 #include "client/operations/declare.h"
+#include "client/operations/mean_gradients.h"
 #include "client/operations/operation.h"
 #include "client/operations/optimizer_state.h"
 #include "client/operations/pull_rows.h"
 #include "client/staging/id_deduplicator.h"
+#include "client/staging/ps_requests.h"
 #include "client/staging/region_pool.h"
 
 namespace shardwell::client {
@@ -69,11 +72,15 @@ class Client {
   void complete(wire::CompletedWork completion) {
     step_->completed.push_back(std::move(completion));
   }
+  /// The step must stay open, and unchanged, until the operation is done.
+  std::shared_ptr<MeanGradientsOperation> mean_gradients(std::vector<DeclaredVariable*> tensors);
   std::shared_ptr<CommitOperation> commit();
   void drop_step();
 
-  std::shared_ptr<Operation> collective(wire::Collective collective, std::span<std::byte> data);
-  std::shared_ptr<AllGatherOperation> all_gather(std::span<const std::byte> data);
+  /// It sets the collective's sizes. An all-gather has no `output`.
+  std::shared_ptr<CollectiveOperation> collective(wire::Collective collective,
+                                                  std::span<const std::byte> input,
+                                                  std::span<std::byte> output);
   /// For a request that needs no checks. In a job that may resume, `GetResumePoint` comes first.
   template <class Reply>
   Call<Reply> ask(wire::Request::Body request) {
@@ -140,8 +147,6 @@ class Client {
   void trim_row_buffers();
   bool offer_full_bucket();
   void withdraw_offers();
-  void answer(wire::PsIndex ps, const wire::FetchChunk& fetch);
-  void store_preview(wire::PsIndex ps, const wire::PullChunk& chunk);
   void check_size(const DeclaredVariable& variable, std::size_t size) const;
   [[noreturn]] void refuse(const std::string& what) const;
 
@@ -165,6 +170,7 @@ class Client {
   ClientState state_;
   std::shared_ptr<Operation> finished_ = std::make_shared<FinishedOperation>();
   std::set<std::string> declared_names_;  // Kept only in an unnamed job.
+  PsRequestHandler ps_requests_{state_, variables_};
   IdDeduplicator deduplicator_;
   HighWaterMark row_buffers_;
   std::optional<PendingStep> step_;

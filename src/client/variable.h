@@ -24,7 +24,11 @@ struct DeclaredVariable {
     wire::PsIndex ps = 0;
     store::ShardLayout layout;
     wire::Address address;
-    std::uint64_t confirmed_in = 0;  ///< `preview` has its weights while this is the worker's era.
+    wire::Region replica{};  ///< Where the ps sends previews, once the worker has asked for them.
+    /// A confirmed preview, here or at a worker of the same host. It has the shard's weights while
+    /// `confirmed_in` is the worker's era.
+    const float* confirmed = nullptr;
+    std::uint64_t confirmed_in = 0;
   };
 
   /// Throws a protocol error if that ps holds nothing of the tensor.
@@ -46,7 +50,7 @@ struct DeclaredVariable {
   std::vector<StagedTensor*> staged;  ///< Those that exist, for the ps ranks' fetches to find.
   int pushes_per_step = 1;            ///< In the last step. The same number makes a gradient final.
   bool was_pulled = false;            ///< Since the last commit that pushed to it.
-  store::PageBuffer preview;          ///< Where the ps ranks send its next weights.
+  store::PageBuffer mean;             ///< Backs the mean gradient that a step has read.
   store::PageBuffer copy;             ///< Backs a view when the shard itself cannot be lent.
   store::PageBuffer carried;          ///< The error feedback of top-k compression.
 

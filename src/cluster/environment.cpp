@@ -68,6 +68,10 @@ Environment process_environment() {
 
 Options with_environment(Options options, const Environment& environment) {
   fill(options.mode, environment, "SHARDWELL_MODE", parse_mode);
+  std::optional<Compression> compression;
+  if (options.compression != Compression()) compression = options.compression;
+  fill(compression, environment, "SHARDWELL_COMPRESSION", parse_compression);
+  options.compression = compression.value_or(Compression());
   fill(options.ps, environment, "SHARDWELL_PS", parse_ps);
   fill(options.role, environment, "SHARDWELL_ROLE", parse_role);
   if (!options.role && !environment("TF_CONFIG")) options.role = role_in_slurm(environment);

@@ -2,9 +2,12 @@
 
 #include <vector>
 
+#include "kernels/summation.h"
+
 namespace shardwell::device {
 
-// The running sum goes first in each later launch, with weight 1, which changes no bit.
+// In each later launch the running sum fills the first group, padded with weights of 0. That
+// changes no bit.
 void sum(const Stream& stream, std::span<const Source> sources, float* out, std::uint64_t count) {
   KernelBatcher<kernels::cuda::Sum> batcher(stream);
   std::vector<Source> some;
@@ -13,7 +16,8 @@ void sum(const Stream& stream, std::span<const Source> sources, float* out, std:
     if (some.size() < kMostSources && &source != &sources.back()) continue;
     batcher.add({out}, some, count);
     batcher.flush();
-    some.assign(1, {out});
+    some.assign(kernels::kGroupSize, {out, 0});
+    some.front().weight = 1;
   }
 }
 

@@ -12,6 +12,8 @@
 namespace shardwell::server {
 namespace {
 
+constexpr std::uint64_t kLargestCollective = std::uint64_t{1} << 40U;
+
 void expect_valid(bool holds) {
   if (!holds) wire::malformed();
 }
@@ -41,7 +43,7 @@ void validate_commit(ServedVariables& variables, const wire::Commit& commit) {
   expect_valid(std::isfinite(commit.clip_norm.value_or(0)) && commit.clip_norm.value_or(0) >= 0);
   for (const wire::Push& push : commit.pushes) {
     expect_valid(shard_of<store::DenseShard>(variables, push.variable).layout().chunks() > 0 &&
-                 push.format == kernels::Format::float32 && push.id != 0);
+                 push.format == kernels::Format::float32 && push.id != 0 && !push.host);
     validate_push(push.variable, push.kind);
   }
   for (const wire::RowPush& push : commit.row_pushes) {
@@ -50,6 +52,8 @@ void validate_commit(ServedVariables& variables, const wire::Commit& commit) {
                  std::ranges::count(push.marks, store::KeyRange{}.last) == 0);
     validate_push(push.variable, push.kind);
   }
+  expect_valid(!commit.reads ||
+               (std::ranges::is_sorted(*commit.reads) && commit.row_pushes.empty()));
   for (const wire::RateChange& rate : commit.rates) {
     expect_valid(rate.variable < variables.size());
     store::check_learning_rate(rate.lr);
@@ -67,16 +71,18 @@ void validate_offer(ServedVariables& variables, const wire::Offer& offer) {
   for (const wire::RateChange& rate : offer.rates) expect_valid(offered.contains(rate.variable));
 }
 
-void validate_contribution(const wire::CollectiveInput& contribution) {
-  const auto& [kind, element, reduction, root, bytes] = contribution.collective;
-  expect_valid(kind <= wire::CollectiveKind::all_gather && element <= wire::ElementType::int64 &&
-               reduction <= Reduction::max);
-  if (kind == wire::CollectiveKind::all_gather)
-    return expect_valid(contribution.data.size() <= store::kChunkElements * sizeof(float));
-  const std::size_t width = kind == wire::CollectiveKind::broadcast ? 1
-                            : element == wire::ElementType::float32 ? 4
-                                                                    : 8;
-  expect_valid(contribution.data.size() <= bytes && contribution.data.size() % width == 0);
+void validate_contribution(const wire::CollectiveInput& input, bool is_root) {
+  using enum wire::CollectiveKind;
+  const auto& [kind, element, reduction, root, bytes, block_bytes] = input.collective;
+  expect_valid(kind <= reduce_scatter && element <= wire::ElementType::int64 &&
+               reduction <= Reduction::max && input.bytes <= kLargestCollective);
+  expect_valid((element != wire::ElementType::byte) ==
+               (kind == all_reduce || kind == reduce_scatter));
+  expect_valid(bytes % wire::bytes_of(element) == 0 && block_bytes % wire::bytes_of(element) == 0);
+  expect_valid(kind != barrier || bytes == 0);
+  expect_valid(kind == all_gather || input.bytes == (kind == broadcast && !is_root ? 0 : bytes));
+  expect_valid(input.data.empty() || (input.data.size() == input.bytes &&
+                                      input.bytes <= store::kChunkElements * sizeof(float)));
 }
 
 void validate_swap(ServedVariables& variables, const wire::AccessOptimizerState& swap) {
@@ -157,6 +163,10 @@ void Server::validate(wire::Rank from, const wire::Request& request) {
             shard_of<store::TableShard>(variables_, scan.variable);
           },
           [&](const wire::ReadOnGpu& /*read*/) { wire::malformed(); },
+          [&](wire::Receipt /*receipt*/) { wire::malformed(); },
+          [&](const wire::CollectiveSlice& payload) {
+            expect_valid(collective_ && collective_->expects(worker, payload));
+          },
           [&](const wire::GetShardStats& /*report*/) {},
           [&](const wire::DeclareVariable& declare) {
             for_ps_0();
@@ -164,7 +174,8 @@ void Server::validate(wire::Rank from, const wire::Request& request) {
             validate_size(declare.spec, variables_, budget_, context_.roster.ps().size());
           },
           [&](const wire::CollectiveInput& contribution) {
-            validate_contribution(contribution);
+            validate_contribution(contribution,
+                                  context_.roster.place(worker) == contribution.collective.root);
             for_ps_0();
           },
           [&](const wire::CheckpointRequest& checkpoint) {

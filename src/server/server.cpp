@@ -38,6 +38,8 @@ void Server::receive(wire::Rank from, wire::Request request) {
           },
           [&](wire::Offer& offer) { updater_.receive(worker, offer); },
           [&](wire::WithdrawOffers withdraw) { updater_.receive(worker, request_id, withdraw); },
+          [&](wire::Receipt receipt) { updater_.receive(receipt); },
+          [&](wire::CollectiveSlice& payload) { collective_.value().receive(worker, payload); },
           [&](wire::PushChunk& payload) { fetcher_.receive(payload); },
           [&](wire::CompressedPushChunk& payload) { fetcher_.receive(unpacked(payload)); },
           [&](wire::PushedRows& payload) { sparse_.receive(payload); },
@@ -79,6 +81,9 @@ void Server::receive(wire::Rank from, wire::ControlMessage control) {
                    if (ps == 0) return forget(departure.worker);
                    coordinator().evict(departure.worker, departure.reason);
                  },
+                 [&](wire::SpreadCollective& spread) {
+                   collective_.emplace(context_, std::move(spread), lost_);
+                 },
                  [&](wire::StepOrder& order) { updater_.receive(std::move(order)); },
                  [&](wire::PrepareStep& prepare) { updater_.receive(std::move(prepare)); },
                  [&](wire::DiscardStep& discard) { updater_.receive(discard); },
@@ -116,6 +121,7 @@ void Server::forget(wire::WorkerIndex worker) {
   fetcher_.lose(worker);
   sparse_.lose(worker);
   updater_.lose(worker);
+  if (collective_) collective_->lose(worker);
 }
 
 void Server::when_free(std::function<void()> change) {
@@ -138,6 +144,7 @@ bool Server::advance() {
   bool worked = updater_.advance() || began;
   worked |= fetcher_.advance();
   worked |= sparse_.advance();
+  if (collective_ && !collective_->is_over()) worked |= collective_->advance();
   // Steps that can begin now should share the NCCL round.
   if (nccl_ && !began) worked |= nccl_->advance();
   return reader_.advance() || worked;
@@ -178,7 +185,7 @@ void Server::create(wire::CreateVariable create) {
     const wire::Region region = context_.port.allocate(layout.bytes());
     variables_.push_back({spec.config,
                           store::DenseShard(spec, layout, region.data, seed,
-                                            context_.port.is_shared(region.address)),
+                                            context_.port.host_sharing(region.address).has_value()),
                           region.address});
     budget_.charge(variables_.back().dense().bytes());
   }

@@ -10,6 +10,7 @@
 #include "server/coordinator/coordinator.h"
 #include "server/nccl/nccl_aggregator.h"
 #include "server/pull_handler.h"
+#include "server/services/slice_exchange.h"
 #include "server/update/shard_updater.h"
 #include "server/variables.h"
 #include "wire/port.h"
@@ -75,6 +76,7 @@ class Server {
   std::deque<std::function<void()>> deferred_;
   ShardUpdater updater_;
   PullHandler reader_;
+  std::optional<SliceExchange> collective_;
   std::vector<float> unpacked_;
   std::uint64_t initial_bytes_ = 0;  // Of supplied initial values.
   std::uint64_t bytes_read_ = 0;     // By workers' one-sided reads.

@@ -57,6 +57,9 @@ Endpoint::Endpoint(Routes routes) : routes_(std::move(routes)), arena_(routes_.w
   routes_.peers.resize(std::max<std::size_t>(routes_.peers.size(), routes_.self + 1));
   routes_.peers[routes_.self].channel = routes_.channels.back().get();
   for (const auto& channel : routes_.channels) channel->report_to(*routes_.doorbell);
+  for (wire::Rank rank = 0; rank < routes_.peers.size() && !shared_host_; ++rank) {
+    if (!routes_.peers[rank].window.empty()) shared_host_ = std::min(rank, routes_.self);
+  }
 }
 
 void Endpoint::send(wire::Rank to, const wire::Message& message) {
@@ -85,9 +88,8 @@ std::byte* Endpoint::map(wire::Rank owner, wire::Address address, std::size_t by
                                                                        : nullptr;
 }
 
-bool Endpoint::is_shared(wire::Address own) const {
-  return own < WindowAllocator::kPrivate &&
-         std::ranges::any_of(routes_.peers, [](const auto& peer) { return !peer.window.empty(); });
+std::optional<wire::HostId> Endpoint::host_sharing(wire::Address own) const {
+  return own < WindowAllocator::kPrivate ? shared_host_ : std::nullopt;
 }
 
 bool Endpoint::is_mapped_by(wire::Rank peer, wire::Address own) const {
@@ -95,8 +97,8 @@ bool Endpoint::is_mapped_by(wire::Rank peer, wire::Address own) const {
                                   !routes_.peers[peer].window.empty());
 }
 
-bool Endpoint::can_get(wire::Rank /*owner*/, wire::Address address) const {
-  return routes_.rma != nullptr && address && *address < WindowAllocator::kPrivate;
+bool Endpoint::can_get(wire::Rank /*owner*/, wire::Address address, std::size_t bytes) const {
+  return routes_.rma != nullptr && address && *address + bytes <= routes_.rma_bytes;
 }
 
 void Endpoint::get(wire::Rank owner, wire::Address address, std::span<std::byte> into,

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -36,6 +37,7 @@ struct Routes {
   std::span<std::byte> window{};
   Doorbell* doorbell = nullptr;  ///< Null if no other process can ring.
   RmaReader* rma = nullptr;
+  std::size_t rma_bytes = 0;  ///< So much of the start of each window can be read from other hosts.
   bool calls_mpi = false;     ///< MPI rings no doorbell, so the rank must then poll.
   bool crowded = false;       ///< Whether the ranks of this host outnumber their cores.
   std::vector<int> cores{};   ///< For a dedicated ps's thread pool.
@@ -61,12 +63,13 @@ class Endpoint final : public wire::Port {
   }
   [[nodiscard]] std::byte* map(wire::Rank owner, wire::Address address,
                                std::size_t bytes) const override;
-  [[nodiscard]] bool is_shared(wire::Address own) const override;
+  [[nodiscard]] std::optional<wire::HostId> host_sharing(wire::Address own) const override;
   [[nodiscard]] bool is_mapped_by(wire::Rank peer, wire::Address own) const override;
   [[nodiscard]] bool is_all_shared() const override {
     return !routes_.calls_mpi && routes_.others == nullptr;
   }
-  [[nodiscard]] bool can_get(wire::Rank owner, wire::Address address) const override;
+  [[nodiscard]] bool can_get(wire::Rank owner, wire::Address address,
+                             std::size_t bytes) const override;
   void get(wire::Rank owner, wire::Address address, std::span<std::byte> into,
            std::function<void()> done) override;
   void notice(std::string_view text) override { print_line(routes_.label + std::string(text)); }
@@ -87,6 +90,7 @@ class Endpoint final : public wire::Port {
   Doorbell private_doorbell_;
   Routes routes_;
   WindowAllocator arena_;
+  std::optional<wire::HostId> shared_host_;
   mutable std::mutex mutex_;  // Guards the channels and RMA. Released during callbacks.
   bool has_sent_stop_ = false;
 };

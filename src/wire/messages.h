@@ -15,6 +15,7 @@
 #include "store/spec.h"
 #include "store/table/row_merger.h"
 #include "store/tensor/blocks.h"
+#include "wire/collective_messages.h"
 #include "wire/compression.h"
 #include "wire/queue_messages.h"
 #include "wire/roster.h"
@@ -28,15 +29,13 @@ namespace shardwell::wire {
 /// Ranks refuse each other unless this matches. Raise it with every change to this file.
 inline constexpr std::uint32_t kProtocolVersion = 8;
 
-/// Numbers a worker's operations, so that a reply finds the one that asked.
-using RequestId = std::uint64_t;
-/// The request id of a message that belongs to no operation.
-inline constexpr RequestId kNoRequest = 0;
 using VariableId = std::uint32_t;
 /// Names the values that one worker has staged for a tensor. If they change, they get a new id.
 using PushId = std::uint64_t;
 /// Names an attempt at a step. The step gets its number only when it is certain to be applied.
 using AttemptId = std::uint64_t;
+/// Names the ranks that share memory, by the lowest of them.
+using HostId = Rank;
 /// Where bytes lie in their owner's memory, in terms that only a `Port` understands. Without an
 /// address they travel in messages.
 using Address = std::optional<std::uint64_t>;
@@ -65,11 +64,13 @@ struct Push {
   Address address;
   /// 16-bit formats are used only between GPUs.
   kernels::Format format = kernels::Format::float32;
-  Address replica{};  ///< Between GPUs: where the worker wants the new weights, if it does.
+  /// Where the worker keeps the new weights, if it wants them without asking.
+  Address replica{};
   PushId id = 0;
-  bool wants_preview = false;  ///< Whether this ps should send the new weights without being asked.
+  /// Workers that name the same host map each other's `address` and `replica`.
+  std::optional<HostId> host{};
   static auto fields(auto& m) {
-    return std::tie(m.variable, m.kind, m.address, m.format, m.replica, m.id, m.wants_preview);
+    return std::tie(m.variable, m.kind, m.address, m.format, m.replica, m.id, m.host);
   }
 };
 
@@ -123,9 +124,11 @@ struct Commit {
   std::vector<CompletedWork> completed{};
   std::optional<double> clip_norm{};
   bool needs_prepare = false;  ///< Whether any ps would be unable to apply it if the worker died.
+  /// If set, the step stays open, and the worker only wants the mean gradients of these tensors.
+  std::optional<std::vector<VariableId>> reads{};
   static auto fields(auto& m) {
     return std::tie(m.samples, m.fault, m.pushes, m.rates, m.bytes_read, m.row_pushes, m.remembered,
-                    m.completed, m.clip_norm, m.needs_prepare);
+                    m.completed, m.clip_norm, m.needs_prepare, m.reads);
   }
 };
 
@@ -141,6 +144,12 @@ struct CompressedPushChunk {
   std::uint32_t buffer = 0;
   CompressedChunk packed;
   static auto fields(auto& m) { return std::tie(m.buffer, m.packed); }
+};
+
+/// Answers a `ReceiptRequest`, and so says that the previews before it have been stored.
+struct Receipt {
+  AttemptId attempt = 0;
+  static auto fields(auto& m) { return std::tie(m.attempt); }
 };
 
 /// Asks for a copy of one chunk of a shard.
@@ -183,27 +192,6 @@ struct ScanRows {
   VariableId variable = 0;
   store::Key from = 0;
   static auto fields(auto& m) { return std::tie(m.variable, m.from); }
-};
-
-enum class CollectiveKind : std::uint8_t { barrier, all_reduce, broadcast, all_gather };
-enum class ElementType : std::uint8_t { byte, float32, float64, int64 };
-
-/// A collective call, which all workers must make alike.
-struct Collective {
-  CollectiveKind kind = CollectiveKind::barrier;
-  ElementType element = ElementType::byte;
-  Reduction reduction = Reduction::sum;
-  WorkerIndex root = 0;
-  std::uint64_t bytes = 0;
-  static auto fields(auto& m) { return std::tie(m.kind, m.element, m.reduction, m.root, m.bytes); }
-  friend bool operator==(const Collective&, const Collective&) = default;
-};
-
-/// One round of a collective. A large one takes several.
-struct CollectiveInput {
-  Collective collective;
-  std::span<const std::byte> data;
-  static auto fields(auto& m) { return std::tie(m.collective, m.data); }
 };
 
 struct AddToCounter {
@@ -253,11 +241,11 @@ struct SitOut {};
 struct Leave {};
 
 struct Request {
-  using Body =
-      std::variant<DeclareVariable, Commit, PushChunk, ReadChunk, CollectiveInput, AddToCounter,
-                   GetShardStats, SitOut, Leave, PushedRows, ReadRows, ScanRows, ReadOnGpu,
-                   GetResumePoint, CheckpointRequest, TakeWork, CompressedPushChunk, QueueCall,
-                   AccessOptimizerState, WatchCheckpoints, Offer, WithdrawOffers>;
+  using Body = std::variant<DeclareVariable, Commit, PushChunk, ReadChunk, CollectiveInput,
+                            AddToCounter, GetShardStats, SitOut, Leave, PushedRows, ReadRows,
+                            ScanRows, ReadOnGpu, GetResumePoint, CheckpointRequest, TakeWork,
+                            CompressedPushChunk, QueueCall, AccessOptimizerState, WatchCheckpoints,
+                            Offer, WithdrawOffers, Receipt, CollectiveSlice>;
   RequestId request_id = 0;
   Body body;
   static auto fields(auto& m) { return std::tie(m.request_id, m.body); }
@@ -295,15 +283,45 @@ struct Refused {
   static auto fields(auto& m) { return std::tie(m.reason); }
 };
 
+/// One worker's push, as a term of a sum.
+struct Addend {
+  WorkerIndex worker = 0;
+  Address address;
+  float weight = 1;
+  static auto fields(auto& m) { return std::tie(m.worker, m.address, m.weight); }
+};
+
 /// Asks a worker for a range of a push, or of a declaration's values, for one of the ps's buffers.
 struct FetchChunk {
   std::uint32_t buffer = 0;
   VariableId variable = 0;
   store::ElementRange range;
   PushId push = 0;  ///< 0 for a declaration's values.
+  /// If there are any, the worker sends their weighted sum. They are pushes on its own host.
+  std::vector<Addend> addends{};
   static auto fields(auto& m) {
-    return std::tie(m.buffer, m.variable, m.range.begin, m.range.end, m.push);
+    return std::tie(m.buffer, m.variable, m.range.begin, m.range.end, m.push, m.addends);
   }
+};
+
+/// Goes to a worker whose previews the others of its host will read.
+struct ReceiptRequest {
+  AttemptId attempt = 0;
+  static auto fields(auto& m) { return std::tie(m.attempt); }
+};
+
+/// Says that the preview of a shard was right, and which worker of the host holds it.
+struct ConfirmedPreview {
+  VariableId variable = 0;
+  WorkerIndex holder = 0;
+  Address address;
+  static auto fields(auto& m) { return std::tie(m.variable, m.holder, m.address); }
+};
+
+/// Ends the `PullChunk`s with which a ps has answered a commit that only reads.
+struct MeansSent {
+  bool is_rejected = false;  ///< Whether some worker has pushed a value that is not finite.
+  static auto fields(auto& m) { return std::tie(m.is_rejected); }
 };
 
 /// Asks for the rows of a push that have these keys.
@@ -318,7 +336,7 @@ struct FetchRows {
 /// This ps has applied the step, and no longer reads the worker's buffers.
 struct StepApplied {
   StepResult result;
-  std::vector<VariableId> confirmed{};  ///< The tensors whose previews were right.
+  std::vector<ConfirmedPreview> confirmed{};
   static auto fields(auto& m) {
     auto& r = m.result;
     return std::tie(r.number, r.accepted, r.reason, r.samples, r.gradient_norm, r.wants_checkpoint,
@@ -358,11 +376,6 @@ struct ScannedRows {
   static auto fields(auto& m) { return std::tie(m.keys, m.values, m.next); }
 };
 
-struct CollectiveResult {
-  std::span<const std::byte> data;
-  static auto fields(auto& m) { return std::tie(m.data); }
-};
-
 struct CounterValue {
   std::int64_t before = 0;
   static auto fields(auto& m) { return std::tie(m.before); }
@@ -372,12 +385,6 @@ struct WorkTaken {
   Work work;  ///< Empty if there is none.
   bool has_waited = false;
   static auto fields(auto& m) { return std::tie(m.work.begin, m.work.end, m.has_waited); }
-};
-
-/// One round of an all-gather: each worker's bytes, by its index. It ends with a round without any.
-struct AllGatherResult {
-  std::vector<std::span<const std::byte>> parts;
-  static auto fields(auto& m) { return std::tie(m.parts); }
 };
 
 struct CheckpointStatus {
@@ -397,7 +404,8 @@ struct Reply {
   using Body = std::variant<VariableDeclared, Refused, FetchChunk, StepApplied, PullChunk,
                             CollectiveResult, CounterValue, ShardStatsReply, FetchRows, PulledRows,
                             ScannedRows, ResumePoint, CheckpointReply, WorkTaken, OffersWithdrawn,
-                            QueueAnswer, OptimizerStateChunk, AllGatherResult, CheckpointStatus>;
+                            QueueAnswer, OptimizerStateChunk, CheckpointStatus, ReceiptRequest,
+                            MeansSent, FetchSlice, SliceResult, SlicesSent>;
   RequestId request_id = 0;
   Body body;
   static auto fields(auto& m) { return std::tie(m.request_id, m.body); }
@@ -465,9 +473,11 @@ struct StepOrder {
   double clip_norm = 0;
   double gradient_norm = 0;  ///< If the step clips.
   AttemptId attempt = 0;
+  /// If set, nothing is applied: the commits that only read are answered, and the others wait on.
+  bool only_reads = false;
   static auto fields(auto& m) {
     return std::tie(m.step, m.workers, m.fault, m.wants_checkpoint, m.should_stop, m.clip_norm,
-                    m.gradient_norm, m.attempt);
+                    m.gradient_norm, m.attempt, m.only_reads);
   }
 };
 
@@ -535,10 +545,10 @@ struct WorkerDeparture {
   static auto fields(auto& m) { return std::tie(m.worker, m.reason); }
 };
 
-using ControlMessage =
-    std::variant<CreateVariable, VariableCreated, ReconfigureVariable, StepOrder, PrepareStep,
-                 StepPrepared, DiscardStep, SaveShards, ShardsSaved, VerifyCheckpoint,
-                 CheckpointVerified, LoadCheckpoint, CheckpointLoaded, WorkerDeparture>;
+using ControlMessage = std::variant<CreateVariable, VariableCreated, ReconfigureVariable, StepOrder,
+                                    PrepareStep, StepPrepared, DiscardStep, SaveShards, ShardsSaved,
+                                    VerifyCheckpoint, CheckpointVerified, LoadCheckpoint,
+                                    CheckpointLoaded, WorkerDeparture, SpreadCollective>;
 
 // ---- Between GPUs, from ps 0 to every ps and to the workers that it names ----
 

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -46,8 +47,10 @@ class Port {
     return true;
   }
 
-  /// Whether other ranks of this host map what `allocate` gave. It matters only for speed.
-  [[nodiscard]] virtual bool is_shared(Address /*own*/) const { return false; }
+  /// The host whose other ranks map what `allocate` gave, if there are such ranks.
+  [[nodiscard]] virtual std::optional<HostId> host_sharing(Address /*own*/) const {
+    return std::nullopt;
+  }
 
   /// Whether `peer` can map this rank's memory at an address that `allocate` gave.
   [[nodiscard]] virtual bool is_mapped_by(Rank /*peer*/, Address /*own*/) const { return false; }
@@ -59,7 +62,7 @@ class Port {
   [[nodiscard]] virtual std::byte* map(Rank owner, Address address, std::size_t bytes) const = 0;
 
   /// Whether `get` can read an address that does not map.
-  [[nodiscard]] virtual bool can_get(Rank owner, Address address) const = 0;
+  [[nodiscard]] virtual bool can_get(Rank owner, Address address, std::size_t bytes) const = 0;
 
   /// Starts copying from a window. A write to the source before `done` is called tears the copy.
   virtual void get(Rank owner, Address address, std::span<std::byte> into,

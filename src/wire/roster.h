@@ -19,6 +19,11 @@ using Rank = std::uint32_t;
 using WorkerIndex = std::uint32_t;
 using PsIndex = std::uint32_t;
 
+/// Numbers a worker's operations, so that a reply finds the one that asked.
+using RequestId = std::uint64_t;
+/// The request id of a message that belongs to no operation.
+inline constexpr RequestId kNoRequest = 0;
+
 /// The role and host of every rank. Workers and ps ranks are each numbered in rank order.
 class Roster {
  public:

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <optional>
@@ -46,6 +47,11 @@ struct JobSettings {
   [[nodiscard]] bool compresses() const { return compression.kind != Compression::Kind::none; }
   /// Whether the job may begin from a checkpoint.
   [[nodiscard]] bool uses_disk() const { return checkpoints || init_from; }
+
+  /// A worker offers its gradients whenever so many bytes of them are ready.
+  [[nodiscard]] std::uint64_t bucket_bytes() const {
+    return std::min(buffer_bytes / 64, std::uint64_t{1} << 20U);
+  }
 
   // How a ps divides `buffer_bytes`.
   [[nodiscard]] std::uint64_t gradient_budget() const { return buffer_bytes / 2; }

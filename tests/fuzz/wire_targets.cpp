@@ -24,26 +24,29 @@ std::vector<std::vector<wire::Request>> conversations() {
   const wire::DeclareVariable tensor{store::tensor_spec("w", {4}, {Normal{}, Adam{}})};
   const wire::DeclareVariable table{
       store::table_spec("t", 4, {.optimizer = Adagrad{}, .evict_after = 2})};
-  const wire::Push push{.address = {}, .id = 1, .wants_preview = true};
+  const wire::Push push{.address = {}, .replica = 0, .id = 1};
   const wire::Offer offer{1, {push}, {{0, 0.1}}};
   const wire::Commit dense{.samples = 1, .pushes = {push}, .rates = {{0, 0.1}}};
   const wire::Commit sparse{
       .samples = 2, .row_pushes = {{0, {}, {}, 2, 2, {3, 9}}}, .clip_norm = 1};
   const wire::CollectiveInput sum{
       {wire::CollectiveKind::all_reduce, wire::ElementType::float32, {}, 0, 16},
+      16,
       std::as_bytes(four)};
-  const wire::CollectiveInput gather{{wire::CollectiveKind::all_gather}, std::as_bytes(four)};
+  const wire::CollectiveInput large{sum.collective, 16, {}};
+  const wire::Commit read{.samples = 1, .pushes = {push}, .reads = {{0}}};
+  const wire::CollectiveInput gather{{wire::CollectiveKind::all_gather}, 16, std::as_bytes(four)};
   return {
       {{0, tensor},
        {0, dense},
-       {0, wire::PushChunk{1, four}},
+       {0, wire::PushChunk{4, four}},
        {1, wire::ReadChunk{0, 0, kernels::Format::bfloat16}},
        {0, offer},
        {0, wire::WithdrawOffers{}},
-       {0, wire::PushChunk{1, {}}},
+       {0, wire::PushChunk{4, {}}},
        {0, offer},
        {0, dense},
-       {0, wire::CompressedPushChunk{1, packer.pack(kernels::Format::float16, four)}},
+       {0, wire::CompressedPushChunk{4, packer.pack(kernels::Format::float16, four)}},
        {2, wire::AccessOptimizerState{0, 0, {{1, {{0, 0, 0, 0}, {1, 1, 1, 1}}}}}},
        {0, wire::Leave{}}},
       {{0, table},
@@ -54,6 +57,8 @@ std::vector<std::vector<wire::Request>> conversations() {
        {1, wire::ScanRows{}},
        {2, wire::GetShardStats{0, 0}}},
       {{0, sum}, {1, sum}, {2, sum}, {0, gather}, {1, gather}, {2, wire::Leave{}}},
+      {{0, large}, {1, large}, {2, large}, {1, wire::CollectiveSlice{0, std::as_bytes(four)}}},
+      {{0, tensor}, {0, read}, {0, wire::PushChunk{4, four}}, {0, dense}},
       {{0, wire::AddToCounter{"n", 2}},
        {1, wire::TakeWork{"work", 10, 4}},
        {1, wire::Commit{.remembered = "place", .completed = {{"work", {0, 4}}}}},
@@ -139,7 +144,8 @@ class LoneServer final : private wire::Port {
                                std::size_t /*bytes*/) const override {
     return nullptr;
   }
-  [[nodiscard]] bool can_get(wire::Rank /*owner*/, wire::Address /*address*/) const override {
+  [[nodiscard]] bool can_get(wire::Rank /*owner*/, wire::Address /*address*/,
+                             std::size_t /*bytes*/) const override {
     return false;
   }
   void get(wire::Rank /*owner*/, wire::Address /*address*/, std::span<std::byte> /*into*/,

@@ -53,6 +53,15 @@ TEST_P(Coordination, LargeCollectivesFitSmallBuffersAndSumInWorkerOrder) {
     EXPECT_TRUE(values == expected);
 
     values = values_of(worker.index());
+    std::vector<float> block(values.size() / static_cast<std::size_t>(worker.count()));
+    const auto blocks =
+        std::span(values).first(block.size() * static_cast<std::size_t>(worker.count()));
+    EXPECT_THROW(worker.reduce_scatter(blocks.subspan(1), block), Error);
+    worker.reduce_scatter(blocks, block);
+    EXPECT_TRUE(std::ranges::equal(
+        block, std::span(expected).subspan(block.size() * static_cast<std::size_t>(worker.index()),
+                                           block.size())));
+
     worker.broadcast(values, worker.count() - 1);
     EXPECT_TRUE(values == values_of(worker.count() - 1));
   });
@@ -69,6 +78,26 @@ TEST_P(Coordination, AllGatherTakesAnySizesFromTheWorkersThatAreLeft) {
     const auto rest = worker.all_gather(std::array{7});
     ASSERT_EQ(std::ssize(rest), worker.count());
     EXPECT_THAT(rest.back(), ElementsAre(7));
+  });
+}
+
+TEST_P(Coordination, OneWorkerReadsTheMeanGradientWhileTheOthersCommit) {
+  job([](Worker& worker) {
+    const std::array tensors{worker.tensor("w", {100'000}, {.optimizer = Sgd{.lr = 1}}),
+                             worker.tensor("unused", {3}, {.optimizer = Sgd{}})};
+    Step step = worker.step(1);
+    step.push(tensors[0], std::vector(tensors[0].size(), static_cast<float>(worker.index() + 1)));
+    if (worker.gpu() && !worker.transport().starts_with("staged")) {
+      EXPECT_THROW(static_cast<void>(step.mean_gradients(tensors)), Error);
+      return;
+    }
+    std::vector<std::span<const float>> means;
+    if (worker.is_chief()) means = step.mean_gradients(tensors);
+    EXPECT_EQ(step.commit().workers, worker.count());
+    if (!worker.is_chief()) return;
+    EXPECT_NEAR(means[0].back(), (worker.count() + 1) / 2.0, 1e-5);
+    EXPECT_TRUE(std::ranges::equal(pulled(tensors[0]), means[0], {}, std::negate()));
+    EXPECT_TRUE(means[1].empty());
   });
 }
 

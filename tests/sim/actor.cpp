@@ -105,6 +105,8 @@ void Actor::step(Referee::Place place, const Scenario::Commit& commit) {
   if (!commit.overlapped) check_before();
   if (commit.after_a_drop) {
     open();
+    for (const std::size_t v : commit.pushes)
+      push(v, wire::PushKind::gradient, std::vector(scenario_.variables[v].size(), 9.0F), true);
     then([this] {
       client_.drop_step();
       return nullptr;
@@ -114,6 +116,8 @@ void Actor::step(Referee::Place place, const Scenario::Commit& commit) {
   for (const std::size_t v : commit.pushes) {
     push(v, wire::PushKind::gradient, scenario_.gradient(commit, v), !commit.overlapped);
   }
+
+  if (commit.reads_means) read_means(place);
 
   const auto committed = std::make_shared<std::shared_ptr<client::CommitOperation>>();
   then([this, committed, place] {
@@ -143,12 +147,24 @@ void Actor::push(std::size_t variable, wire::PushKind kind, std::vector<float> v
   });
 }
 
+void Actor::read_means(Referee::Place place) {
+  then([this] {
+    return client_.mean_gradients(
+        {variables_.begin(), variables_.begin() + std::ssize(scenario_.variables)});
+  });
+  then([this, place] {
+    referee_.read_means(place, dynamic_cast<client::MeanGradientsOperation&>(*awaited_).means());
+    return nullptr;
+  });
+}
+
 void Actor::all_reduce(std::size_t phase) {
-  // Long enough to take several rounds under the smallest budget.
+  // Long enough to be spread over the ps ranks under the smallest budget.
   const auto values = std::make_shared<std::vector<std::int64_t>>(
       scenario_.settings.seed % 8 == 0 ? 20'000 : 1, static_cast<std::int64_t>(worker_) + 1);
   then([this, values] {
     return client_.collective({wire::CollectiveKind::all_reduce, wire::ElementType::int64},
+                              std::as_bytes(std::span(*values)),
                               std::as_writable_bytes(std::span(*values)));
   });
   then([this, values, phase] {

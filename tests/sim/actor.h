@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "client/client.h"
+#include "tests/sim/program.h"
 #include "tests/sim/referee.h"
 #include "tests/sim/scenario.h"
 
@@ -21,8 +22,6 @@ class Actor {
   [[nodiscard]] bool has_ended() const { return script_.empty(); }
 
  private:
-  using Awaited = std::shared_ptr<client::Operation>;
-
   /// Adds a line to the script. The next one waits for the operation that this returns, if any.
   void then(std::function<Awaited()> line) { script_.push_back(std::move(line)); }
 
@@ -31,6 +30,7 @@ class Actor {
   [[nodiscard]] std::function<void()> start_pulls(Referee::Place place);
   void step(Referee::Place place, const Scenario::Commit& commit);
   void push(std::size_t variable, wire::PushKind kind, std::vector<float> values, bool waits);
+  void read_means(Referee::Place place);
   void all_reduce(std::size_t phase);
 
   const Scenario& scenario_;

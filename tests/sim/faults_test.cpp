@@ -39,13 +39,6 @@ std::vector<wire::Roster::RankInfo> random_members(const Course& course, Random&
   return members;
 }
 
-Network::Topology random_topology(std::size_t ranks, Random& random) {
-  Network::Topology topology{std::vector<std::uint32_t>(ranks), random.one_in(2), random.one_in(3)};
-  const std::uint64_t hosts = random.between(1, 2 * ranks);
-  for (auto& host : topology.hosts) host = static_cast<std::uint32_t>(random.below(hosts));
-  return topology;
-}
-
 class Attempt {
  public:
   Attempt(const Course& course, MemoryFiles& files, Fault fault, Random& random)
@@ -54,8 +47,8 @@ class Attempt {
         fault_(fault),
         random_(random),
         members_(random_members(course, random)),
-        cluster_(members_, random_topology(members_.size(), random), course.settings, random.bits(),
-                 &files) {
+        cluster_(members_, Network::random_topology(members_.size(), random), course.settings,
+                 random.bits(), &files) {
     for (const wire::Rank rank : cluster_.roster().workers()) {
       Trainee& trainee = trainees_.emplace_back(course, record_, cluster_, rank, random.bits());
       cluster_.set_program(rank, [&trainee] { return trainee.advance(); });

@@ -18,13 +18,6 @@ namespace {
 
 constexpr unsigned kRegionShift = 40;  // An address is a region's number and an offset in it.
 
-/// The body of a message, if it is a `T` inside an `Envelope`.
-template <class Envelope, class T>
-const T* body_of(const wire::Message& message) {
-  const auto* envelope = std::get_if<Envelope>(&message);
-  return envelope != nullptr ? std::get_if<T>(&envelope->body) : nullptr;
-}
-
 }  // namespace
 
 class Network::RankPort final : public wire::Port {
@@ -77,12 +70,20 @@ class Network::RankPort final : public wire::Port {
     return network_.ports_[peer]->map(self_, own, 0) != nullptr;
   }
 
+  [[nodiscard]] std::optional<wire::HostId> host_sharing(wire::Address own) const override {
+    const auto& hosts = network_.topology_.hosts;
+    if (!is_exposed(self_, own) || std::ranges::count(hosts, hosts[self_]) == 1)
+      return std::nullopt;
+    return hosts[self_];
+  }
+
   [[nodiscard]] bool is_all_shared() const override {
     const auto& hosts = network_.topology_.hosts;
     return std::ranges::count(hosts, hosts.front()) == std::ssize(hosts);
   }
 
-  [[nodiscard]] bool can_get(wire::Rank owner, wire::Address address) const override {
+  [[nodiscard]] bool can_get(wire::Rank owner, wire::Address address,
+                             std::size_t /*bytes*/) const override {
     return network_.topology_.gets && is_exposed(owner, address);
   }
 
@@ -141,6 +142,16 @@ class Network::RankPort final : public wire::Port {
   std::map<wire::Rank, Link> links_;
   std::deque<Region> regions_;
 };
+
+Network::Topology Network::random_topology(std::size_t ranks, Random& random) {
+  Topology topology{std::vector<std::uint32_t>(ranks), random.one_in(2), random.one_in(3)};
+  const std::uint64_t hosts = random.between(1, 2 * ranks);
+  const std::uint64_t block = random.one_in(2) ? random.between(2, 2 + ranks / 2) : 0;
+  for (std::size_t rank = 0; rank < ranks; ++rank)
+    topology.hosts[rank] =
+        static_cast<std::uint32_t>(block > 0 ? rank / block : random.below(hosts));
+  return topology;
+}
 
 Network::Network(Topology topology, std::uint64_t seed, Deliver deliver,
                  std::function<void(wire::Rank)> wake)

@@ -21,6 +21,13 @@ struct Violation : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// The body of a message, if it is a `T` inside an `Envelope`.
+template <class Envelope, class T>
+const T* body_of(const wire::Message& message) {
+  const auto* envelope = std::get_if<Envelope>(&message);
+  return envelope != nullptr ? std::get_if<T>(&envelope->body) : nullptr;
+}
+
 /// Ranks joined by links on a virtual clock of microseconds. Each link keeps its order and has a
 /// speed of its own, so messages overtake each other across links. All chance comes from the seed.
 class Network {
@@ -30,6 +37,9 @@ class Network {
     bool gets = false;                 ///< Whether windows can be read between hosts.
     bool tight_windows = false;        ///< Whether some allocations miss the window.
   };
+
+  /// Places the ranks on hosts at random or, as launchers do, in blocks.
+  [[nodiscard]] static Topology random_topology(std::size_t ranks, Random& random);
 
   using Deliver = std::function<void(wire::Rank from, wire::Rank to, wire::Message)>;
 

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <deque>
 
+#include "kernels/cpu/kernels.h"
 #include "tests/support/sequential.h"
 
 namespace shardwell::test {
@@ -113,6 +115,32 @@ void Referee::pulled(Place place, std::size_t variable, const std::vector<float>
   if (holds_steps(place)) {
     require(values == steps_[sync_steps_before(place)].values[variable], place,
             fmt::format("variable {} differs from the sequential result", variable));
+  }
+}
+
+void Referee::read_means(Place place, const std::vector<std::span<const float>>& means) const {
+  if (!sync_) return;
+  const SyncStep& step = steps_[sync_steps_before(place) + 1];
+  for (std::size_t v = 0; v < means.size(); ++v) {
+    if (!step.accepted) {
+      require(!means[v].empty() && std::isnan(means[v].back()), place, "a mean hides a NaN");
+      continue;
+    }
+    std::deque<std::vector<float>> gradients;
+    std::vector<kernels::Source> sources;
+    for (std::size_t worker = 0; worker < scenario_.programs.size(); ++worker) {
+      const auto own = commits(worker, place.phase);
+      if (place.commits >= own.size()) continue;
+      const Scenario::Commit& commit = own[place.commits];
+      if (commit.samples == 0 || std::ranges::count(commit.pushes, v) == 0) continue;
+      sources.push_back({gradients.emplace_back(scenario_.gradient(commit, v)).data(),
+                         static_cast<float>(static_cast<double>(commit.samples) /
+                                            static_cast<double>(step.samples))});
+    }
+    std::vector<float> expected(sources.empty() ? 0 : scenario_.variables[v].size());
+    if (!sources.empty()) kernels::sum(sources, expected);
+    require(std::ranges::equal(means[v], expected), place,
+            fmt::format("the mean gradient of variable {} is wrong", v));
   }
 }
 

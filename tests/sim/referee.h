@@ -28,6 +28,8 @@ class Referee {
   void committed(Place place, const StepResult& result);
 
   void pulled(Place place, std::size_t variable, const std::vector<float>& values) const;
+  /// The mean gradient of each variable, for the commit that follows `place`.
+  void read_means(Place place, const std::vector<std::span<const float>>& means) const;
   void pulled_rows(Place place, const std::vector<float>& rows) const;
   /// `chunks` are the ranges that no update may tear.
   void pulled_ledger(Place place, const std::vector<float>& values,

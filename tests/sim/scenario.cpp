@@ -15,7 +15,7 @@ constexpr std::uint64_t kMostPhases = 3;
 constexpr std::uint64_t kMostCommits = 5;
 
 std::uint64_t random_size(Random& random) {
-  return random.one_in(12) ? random.between(60'000, 200'000) : random.between(1, 2000);
+  return random.one_in(12) ? random.between(60'000, 200'000) : random.between(1, 5000);
 }
 
 store::VariableSpec random_variable(Random& random, std::size_t index) {
@@ -51,6 +51,7 @@ Scenario::Commit random_commit(Random& random, std::size_t variables) {
   commit.poisoned = commit.samples > 0 && !commit.pushes.empty() && random.one_in(15);
   commit.after_a_drop = random.one_in(6);
   commit.overlapped = random.one_in(3);
+  commit.reads_means = random.one_in(5);
   return commit;
 }
 
@@ -65,17 +66,13 @@ Scenario::Scenario(std::uint64_t seed) {
     members.push_back({Role::ps, "host"});
     std::swap(members.back(), members[random.below(members.size())]);
   }
-  const std::uint64_t hosts = random.between(1, 2 * members.size());
-  topology.hosts.resize(members.size());
-  for (auto& host : topology.hosts) host = static_cast<std::uint32_t>(random.below(hosts));
-  topology.gets = random.one_in(2);
-  topology.tight_windows = random.one_in(3);
+  topology = Network::random_topology(members.size(), random);
 
   settings.seed = seed;
   if (random.one_in(2)) settings.mode = Mode::async;
   if (settings.mode == Mode::async && random.one_in(2)) settings.staleness = random.below(3);
   if (random.one_in(4)) settings.clip_norm = 5;
-  if (random.one_in(2)) settings.buffer_bytes = std::uint64_t{1} << 20U;
+  if (random.one_in(2)) settings.buffer_bytes = std::uint64_t{1} << 20U;  // And small buckets.
 
   for (std::uint64_t count = random.between(1, 4); variables.size() < count;) {
     variables.push_back(random_variable(random, variables.size()));

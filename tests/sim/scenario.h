@@ -24,6 +24,7 @@ struct Scenario {
     bool poisoned = false;      ///< Carries a NaN.
     bool after_a_drop = false;  ///< An uncommitted step comes first.
     bool overlapped = false;    ///< Nothing is waited for until a pull after the commit.
+    bool reads_means = false;   ///< Just before the commit.
   };
 
   struct Program {

@@ -59,7 +59,8 @@ class Simulation {
     constexpr std::uint64_t kLastPieceAndControl = 5 * store::kChunkElements;
     const wire::JobSettings& settings = scenario_.settings;
     const Network& network = cluster_.network();
-    if (network.peak_intake(rank) > settings.gradient_budget() ||
+    constexpr std::uint64_t kFewestBuffers = 5 * store::kChunkElements * sizeof(float);
+    if (network.peak_intake(rank) > std::max(settings.gradient_budget(), kFewestBuffers) ||
         network.peak_backlog(rank) >
             settings.reply_budget() + settings.collective_budget() + kLastPieceAndControl) {
       throw Violation(fmt::format("{} had {} bytes coming in and {} going out",

@@ -16,7 +16,7 @@ void require(bool holds, const char* otherwise) {
 Course::Course(std::uint64_t seed) {
   Random random(seed);
   const bool is_huge = seed % 300 == 7;
-  workers = is_huge ? 1000 : random.between(1, 5);
+  workers = is_huge ? 1000 : random.between(1, seed % 10 == 0 ? 20 : 5);
   steps = is_huge ? 2 : random.between(2, 20);
   settings.seed = seed;
   settings.timeout_seconds = 2;
@@ -84,16 +84,9 @@ Trainee::Trainee(const Course& course, Record& record, Cluster& cluster, wire::R
       client_(*cluster.member(rank).client()),
       random_(seed) {}
 
-bool Trainee::advance() {
-  const auto program =
-      std::coroutine_handle<Program::promise_type>::from_address(program_.frame.get());
-  const Awaited& awaited = program.promise().awaited;
-  if (program.done() || is_computing_ || (awaited && !awaited->done())) return false;
-  program.resume();
-  return true;
-}
+bool Trainee::advance() { return !is_computing_ && program_.advance(); }
 
-Trainee::Awaited Trainee::compute() {
+Awaited Trainee::compute() {
   is_computing_ = true;
   const std::uint64_t most = random_.one_in(20 * course_.workers) ? 8'000'000 : 20'000;
   cluster_.network().after(random_.below(most), rank_, [this] {
@@ -112,7 +105,7 @@ void Trainee::check_start(const Resumed& resumed) {
           "the remembered bytes are of another step");
 }
 
-Trainee::Program Trainee::run() {
+Program Trainee::run() {
   const std::size_t worker = cluster_.roster().worker_at(rank_);
   const bool sync = course_.settings.mode == Mode::sync;
   co_yield compute();  // So it may join late.
@@ -126,9 +119,12 @@ Trainee::Program Trainee::run() {
   co_yield table;
 
   const std::vector<float> ones(course_.ledger.size(), 1);
+  const std::vector trained{&weights->variable()};
+  std::vector<float> pulled(course_.weights.size());
   std::array made{join->reply().resumed().step};
   for (std::uint64_t step = made[0] + (sync ? 0 : worker);
        step < course_.steps && !client_.should_stop(); step += sync ? 1 : course_.workers) {
+    co_yield client_.pull(weights->variable(), pulled);
     co_yield compute();
     const Sequential::Share share = course_.share(step, worker);
     client_.open_step(share.samples);
@@ -141,6 +137,7 @@ Trainee::Program Trainee::run() {
       client_.push(table->variable(), wire::PushKind::gradient, ids, gradients);
     }
     made[0] = step + 1;
+    if (random_.one_in(10 * course_.workers)) co_yield client_.mean_gradients(trained);
     client_.remember(bytes_of(made).span());
     const auto commit = client_.commit();
     co_yield commit;
@@ -158,6 +155,7 @@ Trainee::Program Trainee::run() {
 
   std::array<std::int64_t, 1> stopped{client_.should_stop() ? 1 : 0};
   co_yield client_.collective({wire::CollectiveKind::all_reduce, wire::ElementType::int64},
+                              std::as_bytes(std::span(stopped)),
                               std::as_writable_bytes(std::span(stopped)));
   if (worker == 0 && stopped[0] == 0) {
     std::vector<float> values(course_.ledger.size());

@@ -1,12 +1,10 @@
 #pragma once
 
-#include <coroutine>
 #include <cstdint>
-#include <exception>
-#include <memory>
 #include <vector>
 
 #include "tests/sim/cluster.h"
+#include "tests/sim/program.h"
 #include "tests/support/sequential.h"
 
 namespace shardwell::test {
@@ -47,37 +45,6 @@ class Trainee {
   bool advance();
 
  private:
-  using Awaited = std::shared_ptr<client::Operation>;
-
-  /// A coroutine that yields what it waits for.
-  struct Program {
-    // NOLINTBEGIN(*-identifier-naming, *-to-static)
-    struct promise_type {
-      Program get_return_object() {
-        return {Frame(std::coroutine_handle<promise_type>::from_promise(*this).address())};
-      }
-      std::suspend_always initial_suspend() { return {}; }
-      std::suspend_always final_suspend() noexcept { return {}; }
-      std::suspend_always yield_value(Awaited operation) {
-        awaited = std::move(operation);
-        return {};
-      }
-      void return_void() {}
-      void unhandled_exception() { throw; }
-
-      Awaited awaited;
-    };
-    // NOLINTEND(*-identifier-naming, *-to-static)
-
-    struct Destroy {
-      void operator()(void* address) const {
-        std::coroutine_handle<>::from_address(address).destroy();
-      }
-    };
-    using Frame = std::unique_ptr<void, Destroy>;
-    Frame frame;
-  };
-
   Program run();
   /// Now and then takes much longer than the timeout.
   [[nodiscard]] Awaited compute();

@@ -89,6 +89,39 @@ TEST_P(Kernels, EveryOptimizerMatchesThePlainReference) {
   }
 }
 
+TEST_P(Kernels, APreviewHasTheBitsOfTheUpdateAndChangesNothing) {
+  const UseTarget use(GetParam());
+  for (const Optimizer& optimizer : every_optimizer()) {
+    State state = train(optimizer).state;
+    const std::vector<float> before = state.memory;
+    const std::vector<float> gradient = Random(1).floats(kOddSize);
+    const std::array sources{kernels::Source{gradient.data(), 0.5F}};
+    const kernels::Rule rule = store::rule_for({optimizer, {}}, 26, 26);
+    std::vector<float> preview(kOddSize);
+    kernels::preview(rule, {sources}, state.parameters(), preview);
+    EXPECT_EQ(state.memory, before);
+    kernels::apply(rule, {sources}, state.parameters(), kOddSize);
+    EXPECT_EQ(state.weights(), preview) << store::name_of(optimizer);
+  }
+}
+
+TEST_P(Kernels, ASumFollowsATreeWithinEachGroupOfEight) {
+  const UseTarget use(GetParam());
+  std::vector<std::vector<float>> g;
+  std::vector<kernels::Source> sources;
+  while (g.size() < 19)
+    sources.push_back({g.emplace_back(Random(g.size()).floats(kOddSize)).data()});
+  std::vector<float> total(kOddSize);
+  kernels::sum(sources, total);
+  for (std::size_t i = 0; i < kOddSize; ++i) {
+    const auto four = [&](std::size_t k) {
+      return (g[k][i] + g[k + 1][i]) + (g[k + 2][i] + g[k + 3][i]);
+    };
+    ASSERT_EQ(total[i],
+              (four(0) + four(4)) + (four(8) + four(12)) + (g[16][i] + g[17][i] + g[18][i]));
+  }
+}
+
 TEST_P(Kernels, ACopyIsWholeAndFindsItsPeakAtAnyAlignment) {
   const UseTarget use(GetParam());
   for (const bool non_temporal : {false, true}) {

@@ -17,7 +17,7 @@ from ..step import Step, StepResult
 from ..variables import OptimizerState
 from . import _session
 from ._memory import floats
-from ._overlap import Overlap
+from ._overlap import Overlap, Rates
 from ._parameters import Buffers, Dense, Sparse, buffers_in, models_of, pull
 
 Group = dict[str, Any]
@@ -48,7 +48,7 @@ class ServedOptimizer(torch.optim.Optimizer):
         self._name = f"optimizer{self._session.count('optimizers')}"
         self._members = []
         self._rules: list[rules.Optimizer] = []
-        self._overlap = Overlap(self._session.worker)
+        self._overlap = Overlap(self._session.worker, self._new_rates)
         self._samples = 1
         self._clipping: tuple[float, torch.Tensor] | None = None
         for other in self._session.optimizers:  # Only one step can be open, so none overlaps.
@@ -180,6 +180,16 @@ class ServedOptimizer(torch.optim.Optimizer):
         pull(changed)
         for some in buffers:
             some.pull()
+
+    def _new_rates(self) -> Rates:
+        """The learning rates that have changed since the last step."""
+        groups = zip(self.param_groups, self._members or (), self._rules, strict=False)
+        return {
+            member.variable: float(group["lr"])
+            for group, members, rule in groups
+            if group["lr"] != rule.lr
+            for member in members
+        }
 
     def _tune(self, step: Step) -> None:
         for index, (group, members) in enumerate(

@@ -4,6 +4,62 @@
 #include <vector>
 
 namespace shardwell::client {
+namespace {
+
+template <class Pushes>
+void drop_gradients(Pushes& pushes) {
+  std::erase_if(pushes,
+                [](const auto& entry) { return entry.second->kind() == wire::PushKind::gradient; });
+}
+
+template <class Pushes>
+std::optional<std::string> first_fault(const Pushes& pushes) {
+  for (const auto& [id, staged] : pushes) {
+    if (auto fault = staged->fault()) return fault;
+  }
+  return std::nullopt;
+}
+
+/// Whether every ps can read the pushes in place, and so would still have them if the worker died.
+template <class Pushes>
+bool are_mapped_by_all(const ClientState& state, const Pushes& pushes) {
+  return std::ranges::all_of(pushes, [&](const auto& entry) {
+    return std::ranges::all_of(state.context.roster.ps(), [&](wire::Rank ps) {
+      return state.context.port.is_mapped_by(ps, entry.second->address());
+    });
+  });
+}
+
+}  // namespace
+
+std::vector<wire::Commit> PendingStep::announce_tensors(ClientState& state) {
+  if (samples == 0) {
+    drop_gradients(pushes);
+    drop_gradients(gpu_pushes);
+  }
+  for (const auto& [id, staged] : pushes) {
+    staged->end_loan();
+    if (offers) offers->add(staged);
+  }
+  // The rest of the gradients can start on their way before ps 0 has heard from every worker.
+  if (offers) offers->send(state, rates);
+
+  wire::Commit common{.samples = samples};
+  auto fault = gpu_check.fault(gpu_pushes);
+  if (!fault) fault = first_fault(pushes);
+  if (fault) common.fault = state.describe() + " " + *fault;
+  for (const auto& [variable, lr] : rates) common.rates.push_back({variable, lr});
+  for (const auto& [id, staged] : gpu_pushes) common.pushes.push_back(staged->push());
+
+  std::vector<wire::Commit> commits(state.ps_count(), common);
+  for (const auto& [id, staged] : pushes) {
+    for (DeclaredVariable::Shard& shard : staged->variable().shards)
+      commits[shard.ps].pushes.push_back(staged->announce(state, shard));
+  }
+  commits.front().needs_prepare = !are_mapped_by_all(state, pushes);
+  state.sits_out = false;
+  return commits;
+}
 
 bool CommitOperation::advance(ClientState& state) {
   if (!is_announced_ && step_.gpu_check.is_done()) {
@@ -21,41 +77,22 @@ bool CommitOperation::advance(ClientState& state) {
 }
 
 void CommitOperation::announce(ClientState& state) {
-  if (step_.samples == 0) {  // A mean over no samples has no weight, and may be NaN.
-    const auto is_gradient = [](const auto& entry) {
-      return entry.second->kind() == wire::PushKind::gradient;
-    };
-    std::erase_if(step_.pushes, is_gradient);
-    std::erase_if(step_.gpu_pushes, is_gradient);
-    std::erase_if(step_.row_pushes, is_gradient);
-  }
+  if (step_.samples == 0) drop_gradients(step_.row_pushes);
   for (const auto& [id, staged] : step_.row_pushes) staged->seal(state);
-  for (const auto& [id, staged] : step_.pushes) {
-    staged->end_loan();
-    if (step_.offers) step_.offers->add(staged);
-  }
-  // The rest of the gradients can start on their way before ps 0 has heard from every worker.
-  if (step_.offers) step_.offers->send(state, step_.rates);
+  std::vector<wire::Commit> commits = step_.announce_tensors(state);
   ++state.era;
-
-  wire::Commit common{.samples = step_.samples, .fault = find_fault(state)};
-  for (const auto& [variable, lr] : step_.rates) common.rates.push_back({variable, lr});
-  for (const auto& [id, staged] : step_.gpu_pushes) common.pushes.push_back(staged->push());
   if (state.gpu) state.gpu->offer(&step_.gpu_pushes);
-
-  std::vector<wire::Commit> commits(state.ps_count(), common);
   for (const auto& [id, staged] : step_.pushes) {
-    DeclaredVariable& variable = staged->variable();
-    for (const auto& shard : variable.shards)
-      commits[shard.ps].pushes.push_back(staged->announce(state, shard));
-    variable.pushes_per_step = staged->pushes();
-    variable.was_pulled = false;
+    staged->variable().pushes_per_step = staged->pushes();
+    staged->variable().was_pulled = false;
   }
-  commits.front().needs_prepare = needs_prepare(state);
+
+  if (const auto fault = first_fault(step_.row_pushes); fault && commits.front().fault.empty())
+    commits.front().fault = state.describe() + " " + *fault;
+  commits.front().needs_prepare |= !are_mapped_by_all(state, step_.row_pushes);
   commits.front().remembered = std::move(step_.remembered);
   commits.front().completed = std::move(step_.completed);
   commits.front().clip_norm = step_.clip_norm;
-  state.sits_out = false;
   for (wire::PsIndex ps = 0; ps < state.ps_count(); ++ps) {
     for (const auto& [id, staged] : step_.row_pushes) {
       commits[ps].row_pushes.push_back(staged->push(state, ps));
@@ -75,32 +112,22 @@ void CommitOperation::receive(ClientState& state, wire::PsIndex from,
         wire::PushedRows{fetch->slice, fetch->part, rows.keys, rows.notes, rows.values});
   }
   const auto& [result, confirmed] = expect<wire::StepApplied>(reply);
-  for (const wire::VariableId id : confirmed)
-    step_.pushes.at(id)->variable().shard_on(from).confirmed_in = state.era;
+  for (const wire::ConfirmedPreview& preview : confirmed) confirm(state, from, preview);
   result_ = result;
   ++applied_;
 }
 
-bool CommitOperation::needs_prepare(const ClientState& state) const {
-  const auto is_mapped_by_all = [&](const auto& entry) {
-    return std::ranges::all_of(state.context.roster.ps(), [&](wire::Rank ps) {
-      return state.context.port.is_mapped_by(ps, entry.second->address());
-    });
-  };
-  return !std::ranges::all_of(step_.pushes, is_mapped_by_all) ||
-         !std::ranges::all_of(step_.row_pushes, is_mapped_by_all);
-}
-
-std::string CommitOperation::find_fault(const ClientState& state) const {
-  if (const auto fault = step_.gpu_check.fault(step_.gpu_pushes))
-    return state.describe() + " " + *fault;
-  for (const auto& [id, staged] : step_.pushes) {
-    if (const auto fault = staged->fault()) return state.describe() + " " + *fault;
-  }
-  for (const auto& [id, staged] : step_.row_pushes) {
-    if (const auto fault = staged->fault()) return state.describe() + " " + *fault;
-  }
-  return {};
+void CommitOperation::confirm(ClientState& state, wire::PsIndex ps,
+                              const wire::ConfirmedPreview& preview) {
+  DeclaredVariable::Shard& shard = step_.pushes.at(preview.variable)->variable().shard_on(ps);
+  const std::byte* const weights =
+      preview.holder == state.worker
+          ? shard.replica.data
+          : state.context.port.map(state.context.roster.workers().at(preview.holder),
+                                   preview.address, shard.layout.range().size() * sizeof(float));
+  if (weights == nullptr) wire::malformed();
+  shard.confirmed = reinterpret_cast<const float*>(weights);
+  shard.confirmed_in = state.era;
 }
 
 }  // namespace shardwell::client

@@ -39,6 +39,10 @@ struct PendingStep {
   std::optional<std::string> remembered;
   std::vector<wire::CompletedWork> completed;
   std::optional<double> clip_norm;
+
+  /// Returns each ps's commit with the samples, the rates, the pushes to tensors and their fault.
+  /// Gradients over no samples are dropped first, since they have no weight and may be NaN.
+  [[nodiscard]] std::vector<wire::Commit> announce_tensors(ClientState& state);
 };
 
 /// Commits a step: checks its values, announces it to every ps, and answers their fetches until all
@@ -54,8 +58,7 @@ class CommitOperation final : public Operation {
   bool advance(ClientState& state) override;
   void announce(ClientState& state);
   void receive(ClientState& state, wire::PsIndex from, const wire::Reply::Body& reply) override;
-  [[nodiscard]] bool needs_prepare(const ClientState& state) const;
-  [[nodiscard]] std::string find_fault(const ClientState& state) const;
+  void confirm(ClientState& state, wire::PsIndex ps, const wire::ConfirmedPreview& preview);
 
   PendingStep step_;
   bool is_announced_ = false;

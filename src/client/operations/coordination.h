@@ -7,39 +7,9 @@
 
 #include "client/operations/operation.h"
 
-// The operations that move no parameters: collectives, queues, counters, checkpoints, statistics.
+// The operations that move no parameters: queues, counters, checkpoints, statistics.
 
 namespace shardwell::client {
-
-/// A barrier, all-reduce or broadcast, in rounds small enough for ps 0 to hold one per worker.
-class CollectiveOperation final : public Operation {
- public:
-  CollectiveOperation(const wire::Collective& collective, std::span<std::byte> data)
-      : Operation(Ordering::exclusive), collective_(collective), rest_(data) {}
-
- private:
-  void start(ClientState& state) override;
-  void receive(ClientState& state, wire::PsIndex from, const wire::Reply::Body& reply) override;
-
-  wire::Collective collective_;
-  std::span<std::byte> rest_;
-};
-
-/// An all-gather, in rounds whose answers to all workers fit ps 0's budget.
-class AllGatherOperation final : public Operation {
- public:
-  explicit AllGatherOperation(std::span<const std::byte> data)
-      : Operation(Ordering::exclusive), rest_(data) {}
-
-  [[nodiscard]] std::vector<wire::Bytes>& parts() { return parts_; }
-
- private:
-  void start(ClientState& state) override;
-  void receive(ClientState& state, wire::PsIndex from, const wire::Reply::Body& reply) override;
-
-  std::span<const std::byte> rest_;
-  std::vector<wire::Bytes> parts_;
-};
 
 /// Sends ps 0 one request, and waits for its one reply, which must not point into its frame.
 template <class Reply>

@@ -55,11 +55,11 @@ void PullOperation::read(ClientState& state, const DeclaredVariable::Shard& shar
     arrived(state, into.size());
   } else if (shard.confirmed_in == state.era && state.holds_steps() &&
              format_ == wire::format_of(state.context.settings.compression)) {
-    kernels::copy(variable_.preview.as<float>().subspan(range.begin, range.size()), values.data(),
-                  state.outgrows_cache());
+    kernels::copy({shard.confirmed + (range.begin - shard.layout.range().begin), range.size()},
+                  values.data(), state.outgrows_cache());
     arrived(state, into.size());
-  } else if (mapped == nullptr && port.can_get(owner, shard.address) && state.holds_steps() &&
-             format_ == kernels::Format::float32) {
+  } else if (mapped == nullptr && port.can_get(owner, shard.address, shard.layout.bytes()) &&
+             state.holds_steps() && format_ == kernels::Format::float32) {
     state.bytes_read[shard.ps] += into.size();
     port.get(owner, wire::advanced(shard.address, shard.layout.value_offset(range.begin)), into,
              [this, &state, bytes = into.size()] { arrived(state, bytes); });
@@ -77,9 +77,11 @@ void PullOperation::receive(ClientState& state, wire::PsIndex /*from*/,
   arrived(state, chunk.size() * sizeof(float));
 }
 
-void store_chunk(const ClientState& state, const wire::PullChunk& chunk, std::span<float> values) {
-  if (chunk.begin > values.size() || chunk.size() > values.size() - chunk.begin) wire::malformed();
-  const std::span<float> into = values.subspan(chunk.begin, chunk.size());
+void store_chunk(const ClientState& state, const wire::PullChunk& chunk, std::span<float> values,
+                 std::uint64_t first) {
+  const std::uint64_t offset = chunk.begin - first;
+  if (offset > values.size() || chunk.size() > values.size() - offset) wire::malformed();
+  const std::span<float> into = values.subspan(offset, chunk.size());
   if (const auto* const compressed = std::get_if<wire::CompressedChunk>(&chunk.values))
     return wire::unpack(*compressed, into);
   kernels::copy(std::get<std::span<const float>>(chunk.values), into.data(),

@@ -30,7 +30,9 @@ class PullOperation final : public Operation {
   std::uint64_t bytes_arrived_ = 0;
 };
 
-/// Copies a chunk to its place among a tensor's values. Throws a protocol error if it has none.
-void store_chunk(const ClientState& state, const wire::PullChunk& chunk, std::span<float> values);
+/// Copies a chunk to its place in `values`, which begin at the tensor's element `first`. Throws a
+/// protocol error if it has no place there.
+void store_chunk(const ClientState& state, const wire::PullChunk& chunk, std::span<float> values,
+                 std::uint64_t first = 0);
 
 }  // namespace shardwell::client

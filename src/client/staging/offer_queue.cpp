@@ -16,7 +16,7 @@ void OfferQueue::send(ClientState& state, const Rates& rates) {
     const std::shared_ptr<StagedTensor> staged = weak.lock();
     if (!staged || !staged->looks_final() || staged->id() != 0) continue;
     const auto rate = rates.find(staged->variable().id);
-    for (const DeclaredVariable::Shard& shard : staged->variable().shards) {
+    for (DeclaredVariable::Shard& shard : staged->variable().shards) {
       wire::Offer& offer = offers.try_emplace(shard.ps, wire::Offer{samples_}).first->second;
       offer.pushes.push_back(staged->announce(state, shard));
       if (rate != rates.end()) offer.rates.push_back({rate->first, rate->second});

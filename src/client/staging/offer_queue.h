@@ -15,23 +15,25 @@ class OfferQueue {
  public:
   using Rates = std::map<wire::VariableId, double>;
 
-  explicit OfferQueue(std::uint64_t samples) : samples_(samples) {}
+  OfferQueue(std::uint64_t samples, std::uint64_t bucket_bytes)
+      : samples_(samples), bucket_bytes_(bucket_bytes) {}
 
   /// Does nothing unless the gradient looks final.
   void add(const std::shared_ptr<StagedTensor>& staged);
 
-  [[nodiscard]] bool has_full_bucket() const { return bytes_ >= kBucketBytes; }
+  [[nodiscard]] bool has_full_bucket() const { return bytes_ >= bucket_bytes_; }
   /// Offers all that has been added. `rates` are those that the step has set so far.
   /// REQUIRES: the worker's earlier steps are applied or withdrawn.
   void send(ClientState& state, const Rates& rates);
 
+  /// Notes that the ps ranks have been told of gradients in another way.
+  void note_offered() { has_offered_ = true; }
   /// Whether the ps ranks may fetch from this step.
   [[nodiscard]] bool has_offered() const { return has_offered_; }
 
  private:
-  static constexpr std::uint64_t kBucketBytes = std::uint64_t{1} << 20U;
-
   std::uint64_t samples_;
+  std::uint64_t bucket_bytes_;
   std::vector<std::weak_ptr<StagedTensor>> bucket_;
   std::uint64_t bytes_ = 0;
   bool has_offered_ = false;

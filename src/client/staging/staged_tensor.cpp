@@ -27,17 +27,22 @@ StagedTensor::~StagedTensor() {
   std::erase(variable_.staged, this);
 }
 
-wire::Push StagedTensor::announce(ClientState& state, const DeclaredVariable::Shard& shard) {
+wire::Push StagedTensor::announce(ClientState& state, DeclaredVariable::Shard& shard) {
   if (id_ == 0) id_ = ++state.last_push_id;
+  shard.confirmed_in = 0;
+  wire::Port& port = state.context.port;
+  wire::Push push{.variable = variable_.id, .kind = kind_, .address = region_.address, .id = id_};
+  if (kind_ != wire::PushKind::gradient || state.context.settings.mode != Mode::sync) return push;
+
+  push.host = port.host_sharing(region_.address);
   const wire::Rank owner = state.context.roster.ps()[shard.ps];
-  const bool wants_preview =
-      variable_.was_pulled &&
-      state.context.port.map(owner, shard.address, shard.layout.bytes()) == nullptr;
-  return {.variable = variable_.id,
-          .kind = kind_,
-          .address = region_.address,
-          .id = id_,
-          .wants_preview = wants_preview};
+  if (variable_.was_pulled && port.map(owner, shard.address, shard.layout.bytes()) == nullptr) {
+    if (shard.replica.data == nullptr)
+      shard.replica = port.allocate(shard.layout.range().size() * sizeof(float));
+    push.replica = shard.replica.address;
+    if (!port.host_sharing(push.replica)) push.host.reset();
+  }
+  return push;
 }
 
 void StagedTensor::end_loan() {

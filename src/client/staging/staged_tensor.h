@@ -30,8 +30,8 @@ class StagedTensor {
 
   /// Names the current values to the ps ranks. It is 0 until they are announced.
   [[nodiscard]] wire::PushId id() const { return id_; }
-  /// Returns the announcement for the ps of this shard.
-  [[nodiscard]] wire::Push announce(ClientState& state, const DeclaredVariable::Shard& shard);
+  /// Returns the announcement for the ps of this shard, whose last preview may then be overwritten.
+  [[nodiscard]] wire::Push announce(ClientState& state, DeclaredVariable::Shard& shard);
 
   /// Marks the buffer as being written by the caller.
   void lend() {
@@ -41,6 +41,7 @@ class StagedTensor {
   /// The caller has finished writing.
   void end_loan();
   [[nodiscard]] bool is_lent() const { return is_lent_; }
+  [[nodiscard]] bool is_being_written() const { return is_being_written_; }
 
   /// Notes that a push has been queued, and returns whether there were values before it.
   [[nodiscard]] bool begin_push();

@@ -154,6 +154,15 @@ void Step::complete(const WorkQueue& queue, Work work) {
   RankRuntime::ApiCall(open(node_))->complete({queue.name(), work});
 }
 
+std::vector<std::span<const float>> Step::mean_gradients(std::span<const Tensor> tensors) {
+  const RankRuntime::ApiCall call(open(node_));
+  std::vector<client::DeclaredVariable*> variables;
+  for (const Tensor& tensor : tensors) variables.push_back(&ApiAccess::variable(tensor, *node_));
+  const auto read = call->mean_gradients(std::move(variables));
+  call.wait(*read);
+  return read->means();
+}
+
 StepResult Step::commit() {
   const std::shared_ptr<RankRuntime> node = std::move(node_);
   const RankRuntime::ApiCall call(open(node));

@@ -1,5 +1,7 @@
 #include "shardwell/worker.h"
 
+#include <fmt/format.h>
+
 #include <string>
 #include <utility>
 
@@ -17,7 +19,7 @@ void meet(RankRuntime& node, const wire::Collective& collective, Buffer<std::byt
   runtime::HostBuffer here(node, data);
   {
     const RankRuntime::ApiCall call(node);
-    call.wait(*call->collective(collective, here.span()));
+    call.wait(*call->collective(collective, here.span(), here.span()));
   }
   here.write_back();
 }
@@ -26,6 +28,28 @@ template <class T>
 void reduce(RankRuntime& node, Buffer<T> values, wire::ElementType element, Reduction reduction) {
   meet(node, {wire::CollectiveKind::all_reduce, element, reduction},
        values.template as<std::byte>());
+}
+
+template <class T>
+void scatter(const Worker& worker, RankRuntime& node, Buffer<const T> values, Buffer<T> block,
+             wire::ElementType element, Reduction reduction) {
+  // On standing servers the number of workers changes, so only this one's block must be there.
+  const auto blocks =
+      static_cast<std::size_t>(worker.is_elastic() ? worker.index() + 1 : worker.count());
+  const std::size_t needed = blocks * block.size();
+  if (values.size() < needed || (values.size() > needed && !worker.is_elastic())) {
+    throw Error(ErrorCategory::usage,
+                fmt::format("reduce_scatter got {} values, but needs {} blocks of {}",
+                            values.size(), blocks, block.size()));
+  }
+  runtime::HostBuffer input(node, values.template as<const std::byte>());
+  runtime::HostBuffer output(node, block.template as<std::byte>());
+  {
+    const RankRuntime::ApiCall call(node);
+    call.wait(*call->collective({wire::CollectiveKind::reduce_scatter, element, reduction},
+                                input.span(), output.span()));
+  }
+  output.write_back();
 }
 
 }  // namespace
@@ -130,6 +154,18 @@ void Worker::all_reduce(Buffer<std::int64_t> values, Reduction reduction) {
   reduce(*node_, values, wire::ElementType::int64, reduction);
 }
 
+void Worker::reduce_scatter(Buffer<const float> values, Buffer<float> block, Reduction reduction) {
+  scatter(*this, *node_, values, block, wire::ElementType::float32, reduction);
+}
+void Worker::reduce_scatter(Buffer<const double> values, Buffer<double> block,
+                            Reduction reduction) {
+  scatter(*this, *node_, values, block, wire::ElementType::float64, reduction);
+}
+void Worker::reduce_scatter(Buffer<const std::int64_t> values, Buffer<std::int64_t> block,
+                            Reduction reduction) {
+  scatter(*this, *node_, values, block, wire::ElementType::int64, reduction);
+}
+
 void Worker::broadcast(Buffer<std::byte> bytes, int root) {
   meet(*node_,
        {.kind = wire::CollectiveKind::broadcast, .root = static_cast<wire::WorkerIndex>(root)},
@@ -139,7 +175,7 @@ void Worker::broadcast(Buffer<std::byte> bytes, int root) {
 std::vector<std::vector<std::byte>> Worker::all_gather(Buffer<const std::byte> bytes) {
   runtime::HostBuffer here(*node_, bytes);
   const RankRuntime::ApiCall call(*node_);
-  const auto gather = call->all_gather(here.span());
+  const auto gather = call->collective({wire::CollectiveKind::all_gather}, here.span(), {});
   call.wait(*gather);
   return std::move(gather->parts());
 }

@@ -35,10 +35,11 @@ void Coordinator::receive(wire::WorkerIndex worker, wire::RequestId /*request_id
                                             std::move(commit.remembered),
                                             std::move(commit.completed),
                                             commit.clip_norm,
-                                            commit.needs_prepare || context_.settings.is_elastic};
+                                            commit.needs_prepare || context_.settings.is_elastic,
+                                            commit.reads.has_value()};
   if (!commit.row_pushes.empty()) member.pushed = commit.row_pushes.front().variable;
   if (!commit.pushes.empty()) member.pushed = commit.pushes.front().variable;
-  samples_ += commit.samples;
+  if (!commit.reads) samples_ += commit.samples;
   sequencer_.commit(worker, commit.fault);
   settle();
 }
@@ -157,18 +158,20 @@ void Coordinator::settle() {
 
 void Coordinator::propose(std::vector<wire::WorkerIndex> workers) {
   TwoPhaseCommit::Proposal proposal{std::move(workers)};
+  proposal.is_rejected = !sequencer_.fault_of(proposal.workers).empty();
   std::optional<double> clip_norm;  // The lowest worker's wins.
   for (const wire::WorkerIndex worker : proposal.workers) {
-    proposal.is_rejected |= sequencer_.has_fault(worker);
     proposal.needs_prepare |= members_[worker].needs_prepare;
+    proposal.only_reads |= members_[worker].only_reads;
     if (!clip_norm) clip_norm = members_[worker].clip_norm;
   }
-  proposal.clip_norm = clip_norm.value_or(context_.settings.clip_norm);
+  if (!proposal.only_reads) proposal.clip_norm = clip_norm.value_or(context_.settings.clip_norm);
   attempts_.propose(std::move(proposal));
 }
 
 // Only now does the step's work count as done.
 void Coordinator::issue(wire::StepOrder order) {
+  if (order.only_reads) return issue_reading(std::move(order));
   sequencer_.number(order);
   is_stopping_ = checkpoints_.is_interrupted();
   waited_since_interrupt_ = {};
@@ -181,6 +184,19 @@ void Coordinator::issue(wire::StepOrder order) {
     member = {WaitState::running, false, is_stopping_};
   }
   checkpoints_.issue(std::move(order));
+}
+
+// The workers that have really committed are held again, until the readers have too.
+void Coordinator::issue_reading(wire::StepOrder order) {
+  order.fault = sequencer_.fault_of(order.workers);
+  for (const wire::WorkerIndex worker : order.workers) {
+    if (members_[worker].only_reads) {
+      members_[worker] = {};
+    } else {
+      sequencer_.hold_again(worker);
+    }
+  }
+  context_.tell_every_ps(std::move(order));
 }
 
 void Coordinator::release(WaitState from) {

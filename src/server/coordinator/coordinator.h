@@ -105,10 +105,11 @@ class Coordinator {
     WaitState activity = WaitState::running;
     bool sits_out = false;
     bool was_told_to_stop = false;
-    std::optional<std::string> remembered{};  // These four came with its commit.
+    std::optional<std::string> remembered{};  // These five came with its commit.
     std::vector<wire::CompletedWork> completed{};
     std::optional<double> clip_norm{};
     bool needs_prepare = false;
+    bool only_reads = false;
     std::optional<wire::VariableId> pushed{};  // The first variable of its commit.
 
     /// Whether the worker is running its own code while steps wait for it.
@@ -147,6 +148,7 @@ class Coordinator {
   void answer_takes();
   void propose(std::vector<wire::WorkerIndex> workers);
   void issue(wire::StepOrder order);
+  void issue_reading(wire::StepOrder order);
   void release(WaitState from);
   void conclude_checkpoint();
   void end_job();

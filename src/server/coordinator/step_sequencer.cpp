@@ -76,12 +76,16 @@ std::uint64_t StepSequencer::slowest() const {
   return workers_by_clock_.empty() ? 0 : workers_by_clock_.begin()->first;
 }
 
+std::string StepSequencer::fault_of(const std::vector<wire::WorkerIndex>& workers) const {
+  for (const wire::WorkerIndex worker : workers) {
+    if (!workers_[worker].fault.empty()) return workers_[worker].fault;
+  }
+  return {};
+}
+
 void StepSequencer::number(wire::StepOrder& order) {
   order.step = ++steps_;
-  for (const wire::WorkerIndex worker : order.workers) {
-    if (order.fault.empty()) order.fault = workers_[worker].fault;
-  }
-
+  order.fault = fault_of(order.workers);
   for (const wire::WorkerIndex worker : order.workers) {
     check_rejections(worker, order.fault);
     workers_[worker].rejections = order.fault.empty() ? 0 : workers_[worker].rejections + 1;

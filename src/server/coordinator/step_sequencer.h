@@ -48,9 +48,11 @@ class StepSequencer {
   /// Releases the commits that need not be held any longer.
   void release();
 
-  [[nodiscard]] bool has_fault(wire::WorkerIndex worker) const {
-    return !workers_[worker].fault.empty();
-  }
+  /// Takes back a released commit that has not become a step.
+  void hold_again(wire::WorkerIndex worker) { commit(worker, workers_[worker].fault); }
+
+  /// The first fault among the commits of these workers. Empty if there is none.
+  [[nodiscard]] std::string fault_of(const std::vector<wire::WorkerIndex>& workers) const;
 
   /// Gives a step that is certain to be applied its number and its fault. Throws a `diverged` error
   /// when a worker has had too many rejected in a row.

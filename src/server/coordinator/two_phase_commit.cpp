@@ -11,7 +11,8 @@ void TwoPhaseCommit::propose(Proposal proposal) {
   wire::StepOrder order{.workers = std::move(proposal.workers),
                         .fault = {},
                         .clip_norm = proposal.clip_norm,
-                        .attempt = ++attempts_};
+                        .attempt = ++attempts_,
+                        .only_reads = proposal.only_reads};
   const bool measures_norm = proposal.clip_norm > 0 && !proposal.is_rejected;
   if (!proposal.needs_prepare && !measures_norm) return decide_(std::move(order));
   context_.tell_every_ps(

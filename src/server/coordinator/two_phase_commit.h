@@ -20,6 +20,7 @@ class TwoPhaseCommit {
     bool is_rejected = false;
     bool needs_prepare = false;  ///< If not, and it does not clip, it is decided at once.
     double clip_norm = 0;
+    bool only_reads = false;  ///< Whether some worker only asks for the mean gradient.
   };
 
   /// Gets an order that lacks only what the sequencer and the checkpoint scheduler add.

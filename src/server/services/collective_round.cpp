@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
-#include <cstring>
 #include <utility>
+
+#include "server/services/reduction.h"
 
 namespace shardwell::server {
 namespace {
@@ -19,35 +19,12 @@ std::string describe(const wire::Collective& call) {
   }
   constexpr std::array kReductions{"sum", "min", "max"};
   constexpr std::array kElements{"byte", "float", "double", "int64"};
-  const std::size_t width = call.element == wire::ElementType::float32 ? 4 : 8;
-  return fmt::format("an all_reduce ({}) of {} {} values",
+  const std::size_t width = wire::bytes_of(call.element);
+  const bool scatters = call.kind == wire::CollectiveKind::reduce_scatter;
+  return fmt::format("{} ({}) of {} {} values{}", scatters ? "a reduce_scatter" : "an all_reduce",
                      kReductions.at(static_cast<std::size_t>(call.reduction)), call.bytes / width,
-                     kElements.at(static_cast<std::size_t>(call.element)));
-}
-
-template <class T>
-T combine(Reduction reduction, T a, T b) {
-  if (reduction == Reduction::sum) {
-    if constexpr (std::is_integral_v<T>) {
-      return static_cast<T>(static_cast<std::uint64_t>(a) + static_cast<std::uint64_t>(b));
-    }
-    return a + b;
-  }
-  const bool better = reduction == Reduction::min ? b < a : b > a;
-  return better || std::isnan(b) ? b : a;
-}
-
-template <class T>
-void reduce_into(wire::Bytes& total, const wire::Bytes& next, Reduction reduction) {
-  if (total.size() % sizeof(T) != 0) wire::malformed();
-  for (std::size_t at = 0; at < total.size(); at += sizeof(T)) {
-    T a{};
-    T b{};
-    std::memcpy(&a, &total[at], sizeof a);
-    std::memcpy(&b, &next[at], sizeof b);
-    a = combine(reduction, a, b);
-    std::memcpy(&total[at], &a, sizeof a);
-  }
+                     kElements.at(static_cast<std::size_t>(call.element)),
+                     scatters ? fmt::format(" in blocks of {}", call.block_bytes / width) : "");
 }
 
 }  // namespace
@@ -56,12 +33,7 @@ void CollectiveRound::check(wire::WorkerIndex worker,
                             const wire::CollectiveInput& contribution) const {
   if (!context_.roster.place(worker))
     throw Error(ErrorCategory::usage, "an evaluator takes no part in collectives");
-  if (arrivals_.empty()) return;
-  if (contribution.collective == collective_ &&
-      collective_.kind <= wire::CollectiveKind::all_reduce &&
-      contribution.data.size() != arrivals_.begin()->second.data.size())
-    wire::malformed();
-  if (contribution.collective != collective_) {
+  if (!arrivals_.empty() && contribution.collective != collective_) {
     throw Error(ErrorCategory::usage,
                 fmt::format("{} waits in {}, but {} entered {}. All workers must make the same "
                             "collective calls in the same order",
@@ -75,7 +47,8 @@ void CollectiveRound::arrive(wire::WorkerIndex worker, wire::RequestId request_i
                              const wire::CollectiveInput& contribution) {
   check(worker, contribution);
   collective_ = contribution.collective;
-  arrivals_[worker] = {request_id, {contribution.data.begin(), contribution.data.end()}};
+  arrivals_[worker] = {
+      request_id, contribution.bytes, {contribution.data.begin(), contribution.data.end()}};
 }
 
 std::string CollectiveRound::describe_call() const { return describe(collective_); }
@@ -91,46 +64,48 @@ std::optional<wire::WorkerIndex> CollectiveRound::orphan() const {
 }
 
 void CollectiveRound::conclude() {
-  const bool gathers = collective_.kind == wire::CollectiveKind::all_gather;
-  const wire::Bytes data = gathers ? wire::Bytes() : outcome();
-  const auto answer = gathers ? wire::Reply::Body(gathered()) : wire::CollectiveResult{data};
-  for (const auto& [worker, arrival] : arrivals_)
-    context_.reply(worker, arrival.request_id, answer);
+  if (orphan()) {
+    throw Error(ErrorCategory::usage, fmt::format("the workers wait in {}, but worker {} has left",
+                                                  describe(collective_), collective_.root));
+  }
+  const auto is_complete = [](const auto& arrival) {
+    return arrival.second.data.size() == arrival.second.bytes;
+  };
+  if (collective_.kind != wire::CollectiveKind::reduce_scatter &&
+      std::ranges::all_of(arrivals_, is_complete)) {
+    const wire::Reply::Body result = combine();
+    for (const auto& [worker, arrival] : arrivals_)
+      context_.reply(worker, arrival.request_id, result);
+  } else {
+    spread();
+  }
   arrivals_.clear();
 }
 
-wire::AllGatherResult CollectiveRound::gathered() const {
-  wire::AllGatherResult all;
+void CollectiveRound::spread() const {
+  wire::SpreadCollective spread{collective_, {}};
   for (const auto& [worker, arrival] : arrivals_) {
-    const std::size_t place = context_.roster.place(worker).value();
-    all.parts.resize(std::max(all.parts.size(), place + 1));
-    all.parts[place] = arrival.data;
+    spread.participants.push_back(
+        {worker, arrival.request_id, context_.roster.place(worker).value(), arrival.bytes});
   }
-  return all;
+  context_.tell_every_ps(std::move(spread));
 }
 
-wire::Bytes CollectiveRound::outcome() {
-  if (collective_.kind == wire::CollectiveKind::broadcast) {
-    const auto root = std::ranges::find(arrivals_, collective_.root, [this](const auto& arrival) {
-      return context_.roster.place(arrival.first);
-    });
-    if (root == arrivals_.end()) {
-      throw Error(ErrorCategory::usage,
-                  fmt::format("the workers wait in {}, but worker {} has left",
-                              describe(collective_), collective_.root));
+wire::CollectiveResult CollectiveRound::combine() {
+  wire::CollectiveResult result{{arrivals_.begin()->second.data}};
+  if (collective_.kind == wire::CollectiveKind::all_gather) result.parts.clear();
+  for (const auto& [worker, arrival] : arrivals_) {
+    const std::size_t place = context_.roster.place(worker).value();
+    if (collective_.kind == wire::CollectiveKind::all_gather) {
+      result.parts.resize(std::max(result.parts.size(), place + 1));
+      result.parts[place] = arrival.data;
+    } else if (collective_.kind == wire::CollectiveKind::broadcast) {
+      if (place == collective_.root) result.parts = {arrival.data};
+    } else if (worker != arrivals_.begin()->first) {
+      reduce_into(arrivals_.begin()->second.data, arrival.data, collective_);
     }
-    return std::move(root->second.data);
   }
-
-  const auto reduce = collective_.element == wire::ElementType::float32 ? reduce_into<float>
-                      : collective_.element == wire::ElementType::float64
-                          ? reduce_into<double>
-                          : reduce_into<std::int64_t>;
-  wire::Bytes total = std::move(arrivals_.begin()->second.data);
-  for (auto next = std::next(arrivals_.begin()); next != arrivals_.end(); ++next) {
-    reduce(total, next->second.data, collective_.reduction);
-  }
-  return total;
+  return result;
 }
 
 }  // namespace shardwell::server

@@ -8,7 +8,8 @@
 
 namespace shardwell::server {
 
-/// Collects the workers' inputs to one round of a collective, and combines them. It runs on ps 0.
+/// Where the workers meet for a collective, on ps 0. It answers a small one itself, and has all ps
+/// ranks do a large one.
 class CollectiveRound {
  public:
   explicit CollectiveRound(const wire::JobContext& context) : context_(context) {}
@@ -29,17 +30,19 @@ class CollectiveRound {
   /// Returns a worker that waits for a broadcast whose root is absent, if there is one.
   [[nodiscard]] std::optional<wire::WorkerIndex> orphan() const;
 
-  /// Answers everyone who has arrived, and starts the next round.
+  /// Has everyone who has arrived answered, and starts the next round.
   void conclude();
 
  private:
   struct Arrival {
     wire::RequestId request_id = 0;
-    wire::Bytes data;
+    std::uint64_t bytes = 0;
+    wire::Bytes data;  // Empty if they were too many to come along.
   };
 
-  [[nodiscard]] wire::Bytes outcome();
-  [[nodiscard]] wire::AllGatherResult gathered() const;
+  void spread() const;
+  /// The result points into the arrivals.
+  [[nodiscard]] wire::CollectiveResult combine();
 
   wire::JobContext context_;
   wire::Collective collective_;

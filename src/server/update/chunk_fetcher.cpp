@@ -1,6 +1,8 @@
 #include "server/update/chunk_fetcher.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <numeric>
 
 #include "wire/archive.h"
@@ -9,7 +11,8 @@ namespace shardwell::server {
 namespace {
 
 constexpr std::uint64_t kBufferBytes = store::kChunkElements * sizeof(float);
-constexpr std::uint64_t kFewestBuffers = 2;  // A running sum and the next part.
+// The sum of earlier groups, and one for each level of a group's tree.
+constexpr std::uint64_t kFewestBuffers = 1 + std::bit_width(kernels::kGroupSize);
 // A request queues behind the bulk data that goes the other way, so a lane must ask well ahead.
 constexpr std::uint64_t kLaneElements = 32 * store::kChunkElements;
 
@@ -32,6 +35,9 @@ ChunkFetcher::ChunkFetcher(const wire::JobContext& context, const LostWorkers& l
 }
 
 void ChunkFetcher::start(std::shared_ptr<ShardFetch> fetch) {
+  // Under top-k each worker carries its own error, and so must send for itself.
+  fetch->subtrees = cut_into_subtrees(
+      fetch->input.parts, context_.settings.compression.kind != Compression::Kind::top_k);
   Lane& lane = lanes_[lane_of(*fetch)];
   lane.waiting.push_back(std::move(fetch));
 }
@@ -66,7 +72,7 @@ bool ChunkFetcher::start_chunk() {
   if (fetch.state == ShardFetch::State::abandoned) fetch.chunks_started = chunks - 1;
   chunk.index = fetch.chunks_started++;
   chunk.range = fetch.input.layout.chunk(chunk.index);
-  chunk.unasked = fetch.input.parts;
+  chunk.unasked = fetch.subtrees;
   ++fetch.chunks_open;
   lane.elements_open += chunk.range.size();
   if (fetch.chunks_started == chunks) lane.waiting.pop_front();
@@ -78,55 +84,70 @@ bool ChunkFetcher::ask(Chunks::iterator chunk) {
   ShardFetch& fetch = *chunk->fetch;
   const std::size_t before = chunk->unasked.size();
   for (; !chunk->unasked.empty(); chunk->unasked = chunk->unasked.subspan(1)) {
-    const DensePush& part = chunk->unasked.front();
-    if (lost_.contains(part.worker)) fetch.state = ShardFetch::State::abandoned;
-    if (fetch.state == ShardFetch::State::abandoned) continue;
-    if (part.mapped != nullptr) {
-      chunk->sources.push_back(
-          {part.mapped + (chunk->range.begin - fetch.input.layout.range().begin), part.weight});
-      continue;
+    const Subtree& subtree = chunk->unasked.front();
+    for (const DensePush& part : subtree.parts) {
+      if (lost_.contains(part.worker)) fetch.state = ShardFetch::State::abandoned;
     }
-    if (free_.empty() && chunk->awaited == 0 && chunk->buffers.size() > 1) fold(*chunk);
+    if (fetch.state == ShardFetch::State::abandoned) continue;
+    if (free_.empty() && chunk->awaited == 0) fold(*chunk);
     if (free_.empty()) break;
-    request(chunk, part);
+    subtree.parts.front().mapped != nullptr ? add_mapped(*chunk, subtree) : request(chunk, subtree);
   }
   short_of_buffers_ = chunk->unasked.empty() ? std::nullopt : std::optional(chunk);
   if (chunk->is_whole()) whole_.splice(whole_.end(), open_, chunk);
   return chunk->unasked.size() < before;
 }
 
-void ChunkFetcher::request(Chunks::iterator chunk, const DensePush& part) {
-  const std::uint32_t buffer = free_.back();
-  free_.pop_back();
-  buffers_[buffer].part = &part;
+void ChunkFetcher::add_mapped(OpenChunk& chunk, const Subtree& subtree) {
+  const std::uint64_t offset = chunk.range.begin - chunk.fetch->input.layout.range().begin;
+  sources_.clear();
+  for (const DensePush& part : subtree.parts)
+    sources_.push_back({part.mapped + offset, part.weight});
+  if (sources_.size() == 1) return chunk.terms.push_back({sources_.front(), {}, subtree.additions});
+  const std::uint32_t buffer = take_buffer();
+  kernels::sum(sources_, space(buffer, chunk));
+  chunk.terms.push_back({{space(buffer, chunk).data()}, buffer, subtree.additions});
+}
+
+void ChunkFetcher::request(Chunks::iterator chunk, const Subtree& subtree) {
+  // Each ps asks another worker of the host, so that they share the work.
+  const DensePush& sender = subtree.parts[context_.self % subtree.parts.size()];
+  const bool is_single = subtree.parts.size() == 1;
+  const std::uint32_t buffer = take_buffer();
+  buffers_[buffer].sender = &sender;
   buffers_[buffer].chunk = chunk;
-  buffers_[buffer].source = chunk->sources.size();
-  chunk->buffers.push_back(buffer);
+  buffers_[buffer].term = chunk->terms.size();
   ++chunk->awaited;
   const std::span<float> into = space(buffer, *chunk);
-  chunk->sources.push_back({into.data(), part.weight});
+  chunk->terms.push_back({{into.data(), is_single ? sender.weight : 1}, buffer, subtree.additions});
 
-  const wire::Rank owner = context_.roster.workers()[part.worker];
+  const wire::Rank owner = context_.roster.workers()[sender.worker];
   const wire::Address address =
-      wire::advanced(part.push.address, chunk->range.begin * sizeof(float));
-  if (!context_.port.can_get(owner, address) || context_.settings.compresses())
-    return context_.reply(part.worker, part.declaration, request_for(part.worker, buffer).value());
-  context_.port.get(owner, address, std::as_writable_bytes(into), [this, buffer, owner] {
-    // A get from a lost worker has been written off. It lands only in a job that is ending.
-    if (!lost_.contains(context_.roster.worker_at(owner))) arrived(buffer);
-  });
+      wire::advanced(sender.push.address, chunk->range.begin * sizeof(float));
+  if (is_single && !context_.settings.compresses() &&
+      context_.port.can_get(owner, address, into.size_bytes())) {
+    return context_.port.get(owner, address, std::as_writable_bytes(into), [this, buffer, owner] {
+      // A get from a lost worker has been written off. It lands only in a job that is ending.
+      if (!lost_.contains(context_.roster.worker_at(owner))) arrived(buffer);
+    });
+  }
+  wire::FetchChunk fetch = request_for(sender.worker, buffer).value();
+  for (const DensePush& part : subtree.parts) {
+    if (!is_single) fetch.addends.push_back({part.worker, part.push.address, part.weight});
+  }
+  context_.reply(sender.worker, sender.declaration, std::move(fetch));
 }
 
 std::optional<wire::FetchChunk> ChunkFetcher::request_for(wire::WorkerIndex worker,
                                                           std::uint32_t buffer) const {
-  const DensePush* const part = buffer < buffers_.size() ? buffers_[buffer].part : nullptr;
-  if (part == nullptr || part->worker != worker) return std::nullopt;
+  const DensePush* const sender = buffer < buffers_.size() ? buffers_[buffer].sender : nullptr;
+  if (sender == nullptr || sender->worker != worker) return std::nullopt;
   const OpenChunk& chunk = *buffers_[buffer].chunk;
-  return wire::FetchChunk{buffer, chunk.fetch->input.variable, chunk.range, part->push.id};
+  return wire::FetchChunk{buffer, chunk.fetch->input.variable, chunk.range, sender->push.id};
 }
 
 void ChunkFetcher::receive(const wire::PushChunk& payload) {
-  if (payload.buffer >= buffers_.size() || buffers_[payload.buffer].part == nullptr)
+  if (payload.buffer >= buffers_.size() || buffers_[payload.buffer].sender == nullptr)
     wire::malformed();
   const Chunks::iterator chunk = buffers_[payload.buffer].chunk;
   if (payload.values.empty()) {
@@ -139,7 +160,7 @@ void ChunkFetcher::receive(const wire::PushChunk& payload) {
     return arrived(payload.buffer);
   }
   // The last part is used where it lies in its message.
-  chunk->sources[buffers_[payload.buffer].source].data = payload.values.data();
+  chunk->terms[buffers_[payload.buffer].term].source.data = payload.values.data();
   arrived(payload.buffer);
   finish(chunk);
 }
@@ -152,42 +173,63 @@ void ChunkFetcher::lose(wire::WorkerIndex worker) {
 
 bool ChunkFetcher::awaits(wire::WorkerIndex worker) const {
   return !open_.empty() && std::ranges::any_of(buffers_, [worker](const Buffer& buffer) {
-    return buffer.part != nullptr && buffer.part->worker == worker;
+    return buffer.sender != nullptr && buffer.sender->worker == worker;
   });
 }
 
 std::optional<std::pair<wire::WorkerIndex, wire::VariableId>> ChunkFetcher::awaited() const {
   for (const Buffer& buffer : buffers_) {
-    if (buffer.part != nullptr)
-      return std::pair(buffer.part->worker, buffer.chunk->fetch->input.variable);
+    if (buffer.sender != nullptr)
+      return std::pair(buffer.sender->worker, buffer.chunk->fetch->input.variable);
   }
   return std::nullopt;
 }
 
+// Of two terms that are added, one has a buffer, since two mapped ones would be one subtree.
 void ChunkFetcher::fold(OpenChunk& chunk) {
-  const std::span<float> total = space(chunk.buffers.front(), chunk);
-  kernels::sum(chunk.sources, total);
-  chunk.sources.assign(1, {total.data(), 1});
-  free_.insert(free_.end(), chunk.buffers.begin() + 1, chunk.buffers.end());
-  chunk.buffers.resize(1);
+  std::size_t kept = 0;
+  for (Term term : chunk.terms) {
+    for (; term.additions > 0; --term.additions) {
+      const Term& left = chunk.terms[--kept];
+      const std::uint32_t buffer = left.buffer ? *left.buffer : term.buffer.value();
+      kernels::sum(std::array{left.source, term.source}, space(buffer, chunk));
+      if (term.buffer && term.buffer != buffer) free_.push_back(*term.buffer);
+      term.source = {space(buffer, chunk).data()};
+      term.buffer = buffer;
+    }
+    chunk.terms[kept++] = term;
+  }
+  chunk.terms.resize(kept);
+}
+
+std::uint32_t ChunkFetcher::take_buffer() {
+  const std::uint32_t buffer = free_.back();
+  free_.pop_back();
+  return buffer;
 }
 
 void ChunkFetcher::arrived(std::uint32_t buffer) {
   const Chunks::iterator chunk = buffers_[buffer].chunk;
-  buffers_[buffer].part = nullptr;
+  buffers_[buffer].sender = nullptr;
   --chunk->awaited;
   if (chunk->is_whole()) whole_.splice(whole_.end(), open_, chunk);
 }
 
 void ChunkFetcher::finish(Chunks::iterator chunk) {
   const std::shared_ptr<ShardFetch> fetch = std::move(chunk->fetch);
-  if (fetch->state == ShardFetch::State::running) fetch->use(chunk->index, chunk->sources);
+  if (fetch->state == ShardFetch::State::running) {
+    fold(*chunk);
+    sources_.clear();
+    for (const Term& term : chunk->terms) sources_.push_back(term.source);
+    fetch->use(chunk->index, sources_);
+  }
   const auto lane = lanes_.find(lane_of(*fetch));
   if ((lane->second.elements_open -= chunk->range.size()) == 0 && lane->second.waiting.empty())
     lanes_.erase(lane);
-  free_.insert(free_.end(), chunk->buffers.begin(), chunk->buffers.end());
-  chunk->buffers.clear();
-  chunk->sources.clear();
+  for (const Term& term : chunk->terms) {
+    if (term.buffer) free_.push_back(*term.buffer);
+  }
+  chunk->terms.clear();
   spare_.splice(spare_.begin(), whole_, chunk);
   --fetch->chunks_open;
   end_if_idle(*fetch);

@@ -12,7 +12,7 @@
 #include <utility>
 #include <vector>
 
-#include "server/update/step_plan.h"
+#include "server/update/subtrees.h"
 #include "store/page_buffer.h"
 
 // Brings the workers' values for a shard to the ps, in bounded memory.
@@ -31,19 +31,21 @@ struct ShardFetch {
   };
 
   DenseInput input;
-  /// Gets the parts of one chunk, in order. Their weighted sum is that of the workers' values.
+  /// Gets one or two sources, whose weighted sum is that of the workers' values for the chunk.
   std::function<void(std::uint64_t chunk, std::span<const kernels::Source>)> use{};
   /// Is called once, when the fetcher has let go of a fetch that it has completed or abandoned.
   std::function<void()> done{};
   State state = State::running;
 
+  std::vector<Subtree> subtrees{};
   std::uint64_t chunks_started = 0;
   std::uint64_t chunks_open = 0;
 };
 
 /// Runs `ShardFetch`es through a fixed pool of buffers. Values in a mapped window are read in
-/// place. When the buffers run out, those that have arrived are summed into one and the rest are
-/// reused. That sum follows worker order, as the kernels do, so it changes no bit.
+/// place. The workers of another host add up theirs before they send them. When the buffers run
+/// out, those that have arrived are added and reused. All these sums follow the kernels' order, so
+/// they change no bit.
 class ChunkFetcher {
  public:
   ChunkFetcher(const wire::JobContext& context, const LostWorkers& lost);
@@ -73,13 +75,19 @@ class ChunkFetcher {
     std::uint64_t elements_open = 0;
   };
 
+  /// The sum of a subtree, or of several.
+  struct Term {
+    kernels::Source source;
+    std::optional<std::uint32_t> buffer;  // Unset for a single push that is read in place.
+    std::size_t additions = 0;            // As for a `Subtree`.
+  };
+
   struct OpenChunk {
     std::shared_ptr<ShardFetch> fetch;
     std::uint64_t index = 0;
     store::ElementRange range;
-    std::span<const DensePush> unasked;
-    std::vector<kernels::Source> sources;
-    std::vector<std::uint32_t> buffers;
+    std::span<const Subtree> unasked;
+    std::vector<Term> terms;
     std::size_t awaited = 0;
 
     [[nodiscard]] bool is_whole() const { return unasked.empty() && awaited == 0; }
@@ -88,15 +96,17 @@ class ChunkFetcher {
 
   struct Buffer {
     store::PageBuffer memory;
-    const DensePush* part = nullptr;  // Null unless it is awaited.
+    const DensePush* sender = nullptr;  // Null unless it is awaited.
     Chunks::iterator chunk;
-    std::size_t source = 0;
+    std::size_t term = 0;
   };
 
   bool start_chunk();
   bool ask(Chunks::iterator chunk);
-  void request(Chunks::iterator chunk, const DensePush& part);
+  void add_mapped(OpenChunk& chunk, const Subtree& subtree);
+  void request(Chunks::iterator chunk, const Subtree& subtree);
   void fold(OpenChunk& chunk);
+  [[nodiscard]] std::uint32_t take_buffer();
   void arrived(std::uint32_t buffer);
   void finish(Chunks::iterator chunk);
   [[nodiscard]] std::span<float> space(std::uint32_t buffer, const OpenChunk& chunk);
@@ -107,6 +117,7 @@ class ChunkFetcher {
   std::vector<std::uint32_t> free_;
   std::map<wire::WorkerIndex, Lane> lanes_;
   wire::WorkerIndex last_lane_ = 0;
+  std::vector<kernels::Source> sources_;
   Chunks open_;
   Chunks whole_;
   Chunks spare_;  // Kept for the capacity of their vectors.

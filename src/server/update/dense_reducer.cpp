@@ -2,17 +2,17 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <utility>
 
 namespace shardwell::server {
 
-PendingSum::PendingSum(ServedVariable& variable, DenseInput input, std::optional<UpdateBasis> basis)
+PendingSum::PendingSum(ServedVariable& variable, DenseInput input, std::optional<UpdateBasis> basis,
+                       wire::Rank self)
     : variable_(variable),
       fetch_(std::make_shared<ShardFetch>(ShardFetch{std::move(input)})),
       basis_(std::move(basis)) {
-  for (const DensePush& part : fetch_->input.parts) {
-    if (basis_ && part.push.wants_preview) recipients_.push_back(part.worker);
-  }
+  if (basis_) choose_recipients(self);
   if (variable.spare_sums.empty())
     variable.spare_sums.emplace_back(variable.layout().range().size() * sizeof(float));
   values_ = std::move(variable.spare_sums.back());
@@ -24,9 +24,28 @@ PendingSum::~PendingSum() {
   variable_.spare_sums.push_back(std::move(values_));
 }
 
+// Each ps chooses another worker of a host, so that they share the work.
+void PendingSum::choose_recipients(wire::Rank self) {
+  std::map<wire::HostId, std::vector<const DensePush*>> by_host;
+  for (const DensePush& part : fetch_->input.parts) {
+    if (part.push.replica && part.push.host) by_host[*part.push.host].push_back(&part);
+  }
+  for (const DensePush& part : fetch_->input.parts) {
+    if (!part.push.replica) continue;
+    const DensePush* holder = &part;
+    if (part.push.host) {
+      const std::vector<const DensePush*>& neighbours = by_host[*part.push.host];
+      holder = neighbours[self % neighbours.size()];
+    }
+    readers_.push_back({part.worker, holder});
+    if (holder == &part) recipients_.push_back(part.worker);
+  }
+}
+
 bool PendingSum::is_of(const DenseInput& input) const {
   const auto is_same = [](const DensePush& a, const DensePush& b) {
-    return a.worker == b.worker && a.push.id == b.push.id && a.weight == b.weight;
+    return a.worker == b.worker && a.push.id == b.push.id && a.weight == b.weight &&
+           a.push.replica == b.push.replica;
   };
   return fetch_->state != ShardFetch::State::abandoned &&
          std::ranges::equal(input.parts, fetch_->input.parts, is_same);
@@ -41,7 +60,8 @@ std::span<float> PendingSum::values_of(std::uint64_t chunk) const {
 std::shared_ptr<PendingSum> DenseReducer::start(DenseInput input,
                                                 std::optional<UpdateBasis> basis) {
   ServedVariable& variable = variables_.at(input.variable);
-  auto sum = std::make_shared<PendingSum>(variable, std::move(input), std::move(basis));
+  auto sum =
+      std::make_shared<PendingSum>(variable, std::move(input), std::move(basis), context_.self);
   sum->fetch_->use = [this, weak = std::weak_ptr(sum)](std::uint64_t chunk, auto sources) {
     const std::shared_ptr<PendingSum> own(weak);
     kernels::sum(sources, own->values_of(chunk));

@@ -28,8 +28,9 @@ struct UpdateBasis {
 /// The weighted sum of one input's pushes.
 class PendingSum {
  public:
-  /// Without a `basis`, no previews are sent.
-  PendingSum(ServedVariable& variable, DenseInput input, std::optional<UpdateBasis> basis);
+  /// Without a `basis`, no previews are sent. `self` is the rank of this ps.
+  PendingSum(ServedVariable& variable, DenseInput input, std::optional<UpdateBasis> basis,
+             wire::Rank self);
   PendingSum(const PendingSum&) = delete;
   PendingSum& operator=(const PendingSum&) = delete;
   /// Abandons what is left of its fetch.
@@ -45,19 +46,27 @@ class PendingSum {
     return {values_of(index).data()};
   }
 
-  /// The workers that have been sent the weights that an update on this basis gives.
-  [[nodiscard]] std::span<const wire::WorkerIndex> previewed(const UpdateBasis& basis) const {
-    return basis_ == basis ? recipients_ : std::span<const wire::WorkerIndex>();
-  }
+  /// A worker that wants the new weights, and the worker of its host that they are sent to.
+  struct Reader {
+    wire::WorkerIndex worker = 0;
+    const DensePush* holder = nullptr;
+  };
+
+  /// In worker order.
+  [[nodiscard]] std::span<const Reader> readers() const { return readers_; }
+  /// Whether the previews are the weights that an update on this basis gives.
+  [[nodiscard]] bool has_previewed(const UpdateBasis& basis) const { return basis_ == basis; }
 
  private:
   friend class DenseReducer;
+  void choose_recipients(wire::Rank self);
   [[nodiscard]] std::span<float> values_of(std::uint64_t chunk) const;
 
   ServedVariable& variable_;
   std::shared_ptr<ShardFetch> fetch_;
   store::PageBuffer values_;
   std::optional<UpdateBasis> basis_;
+  std::vector<Reader> readers_;
   std::vector<wire::WorkerIndex> recipients_;
   std::uint64_t previews_waiting_ = 0;
 };

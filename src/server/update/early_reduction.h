@@ -27,6 +27,10 @@ class EarlyReduction {
   /// `rate` is the learning rate that the step sets for the variable, if it does.
   [[nodiscard]] std::shared_ptr<PendingSum> take_or_start(const DenseInput& input,
                                                           std::optional<double> rate);
+  /// Keeps a sum that was only read, for the step that follows.
+  void put_back(wire::VariableId id, std::shared_ptr<PendingSum> sum) {
+    sums_[id] = std::move(sum);
+  }
   /// Abandons the sums that have not been taken, and starts none until `expect_step_after`.
   void pause();
 

@@ -16,7 +16,7 @@ ShardUpdater::ShardUpdater(const wire::JobContext& context, ServedVariables& var
       lost_(lost),
       reducer_(context, variables, fetcher),
       early_(context, variables, reducer_),
-      services_{context_, variables, early_, sparse, nccl, merger_} {}
+      services_{context_, variables, early_, sparse, nccl, merger_, lost} {}
 
 void ShardUpdater::receive(wire::WorkerIndex worker, wire::RequestId request_id,
                            wire::WithdrawOffers /*withdraw*/) {
@@ -29,6 +29,11 @@ void ShardUpdater::receive(wire::WorkerIndex worker, wire::RequestId request_id,
   if (commit_of(worker) != nullptr) wire::malformed();
   commits_[worker] =
       std::make_shared<WorkerCommit>(WorkerCommit{worker, request_id, std::move(commit)});
+}
+
+void ShardUpdater::receive(wire::Receipt receipt) {
+  if (const auto update = open_.find(receipt.attempt); update != open_.end())
+    update->second.receive_receipt();
 }
 
 void ShardUpdater::receive(wire::DiscardStep discard) {
@@ -52,7 +57,7 @@ std::optional<std::uint64_t> ShardUpdater::step_that_needs(wire::WorkerIndex wor
   }
   for (const auto& waiting : orders_) {
     const auto* const order = std::get_if<wire::StepOrder>(&waiting);
-    if (order != nullptr && std::ranges::count(order->workers, worker) > 0 &&
+    if (order != nullptr && !order->only_reads && std::ranges::count(order->workers, worker) > 0 &&
         (services_.nccl != nullptr || commit_of(worker) == nullptr))
       return order->step;
   }
@@ -137,7 +142,8 @@ bool ShardUpdater::advance() {
       if (std::ranges::any_of(update.workers(),
                               [this](wire::WorkerIndex worker) { return fetcher_.awaits(worker); }))
         continue;
-      conclude(update);
+      update.only_reads() ? conclude_reading(update) : conclude(update);
+      --applying_;
     }
     open_.erase(entry);
     has_worked = true;
@@ -156,8 +162,15 @@ void ShardUpdater::conclude(StepUpdate& update) {
     commits_[each->worker].reset();
   }
   bytes_in_ += update.dense_bytes();
-  --applying_;
   early_.expect_step_after(update.result().number, update.take_workers(), update.was_predictable());
+}
+
+void ShardUpdater::conclude_reading(const StepUpdate& update) {
+  for (const auto& each : update.commits()) {
+    if (!each->commit.reads || lost_.contains(each->worker)) continue;
+    context_.reply(each->worker, each->request_id, wire::MeansSent{!update.result().accepted});
+    commits_[each->worker].reset();
+  }
 }
 
 bool ShardUpdater::acknowledge_withdrawals() {

@@ -29,6 +29,7 @@ class ShardUpdater {
   }
   void receive(wire::WorkerIndex worker, wire::RequestId request_id, wire::WithdrawOffers withdraw);
   void receive(wire::WorkerIndex worker, wire::RequestId request_id, wire::Commit commit);
+  void receive(wire::Receipt receipt);
 
   void receive(wire::PrepareStep prepare) { unprepared_.push_back(std::move(prepare)); }
   void receive(wire::DiscardStep discard);
@@ -59,6 +60,7 @@ class ShardUpdater {
   [[nodiscard]] StepUpdate* open(wire::AttemptId attempt,
                                  const std::vector<wire::WorkerIndex>& workers, bool is_rejected);
   void conclude(StepUpdate& update);
+  void conclude_reading(const StepUpdate& update);
   bool acknowledge_withdrawals();
 
   wire::JobContext context_;

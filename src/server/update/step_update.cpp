@@ -4,6 +4,7 @@
 #include <array>
 #include <functional>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "wire/archive.h"
@@ -36,10 +37,9 @@ StepUpdate::StepUpdate(const Services& services, wire::AttemptId attempt, StepCo
 }
 
 template <class Use>
-bool StepUpdate::visit_next_chunks(Use use) {
+bool StepUpdate::visit_next_chunks(Use use, std::uint64_t enough) {
   if (services_.nccl != nullptr || next_input_ == plan_.dense.size()) return false;
-  for (std::uint64_t elements = 0;
-       elements < store::kChunkElements && next_input_ < plan_.dense.size();) {
+  for (std::uint64_t elements = 0; elements < enough && next_input_ < plan_.dense.size();) {
     const DenseInput& input = plan_.dense[next_input_];
     const store::ElementRange range = input.layout.chunk(next_chunk_);
     sources_.clear();
@@ -131,6 +131,20 @@ bool StepUpdate::is_reduced() {
   return next_input_ == sums_.size() && aggregations_ == 0 && !lacks_rows_;
 }
 
+// A worker must not hear that a preview is right before its neighbour has stored it.
+void StepUpdate::request_receipts() {
+  std::set<wire::WorkerIndex> holders;
+  for (const auto& sum : sums_) {
+    if (!sum) continue;
+    for (const auto& [worker, holder] : sum->readers()) {
+      if (holder->worker != worker) holders.insert(holder->worker);
+    }
+  }
+  for (const wire::WorkerIndex holder : holders)
+    services_.context.reply(holder, wire::kNoRequest, wire::ReceiptRequest{attempt_});
+  receipts_awaited_ = holders.size();
+}
+
 void StepUpdate::measure(std::size_t input, std::uint64_t chunk,
                          std::span<const kernels::Source> sources) {
   if (!plan_.dense[input].is_gradient) return;
@@ -150,7 +164,7 @@ void StepUpdate::discard() {
 // ---- Applying ----
 
 void StepUpdate::apply(wire::StepOrder order) {
-  phase_ = Phase::applying;
+  next_input_ = 0;
   result_ = {.number = order.step,
              .accepted = order.fault.empty(),
              .reason = std::move(order.fault),
@@ -159,6 +173,10 @@ void StepUpdate::apply(wire::StepOrder order) {
              .wants_checkpoint = order.wants_checkpoint,
              .should_stop = order.should_stop,
              .workers = static_cast<int>(workers_.size())};
+  only_reads_ = order.only_reads;
+  phase_ = only_reads_ ? Phase::reading : Phase::applying;
+  if (only_reads_) return;
+
   for (const auto& [id, lr] : rates_of(commits_))
     store::set_learning_rate(services_.variables.at(id).config.optimizer, lr);
 
@@ -167,7 +185,6 @@ void StepUpdate::apply(wire::StepOrder order) {
   choose_changes(clips ? static_cast<float>(
                              std::min(1.0, order.clip_norm / (order.gradient_norm + kNormEpsilon)))
                        : 1);
-  next_input_ = 0;
   aggregate_on_gpu({});
   aggregate_rows(std::mem_fn(&SparseInput::is_mapped),
                  std::bind_front(&StepUpdate::update_rows, this));
@@ -185,9 +202,9 @@ void StepUpdate::choose_changes(float scale) {
     DenseInput& input = plan_.dense[i];
     ServedVariable& variable = services_.variables[input.variable];
     if (i < sums_.size() && sums_[i]) {
-      const auto workers =
-          sums_[i]->previewed({variable.config, result_.number, variable.revision});
-      if (scale == 1 && !workers.empty()) confirmed_.emplace_back(input.variable, workers);
+      if (scale == 1 &&
+          sums_[i]->has_previewed({variable.config, result_.number, variable.revision}))
+        confirmed_.push_back(sums_[i].get());
     } else if (services_.nccl == nullptr && !input.is_mapped()) {
       wire::malformed();
     }
@@ -222,24 +239,58 @@ bool StepUpdate::apply_some() {
   });
 }
 
-std::vector<wire::VariableId> StepUpdate::confirmed_for(wire::WorkerIndex worker) const {
-  std::vector<wire::VariableId> variables;
-  for (const auto& [id, workers] : confirmed_) {
-    if (std::ranges::binary_search(workers, worker)) variables.push_back(id);
+std::vector<wire::ConfirmedPreview> StepUpdate::confirmed_for(wire::WorkerIndex worker) const {
+  std::vector<wire::ConfirmedPreview> previews;
+  for (const PendingSum* const sum : confirmed_) {
+    const auto readers = sum->readers();
+    const auto reader = std::ranges::lower_bound(readers, worker, {}, &PendingSum::Reader::worker);
+    if (reader == readers.end() || reader->worker != worker) continue;
+    const DensePush& holder = *reader->holder;
+    previews.push_back({holder.push.variable, holder.worker, holder.push.replica});
   }
-  return variables;
+  return previews;
+}
+
+// ---- Reading ----
+
+bool StepUpdate::send_means() {
+  const wire::JobContext& context = services_.context;
+  if (context.port.backlog() >= context.settings.reply_budget()) return false;
+  if (mean_chunk_.size() > 0 && next_reader_ < commits_.size()) {
+    const auto& [worker, request_id, commit] = *commits_[next_reader_++];
+    if (commit.reads && !services_.lost.contains(worker) &&
+        std::ranges::binary_search(*commit.reads, mean_chunk_.variable))
+      context.reply(worker, request_id, mean_chunk_);
+    return true;
+  }
+  const auto average = [this](std::size_t i, std::uint64_t chunk, auto sources) {
+    const store::ElementRange range = plan_.dense[i].layout.chunk(chunk);
+    mean_.resize(plan_.dense[i].is_gradient ? range.size() : 0);
+    kernels::sum(sources, mean_);
+    mean_chunk_ = {plan_.dense[i].variable, range.begin, std::span<const float>(mean_)};
+    next_reader_ = 0;
+  };
+  if (visit_next_chunks(average, 1)) return true;
+
+  for (std::size_t i = 0; i < sums_.size(); ++i) {
+    if (sums_[i]) services_.dense.put_back(plan_.dense[i].variable, std::move(sums_[i]));
+  }
+  phase_ = Phase::done;
+  return true;
 }
 
 bool StepUpdate::advance() {
   switch (phase_) {
     case Phase::reducing:
       if (!is_reduced()) return false;
+      request_receipts();
       next_input_ = 0;
       phase_ = Phase::measuring;
       [[fallthrough]];
     case Phase::measuring:
       if (!norms_.empty() && visit_next_chunks(std::bind_front(&StepUpdate::measure, this)))
         return true;
+      if (receipts_awaited_ > 0) return false;
       services_.context.port.send(
           services_.context.roster.coordinator(),
           wire::ControlMessage(wire::StepPrepared{attempt_, std::move(norms_)}));
@@ -247,8 +298,10 @@ bool StepUpdate::advance() {
       return true;
     case Phase::applying:
       if (apply_some()) return true;
-      phase_ = Phase::applied;
+      phase_ = Phase::done;
       return true;
+    case Phase::reading:
+      return send_means();
     default:
       return false;
   }

@@ -13,13 +13,13 @@ namespace shardwell::server {
 
 /// One attempt at a step on one ps, as a state machine:
 ///
-///     reducing -> measuring -> prepared -> applying -> applied
+///     reducing -> measuring -> prepared -> applying or reading -> done
 ///         \___________\___________\______> discarded
 ///
 /// To reduce is to sum what cannot be read in place into this ps's own memory. So once every ps is
 /// prepared, the step can be applied whole even if its workers die. A step that has nothing to
 /// fetch or to measure starts at `applying`, and reads each gradient once, where its worker left
-/// it.
+/// it. If a worker has asked only for the mean gradient, that is sent, and nothing is applied.
 class StepUpdate {
  public:
   /// All of them outlive the update. `nccl` is null unless the shards of tensors are on the GPU.
@@ -30,6 +30,7 @@ class StepUpdate {
     SparseAggregator& sparse;
     NcclAggregator* nccl;
     store::RowMerger& merger;
+    const LostWorkers& lost;
   };
 
   StepUpdate(const Services& services, wire::AttemptId attempt, StepCommits commits,
@@ -40,6 +41,7 @@ class StepUpdate {
 
   /// Leads to a `StepPrepared` for ps 0, unless a worker is lost.
   void prepare(bool measures_norm);
+  void receive_receipt() { --receipts_awaited_; }
   void discard();
   void apply(wire::StepOrder order);
 
@@ -47,10 +49,10 @@ class StepUpdate {
   bool advance();
 
   [[nodiscard]] bool is_ordered() const {
-    return phase_ == Phase::applying || phase_ == Phase::applied;
+    return phase_ > Phase::prepared && phase_ != Phase::discarded;
   }
-  /// Whether it is applied or discarded, and nothing refers to it any more.
-  [[nodiscard]] bool is_over() const { return phase_ >= Phase::applied && aggregations_ == 0; }
+  /// Whether it is done or discarded, and nothing refers to it any more.
+  [[nodiscard]] bool is_over() const { return phase_ >= Phase::done && aggregations_ == 0; }
 
   [[nodiscard]] const StepCommits& commits() const { return commits_; }
   [[nodiscard]] const std::vector<wire::WorkerIndex>& workers() const { return workers_; }
@@ -60,14 +62,22 @@ class StepUpdate {
 
   // Once it is ordered:
   [[nodiscard]] const StepResult& result() const { return result_; }
-  /// The tensors whose previews to this worker were right.
-  [[nodiscard]] std::vector<wire::VariableId> confirmed_for(wire::WorkerIndex worker) const;
+  [[nodiscard]] bool only_reads() const { return only_reads_; }
+  [[nodiscard]] std::vector<wire::ConfirmedPreview> confirmed_for(wire::WorkerIndex worker) const;
   /// Whether previews were right, or would have been.
   [[nodiscard]] bool was_predictable() const { return was_predictable_; }
   [[nodiscard]] std::uint64_t dense_bytes() const { return dense_bytes_; }
 
  private:
-  enum class Phase : std::uint8_t { reducing, measuring, prepared, applying, applied, discarded };
+  enum class Phase : std::uint8_t {
+    reducing,
+    measuring,
+    prepared,
+    applying,
+    reading,
+    done,
+    discarded
+  };
 
   /// The merged rows of one slice of a table.
   struct PendingRows {
@@ -79,6 +89,7 @@ class StepUpdate {
   };
 
   [[nodiscard]] bool is_reduced();
+  void request_receipts();
   void prepare_rows(const SparseInput& input, wire::PushKind kind,
                     std::span<const store::SparseRows> lists);
   void measure(std::size_t input, std::uint64_t chunk, std::span<const kernels::Source> sources);
@@ -86,10 +97,12 @@ class StepUpdate {
   void update_rows(const SparseInput& input, wire::PushKind kind,
                    std::span<const store::SparseRows> lists);
   bool apply_some();
+  bool send_means();
 
-  /// Calls `use(input, chunk, sources)` for the next host chunks. Returns false if none was left.
+  /// Calls `use(input, chunk, sources)` for the next host chunks, until they have `enough`
+  /// elements. Returns false if none was left.
   template <class Use>
-  bool visit_next_chunks(Use use);
+  bool visit_next_chunks(Use use, std::uint64_t enough = store::kChunkElements);
   template <class Predicate>
   void aggregate_rows(Predicate is_wanted, SparseAggregation::Use use);
   void aggregate_on_gpu(std::span<wire::BlockNorms> norms);
@@ -102,6 +115,8 @@ class StepUpdate {
   Phase phase_ = Phase::prepared;
   int aggregations_ = 0;  // Of rows, and on the GPU, that are under way.
   bool lacks_rows_ = false;
+  std::size_t receipts_awaited_ = 0;
+  bool only_reads_ = false;
 
   // By dense input; null or missing where all pushes are read in place.
   std::vector<std::shared_ptr<PendingSum>> sums_;
@@ -112,9 +127,12 @@ class StepUpdate {
   std::size_t next_input_ = 0;
   std::uint64_t next_chunk_ = 0;
   std::vector<kernels::Source> sources_;
+  std::vector<float> mean_;
+  std::size_t next_reader_ = 0;  // The place among the commits to which `mean_` goes next.
+  wire::PullChunk mean_chunk_;
 
   StepResult result_;
-  std::vector<std::pair<wire::VariableId, std::span<const wire::WorkerIndex>>> confirmed_;
+  std::vector<const PendingSum*> confirmed_;
   bool was_predictable_ = true;
   std::uint64_t dense_bytes_ = 0;
 };

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
@@ -17,7 +18,7 @@
 namespace shardwell::transport {
 namespace {
 
-// An untouched window on one host costs only addresses. Between hosts it may be pinned whole.
+// An untouched window costs only addresses, but what other hosts can read may be pinned whole.
 constexpr std::size_t kLocalWindowBytes = std::size_t{256} << 30U;
 constexpr std::size_t kRemoteWindowBytes = std::size_t{256} << 20U;
 
@@ -154,6 +155,7 @@ class MpiProcessGroup final : public ProcessGroup {
     if (transport != Transport::two_sided) open_windows(transport, window_bytes);
     routes.name = !shared_ ? "two-sided" : (is_one_host() || remote_) ? "one-sided" : "mixed";
     routes.rma = remote_.get();
+    routes.rma_bytes = window_bytes.value_or(kRemoteWindowBytes);
     routes.crowded = is_crowded(host_);
     routes.cores = share_of_cores(host_, roster.role(rank_) == Role::ps);
     routes.calls_mpi = !shared_ || !is_one_host();
@@ -210,14 +212,14 @@ class MpiProcessGroup final : public ProcessGroup {
       }
       if (rank_ == 0) print_line(fmt::format("{}; using send and receive there", what));
     };
-    shared_ = SharedWindow::create(
-        comm_, host_,
-        window_bytes.value_or(is_one_host() ? kLocalWindowBytes : kRemoteWindowBytes));
+    shared_ = SharedWindow::create(comm_, host_, window_bytes.value_or(kLocalWindowBytes));
     if (!shared_)
       return go_without("MPI cannot make shared windows on the job's hosts",
                         "Enlarge /dev/shm or, if OMPI_MCA_osc is set, add sm to it");
     if (is_one_host()) return;
-    remote_ = RemoteWindow::create(comm_, shared_->arena(local_rank()));
+    const std::span<std::byte> arena = shared_->arena(local_rank());
+    remote_ = RemoteWindow::create(
+        comm_, arena.first(std::min(arena.size(), window_bytes.value_or(kRemoteWindowBytes))));
     if (!remote_) {
       go_without("MPI cannot make a window between hosts",
                  "Enable a component that can (Open MPI: OMPI_MCA_osc)");
@@ -231,10 +233,12 @@ class MpiProcessGroup final : public ProcessGroup {
     auto mailboxes = std::make_unique<SharedMemoryChannel>();
     for (std::size_t other = 0; other < neighbours_.size(); ++other) {
       const wire::Rank rank = neighbours_[other];
-      if (other == self || !roster.talk(rank_, rank)) continue;
+      if (other == self) continue;
+      routes.peers[rank].window = shared_->arena(other);
+      if (!roster.talk(rank_, rank)) continue;
       mailboxes->connect(rank, shared_->ring(self, other), shared_->ring(other, self),
                          shared_->doorbell(other));
-      routes.peers[rank] = {mailboxes.get(), shared_->arena(other)};
+      routes.peers[rank].channel = mailboxes.get();
     }
     routes.channels.push_back(std::move(mailboxes));
   }

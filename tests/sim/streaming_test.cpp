@@ -1,0 +1,97 @@
+// Watches what travels between two hosts in a steady step of a sync job, and when.
+
+#include <gmock/gmock.h>
+
+#include "tests/sim/cluster.h"
+#include "tests/sim/program.h"
+
+namespace shardwell::test {
+namespace {
+
+constexpr std::size_t kBucket = 1U << 18U;  // In floats.
+
+/// Colocated workers, each of which stops where the test tells it to.
+class TwoHosts {
+ public:
+  TwoHosts(std::size_t workers_on_each, bool lends)
+      : cluster_({2 * workers_on_each, {Role::colocated, "host"}}, topology(workers_on_each), {},
+                 1) {
+    for (const wire::Rank rank : cluster_.roster().workers()) {
+      const Program& program =
+          programs_.emplace_back(train(*cluster_.member(rank).client(), lends));
+      cluster_.set_program(rank, [&program] { return program.advance(); });
+    }
+    cluster_.watch_messages([this](wire::Rank /*to*/, wire::Message& message) { count(message); });
+  }
+
+  /// Lets every worker go on to its next stop, and returns the floats that crossed meanwhile.
+  std::uint64_t run() {
+    floats_ = 0;
+    std::exchange(stop_, std::make_shared<Stop>())->lift();
+    for (const wire::Rank rank : cluster_.roster().workers()) cluster_.wake(rank);
+    cluster_.network().run();
+    return floats_;
+  }
+
+ private:
+  struct Stop : client::Operation {
+    Stop() : Operation(client::Ordering::local) {}
+    void lift() { finish(); }
+  };
+
+  static Network::Topology topology(std::size_t ranks_on_each) {
+    std::vector<std::uint32_t> hosts(ranks_on_each, 0);
+    hosts.resize(2 * ranks_on_each, 1);
+    return {hosts};
+  }
+
+  /// Stops before each commit, and after the pull that follows it.
+  Program train(client::Client& client, bool lends) {
+    const auto declare =
+        client.declare(store::tensor_spec("w", {kBucket}, {.optimizer = Adam{}}), {});
+    co_yield declare;
+    client::DeclaredVariable& tensor = declare->variable();
+    std::vector<float> values(kBucket);
+    for (;;) {
+      co_yield client.pull(tensor, values);
+      co_yield stop_;
+      client.open_step(1);
+      if (lends) {
+        std::ranges::fill(client.lend_gradient(tensor, {}).span(), 1.0F);
+        client.mark_ready(tensor);
+      } else {
+        client.push(tensor, wire::PushKind::gradient,
+                    client::TypedBuffer(Buffer<const float>(values)));
+      }
+      co_yield stop_;
+      co_yield client.commit();
+    }
+  }
+
+  void count(const wire::Message& message) {
+    if (const auto* const push = body_of<wire::Request, wire::PushChunk>(message))
+      floats_ += push->values.size();
+    if (const auto* const pull = body_of<wire::Reply, wire::PullChunk>(message))
+      floats_ += pull->size();
+  }
+
+  Cluster cluster_;
+  std::deque<Program> programs_;
+  std::shared_ptr<Stop> stop_ = std::make_shared<Stop>();
+  std::uint64_t floats_ = 0;
+};
+
+TEST(Streaming, AllTravelsBeforeTheCommitAndOnceForEachHost) {
+  for (const std::size_t workers_on_each : {1U, 2U, 4U, 8U}) {
+    for (const bool lends : {false, true}) {
+      TwoHosts job(workers_on_each, lends);
+      for (int stop = 0; stop < 3; ++stop) job.run();
+      // Each host sends half of the gradient and half of the weights.
+      EXPECT_EQ(job.run(), 2 * kBucket) << workers_on_each;
+      EXPECT_EQ(job.run(), 0) << workers_on_each;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace shardwell::test

@@ -1,10 +1,12 @@
 """The wide job: a model of 8M parameters on two hosts whose links carry 1 Gbit/s."""
 
 import json
+import os
 import secrets
 import shlex
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from pathlib import Path
 
@@ -71,7 +73,7 @@ def in_pytorch(python: Path, rounds: int) -> None:
         compare(f"wide in PyTorch, {size} batch of {batch}", contenders, rounds)
 
 
-def trainer_flags(batch: int, workers: int = 2, steps: int = 6) -> Words:
+def trainer_flags(batch: int, workers: int = 2, steps: int = 10) -> Words:
     return [*TRAINER, "--batch", workers * batch, "--steps-per-epoch", steps, "--epochs", 3]
 
 
@@ -90,10 +92,10 @@ def standing_rate(batch: int) -> float:
         return shlex.join(["ssh", host, shlex.join(map(str, words))])
 
     with tempfile.TemporaryDirectory() as out:
-        arguments = ["train", *trainer_flags(batch), "--out", out]
+        arguments = ["train", *trainer_flags(batch), "--timeout", 20, "--out", out]
         script = [
-            start("n3", "ps", 0, "serve"),
-            start("n4", "ps", 1, "serve"),
+            start("n3", "ps", 0, *arguments),
+            start("n4", "ps", 1, *arguments),
             start("n2", "worker", 1, *arguments),
             start("n1", "worker", 0, *arguments),
         ]
@@ -103,12 +105,16 @@ def standing_rate(batch: int) -> float:
 
 def in_the_trainer(rounds: int) -> None:
     def alone(batch: int) -> float:
-        return trainer_rate(["taskset", "-c", 0], *trainer_flags(batch, workers=1))
+        """Two lone processes at once, so that both cores are as busy as in a job."""
+        with ThreadPoolExecutor() as pool:
+            launchers = (["taskset", "-c", core] for core in sorted(os.sched_getaffinity(0))[:2])
+            flags = trainer_flags(batch, workers=1, steps=4)
+            return sum(pool.map(lambda launcher: trainer_rate(launcher, *flags), launchers))
 
-    batch = batch_for(COMPUTE_OVER_WIRE["large"], lambda samples: samples / alone(samples))
+    batch = batch_for(COMPUTE_OVER_WIRE["large"], lambda samples: 2 * samples / alone(samples))
     flags = trainer_flags(batch)
     contenders: Contenders = {
-        "without communication": lambda: 2 * alone(batch),
+        "without communication": partial(alone, batch),
         "colocated": partial(trainer_rate, across_hosts(2, RATE), *flags, "--ps", "colocated"),
         "2 ps on hosts of their own": partial(
             trainer_rate, across_hosts(4, RATE), *flags, "--ps", 2

@@ -159,7 +159,7 @@ def all_reduce_job(rounds: int, _has_peers: bool) -> None:
 
 
 JOBS: dict[str, Callable[[int, bool], None]] = {
-    "wide": lambda rounds, _has_peers: wide.in_pytorch(PEERS / "torch/bin/python", rounds),
+    "wide": lambda rounds, _has_peers: wide.in_pytorch(rounds),
     "wide-trainer": lambda rounds, _has_peers: wide.in_the_trainer(rounds),
     "traffic": lambda _rounds, _has_peers: wide.traffic(),
     "dense": dense_job,

@@ -12,6 +12,7 @@ ROOT = Path(__file__).resolve().parents[1]
 MPIRUN = ROOT / "scripts/mpirun-here"
 SHARDWELL = ROOT / "build/bin/shardwell"
 PROGRAMS = ROOT / "build/bench"
+TORCH_PYTHON = ROOT / "build/torch/bin/python"  # That of the tests.
 FASHION_MNIST = "/usr/share/datasets/fashion-mnist"
 DENSE = ["--data", FASHION_MNIST, "--hidden", "256,128,100", "--optimizer", "adam"]
 

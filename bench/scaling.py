@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Real runs over 1 Gbit/s links, the projection beside them, and what it says of 1,024 workers."""
+"""Real runs over 1 Gbit/s links, the projection beside them, and what it says of 256 workers."""
 
 import argparse
 import math
@@ -8,13 +8,23 @@ from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
+import wide
 from contest import Contenders, compare
 from running import DENSE, MPIRUN, PROGRAMS, across_hosts, last_number, output_of, train
 
 DENSE_PARAMETERS = 247_766
-LARGE_PARAMETERS, LARGE_COMPUTE = 25_000_000, 0.1
-WORKERS = (4, 16, 64, 256, 1024)
-LAYOUTS = {"1 ps for 16": 1 / 16, "1 ps for 4": 1 / 4, "1 ps for each": 1}
+WORKERS = (4, 16, 64, 256)
+LAYOUTS = {"1 ps for 4": 1 / 4, "1 ps for each": 1, "colocated": 0}
+
+
+class Job(NamedTuple):
+    parameters: int
+    layers: int
+    cores: int  # Of a host. With two, communication has one of its own.
+    compute: float  # Seconds.
+
+
+LARGE = Job(parameters=25_000_000, layers=8, cores=2, compute=0.1)
 
 
 class Costs(NamedTuple):
@@ -22,6 +32,7 @@ class Costs(NamedTuple):
 
     message: float
     byte: float
+    copy: float  # For a byte in memory.
     adam: float  # For a parameter.
 
 
@@ -36,13 +47,26 @@ def measure_costs() -> Costs:
     seconds = {int(row.split()[0]): float(row.split()[-2]) / 1e6 for row in table}
     # A step and its pull are six messages, each handled at two ends, and carry the tensor twice.
     # Large ones are handled at both ends at once.
-    return Costs(seconds[64] / 12, seconds[1 << 26] / (2 << 26), 28 * seconds_per_byte("adam"))
+    return Costs(
+        message=seconds[64] / 12,
+        byte=seconds[1 << 26] / (2 << 26),
+        copy=2 * seconds_per_byte("memcpy"),
+        adam=28 * seconds_per_byte("adam"),
+    )
 
 
-def project(
-    workers: int, ps: int, gbit: int, parameters: int, compute: float, costs: Costs
-) -> float:
-    return last_number([PROGRAMS / "projection", workers, ps, gbit, parameters, compute, *costs])
+def project(workers: int, ps: int, gbit: int, job: Job, costs: Costs) -> float:
+    return last_number([PROGRAMS / "projection", workers, ps, gbit, *job, *costs])
+
+
+def check_on_the_wide_job(costs: Costs) -> None:
+    print("\n| wide job, batch | seconds a step | projected |\n|--:|--:|--:|")
+    for batch in 128, 256, 640:
+        # The projection counts the optimizer itself.
+        compute = wide.torch_seconds("alone", batch) - costs.adam * wide.PARAMETERS
+        projected = project(2, 0, 1, Job(wide.PARAMETERS, 8, 1, compute), costs)
+        real = wide.torch_seconds("shardwell", batch)
+        print(f"| {batch} | {real:.3f} | {projected:.3f} |", flush=True)
 
 
 def rate_over_slow_links(ps: int, compress: str) -> float:
@@ -61,7 +85,7 @@ def slow_links(costs: Costs, rounds: int) -> None:
     compare("4 workers on 1 Gbit/s", contenders, rounds)
     compute = 256 / last_number([MPIRUN, "-n", 2, PROGRAMS / "floor", "dense"])
     for ps in 1, 2:
-        rate = 512 / project(4, ps, 1, DENSE_PARAMETERS, compute, costs)
+        rate = 512 / project(4, ps, 1, Job(DENSE_PARAMETERS, 1, 1, compute), costs)
         print(f"projected with {ps} ps: {rate:,.0f}")
     for compress in "none", "top-k":
         flags = ["--batch", 512, "--schedule", "cosine", "--transport", "two-sided"]
@@ -76,8 +100,7 @@ def large_clusters(networks: dict[str, tuple[int, Costs]]) -> dict[str, list[flo
     for (network, (gbit, costs)), (layout, share) in product(networks.items(), LAYOUTS.items()):
         name = f"{network}, {layout}"
         curves[name] = [
-            LARGE_COMPUTE
-            / project(count, math.ceil(count * share), gbit, LARGE_PARAMETERS, LARGE_COMPUTE, costs)
+            LARGE.compute / project(count, math.ceil(count * share), gbit, LARGE, costs)
             for count in WORKERS
         ]
         print(f"| {name} |", *(f"{value:.0%} |" for value in curves[name]), flush=True)
@@ -110,10 +133,14 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
     tcp = measure_costs()
-    rdma = tcp._replace(byte=2 * seconds_per_byte("memcpy"))  # Assumed: a byte costs one copy.
+    rdma = tcp._replace(byte=tcp.copy)  # Assumed: a byte costs one copy.
     for name, costs in ("TCP", tcp), ("RDMA", rdma):
-        print(f"{name}, ns for a message, a byte and Adam:", *(f"{c * 1e9:.2f}" for c in costs))
+        print(
+            f"{name}, ns for a message, a byte, a copy and Adam:",
+            *(f"{c * 1e9:.2f}" for c in costs),
+        )
     slow_links(tcp, arguments.rounds)
+    check_on_the_wide_job(tcp)
     curves = large_clusters({"25 Gbit/s TCP": (25, tcp), "200 Gbit/s RDMA": (200, rdma)})
     if arguments.plot:
         plot(curves, arguments.plot)

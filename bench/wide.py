@@ -15,6 +15,7 @@ from running import (
     FASHION_MNIST,
     ROOT,
     SHARDWELL,
+    TORCH_PYTHON,
     Words,
     across_hosts,
     in_cluster,
@@ -38,9 +39,7 @@ def batch_for(share: float, seconds_alone: Callable[[int], float]) -> int:
     return 16 * round((few + (share * WIRE_SECONDS - low) * (many - few) / (high - low)) / 16)
 
 
-def torch_seconds(
-    python: Path, how: str, batch: int, bucket: int = 25, compress: str = ""
-) -> float:
+def torch_seconds(how: str, batch: int, bucket: int = 25, compress: str = "") -> float:
     variables = {
         "PYTHONPATH": ROOT / "python",
         "LD_LIBRARY_PATH": ROOT / "build/lib",
@@ -49,19 +48,18 @@ def torch_seconds(
     }
     exports = [word for name, value in variables.items() for word in ("-x", f"{name}={value}")]
     script = ROOT / "bench/peers/wide_torch.py"
-    return last_number([*across_hosts(2, RATE), *exports, python, script, how, batch, bucket])
+    return last_number([*across_hosts(2, RATE), *exports, TORCH_PYTHON, script, how, batch, bucket])
 
 
-def in_pytorch(python: Path, rounds: int) -> None:
-    seconds = partial(torch_seconds, python)
-    alone = cache(partial(seconds, "alone"))
+def in_pytorch(rounds: int) -> None:
+    alone = cache(partial(torch_seconds, "alone"))
 
     def rate(how: str, batch: int, bucket: int = 25, compress: str = "") -> float:
-        return 2 * batch / seconds(how, batch, bucket, compress)
+        return 2 * batch / torch_seconds(how, batch, bucket, compress)
 
     for size, share in COMPUTE_OVER_WIRE.items():
         batch = batch_for(share, alone)
-        bucket = min(DDP_BUCKETS_MB, key=partial(seconds, "ddp", batch))
+        bucket = min(DDP_BUCKETS_MB, key=partial(torch_seconds, "ddp", batch))
         ddp = f"DistributedDataParallel, buckets of {bucket} MB"
         contenders: Contenders = {
             "shardwell.torch": partial(rate, "shardwell", batch),

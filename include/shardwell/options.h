@@ -97,9 +97,9 @@ struct Options {
   /// What a ps may spend on data in transit, however many workers there are. At least 1 MiB.
   /// Unset: 64 MiB, or 512 MiB where tensors live on GPUs.
   std::optional<std::size_t> buffer_bytes{};
-  /// Each rank's room for one-sided transfers; what does not fit travels in messages. Unset: on
-  /// one host its share of half the free shared memory, on several at most 256 MiB, because a
-  /// network card may pin all of it.
+  /// Each rank's room for one-sided transfers; what does not fit travels in messages. Unset: its
+  /// share of half the host's free shared memory, of which other hosts read only the first 256 MiB,
+  /// because a network card may pin all that they can read.
   std::optional<std::size_t> window_bytes{};
   /// What each ps may hold in variables; a table does not grow past it. Unset: the ps ranks of a
   /// host share three quarters of what it, and their cgroup, have free at the start.

@@ -91,8 +91,9 @@ class [[nodiscard]] SHARDWELL_API Step {
   /// Write every element before the commit, and none after it.
   [[nodiscard]] std::span<float> gradient(const Tensor& tensor);
 
-  /// Says that a lent gradient is completely written, and will not be written again. Between hosts
-  /// it can then leave while the backward pass goes on, as a pushed one does.
+  /// Says that the tensor's gradient is complete: written, or with all writes queued on its stream.
+  /// It can then leave while the backward pass goes on. A push between hosts needs no such call.
+  /// Over NCCL, make no NCCL call of your own from here until the commit has returned.
   void mark_ready(const Tensor& tensor);
 
   /// Like `gradient`, on this worker's GPU. Queue the writes on `stream` before the commit, which

@@ -130,14 +130,21 @@ Buffer<float> Client::lend_gradient(DeclaredVariable& variable, std::optional<Cu
   return staged->values();
 }
 
+// Only this call offers a gradient on a GPU. A program that does not make it may be running NCCL
+// collectives of its own, which ours must not come between.
 void Client::mark_ready(const DeclaredVariable& variable) {
-  const auto staged = step_->pushes.find(variable.id);
-  if (staged != step_->pushes.end() && staged->second->is_lent()) {
-    staged->second->end_loan();
-    if (step_->offers) step_->offers->add(staged->second);
-  } else if (!step_->loans.contains({variable.id, false}) &&
-             !step_->loans.contains({variable.id, true})) {
-    refuse(fmt::format("marked the gradient of \"{}\" as ready, but has not asked for its buffer",
+  for (const bool is_on_gpu : {false, true}) {
+    if (const auto loan = step_->loans.find({variable.id, is_on_gpu}); loan != step_->loans.end())
+      push_loan(loan->second);
+  }
+  if (const auto on_host = step_->pushes.find(variable.id); on_host != step_->pushes.end()) {
+    on_host->second->end_loan();
+    if (step_->offers) step_->offers->add(on_host->second);
+  } else if (const auto on_gpu = step_->gpu_pushes.find(variable.id);
+             on_gpu != step_->gpu_pushes.end()) {
+    if (step_->offers) step_->offers->add(on_gpu->second);
+  } else {
+    refuse(fmt::format("marked the gradient of \"{}\" as ready, but this step has none",
                        variable.name));
   }
 }

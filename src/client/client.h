@@ -63,7 +63,7 @@ class Client {
                                   std::span<const std::uint64_t> ids, Buffer<const float> rows);
   /// Lends a gradient buffer: in host memory, or on the GPU if a stream is given.
   Buffer<float> lend_gradient(DeclaredVariable& variable, std::optional<CudaStream> stream);
-  /// The caller has finished writing the host gradient that it was lent.
+  /// The caller has finished this tensor's gradient, or queued all that writes it.
   void mark_ready(const DeclaredVariable& variable);
   /// Sets the rate of one variable or, given null, of all that have an optimizer.
   void set_learning_rate(const DeclaredVariable* variable, double lr);
@@ -161,6 +161,7 @@ class Client {
   std::shared_ptr<Operation> pull_from_gpus(DeclaredVariable& variable, Buffer<float> values);
   std::shared_ptr<Operation> push_to_gpus(DeclaredVariable& variable, wire::PushKind kind,
                                           const TypedBuffer& values);
+  void push_loan(PendingStep::Loan& loan);
   StagedGpuTensor& stage_on_gpu(DeclaredVariable& variable, wire::PushKind kind);
   Buffer<float> lend(DeclaredVariable& variable, std::optional<CudaStream> stream);
   void prepare_commit();

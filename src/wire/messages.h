@@ -69,8 +69,10 @@ struct Push {
   PushId id = 0;
   /// Workers that name the same host map each other's `address` and `replica`.
   std::optional<HostId> host{};
+  /// Between GPUs: where the worker keeps its rank's share of an early reduce-scatter.
+  Address early_sum{};
   static auto fields(auto& m) {
-    return std::tie(m.variable, m.kind, m.address, m.format, m.replica, m.id, m.host);
+    return std::tie(m.variable, m.kind, m.address, m.format, m.replica, m.id, m.host, m.early_sum);
   }
 };
 
@@ -568,7 +570,8 @@ struct NcclRound {
     VariableId variable = 0;
     std::uint64_t begin = 0;
     std::uint64_t end = 0;
-    static auto fields(auto& m) { return std::tie(m.variable, m.begin, m.end); }
+    bool was_summed_early = false;  ///< Then its reduce-scatter is left out.
+    static auto fields(auto& m) { return std::tie(m.variable, m.begin, m.end, m.was_summed_early); }
   };
 
   /// As many slices as fit one of a ps's buffers.
@@ -590,7 +593,10 @@ struct NcclRound {
   std::vector<StepPushes> passes{};
   std::vector<Wave> waves{};
   std::vector<Read> reads{};
-  static auto fields(auto& m) { return std::tie(m.passes, m.waves, m.reads); }
+  /// A bucket of tensors whose gradients every rank has offered, to be reduce-scattered while the
+  /// backward pass goes on. Such a round has nothing else.
+  std::vector<VariableId> early_sums{};
+  static auto fields(auto& m) { return std::tie(m.passes, m.waves, m.reads, m.early_sums); }
 };
 
 // ---- Between ps 0 and every rank ----

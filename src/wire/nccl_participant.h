@@ -45,6 +45,7 @@ class NcclParticipant {
   /// What it queues on `stream` runs before the round's first transfer.
   virtual void begin(const NcclRound& /*round*/, const device::Stream& /*stream*/) {}
 
+  virtual void list_early_sums(const NcclRound& /*round*/, NcclTransfers& /*transfers*/) {}
   virtual void list_reads(const NcclRound& round, NcclTransfers& transfers) = 0;
   virtual void list_pushes(const NcclRound& round, std::size_t wave, NcclTransfers& transfers) = 0;
   /// `stream` runs this after the wave's pushes, and before its returns and the pushes of the wave

@@ -90,7 +90,8 @@ struct JobContext {
 
   /// Whether workers offer gradients before they commit. Top-k cannot take a selection back.
   [[nodiscard]] bool streams_gradients() const {
-    return settings.mode == Mode::sync && !settings.shards_on_gpu && !port.is_all_shared() &&
+    if (settings.shards_on_gpu) return has_collectives();
+    return settings.mode == Mode::sync && !port.is_all_shared() &&
            settings.compression.kind != Compression::Kind::top_k;
   }
 

@@ -50,6 +50,7 @@ struct JobSettings {
 
   /// A worker offers its gradients whenever so many bytes of them are ready.
   [[nodiscard]] std::uint64_t bucket_bytes() const {
+    if (shards_on_gpu) return buffer_bytes / 4;  // An NCCL launch costs more than a message.
     return std::min(buffer_bytes / 64, std::uint64_t{1} << 20U);
   }
 

@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "tests/emulator/counts.h"
 #include "tests/emulator/driver.h"
 #include "tests/emulator/grid.h"
 #include "tests/emulator/machine.h"
@@ -255,10 +256,16 @@ CUresult cuMemsetD32Async(CUdeviceptr pointer, unsigned word, std::size_t count,
 }
 
 // SHARDWELL_EMULATOR_BROKEN names a kernel that does nothing.
+EmulatorCounts* shardwell_emulator_counts() {
+  static EmulatorCounts counts;
+  return &counts;
+}
+
 CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned blocks_y, unsigned blocks_z,
                         unsigned threads, unsigned threads_y, unsigned threads_z,
                         unsigned shared_bytes, CUstream stream, void** arguments,
                         void** /*extra*/) {
+  ++shardwell_emulator_counts()->launches;
   return in_context([&](auto&) {
     const auto& kernel = *reinterpret_cast<const Kernel*>(function);
     if (blocks == 0 || blocks >= 1U << 31U || threads == 0 || threads > 1024 || shared_bytes != 0 ||

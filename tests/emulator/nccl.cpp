@@ -19,6 +19,7 @@
 #include <set>
 #include <utility>
 
+#include "tests/emulator/counts.h"
 #include "tests/emulator/driver.h"
 #include "tests/emulator/machine.h"
 #include "tests/emulator/mesh.h"
@@ -261,6 +262,7 @@ ncclResult_t ncclGroupEnd() {
   const auto lock = enter();
   const Group group = std::exchange(open_group, std::nullopt).value();
   if (!group.comm) return ncclSuccess;
+  ++shardwell_emulator_counts()->nccl_groups;
   group.comm->unqueued = [group] { Stream::of(group.stream)->queue(group); };
   if (!group.comm->blocks) return ncclInProgress;
   std::exchange(group.comm->unqueued, {})();
@@ -282,6 +284,7 @@ ncclResult_t ncclRecv(void* to, std::size_t count, ncclDataType_t type, int peer
 ncclResult_t ncclReduceScatter(const void* from, void* to, std::size_t count, ncclDataType_t type,
                                ncclRedOp_t reduction, ncclComm_t comm, cudaStream_t stream) {
   if (type != ncclFloat32 || reduction != ncclSum) die("this reduction is not emulated");
+  ++shardwell_emulator_counts()->reduce_scatters;
   for (int turn = 1; turn <= comm->state->ranks; ++turn) {
     const int peer = (comm->state->rank + turn) % comm->state->ranks;
     const float* const share =

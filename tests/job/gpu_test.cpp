@@ -1,8 +1,12 @@
 // Buffers on the GPU, on the NCCL path and through staging. The writes to them are only queued, so
 // a call that does not follow their stream reads stale values.
 
-#include <cmath>
+#include <dlfcn.h>
 
+#include <cmath>
+#include <thread>
+
+#include "tests/emulator/counts.h"
 #include "tests/job/layouts.h"
 #include "tests/support/errors.h"
 #include "tests/support/floats.h"
@@ -169,6 +173,74 @@ TEST_P(CudaBuffers, AnInfiniteHalfRejectsTheStep) {
     EXPECT_THAT(step.commit().reason, HasSubstr("pushed infinity to \"w\""));
     EXPECT_THAT(pulled(w), Each(0));
   }));
+}
+
+/// Null on a real GPU.
+EmulatorCounts* emulator_counts() {
+  void* const driver = dlopen("libcuda.so.1", RTLD_LAZY);
+  const auto counts = reinterpret_cast<decltype(&shardwell_emulator_counts)>(
+      dlsym(driver, "shardwell_emulator_counts"));
+  return counts != nullptr ? counts() : nullptr;
+}
+
+TEST_P(CudaBuffers, BucketsLeaveDuringTheBackwardPassAndDecideTheLaunches) {
+  const Options& layout = GetParam().options;
+  EmulatorCounts* const counts = emulator_counts();
+  if (counts == nullptr || layout.transport != Transport::nccl || layout.ps != Ps::colocated() ||
+      workers() != 2)
+    GTEST_SKIP() << "it counts the calls of two colocated ranks under the emulator";
+  constexpr std::size_t kTensors = 300;
+  constexpr std::size_t kSize = 1024;
+  constexpr std::size_t kBuckets = 5;  // Of a quarter of the buffer bytes each.
+  job({.buffer_bytes = 1U << 20U}, with_stream([&](Worker& worker, const device::Stream& stream) {
+        std::vector<Tensor> tensors;
+        while (tensors.size() < kTensors) {
+          tensors.push_back(
+              worker.tensor(std::to_string(tensors.size()), {kSize}, {.optimizer = Sgd{.lr = 1}}));
+        }
+        const OnGpu gradient(stream, std::vector(kSize, static_cast<float>(worker.index() + 1)));
+        for (int done = 1; done <= 2; ++done) {
+          const std::uint64_t launches = counts->launches;
+          const std::uint64_t groups = counts->nccl_groups;
+          const std::uint64_t sums = counts->reduce_scatters;
+          Step step = worker.step(1);
+          for (const Tensor& tensor : tensors) {
+            while (&tensor == &tensors.back() && counts->reduce_scatters == sums)
+              std::this_thread::yield();
+            stream.copy(step.cuda_gradient(tensor, stream.get()).data(), gradient.data(),
+                        kSize * sizeof(float));
+            step.mark_ready(tensor);
+          }
+          step.commit();
+          EXPECT_EQ(counts->reduce_scatters - sums, kTensors);
+          EXPECT_LE(counts->nccl_groups - groups, 3 * kBuckets);
+          EXPECT_LE(counts->launches - launches, 3 * kBuckets);
+          EXPECT_THAT(pulled(tensors.front()), Each(-1.5 * done));
+          EXPECT_THAT(pulled(tensors.back()), Each(-1.5 * done));
+        }
+      }));
+}
+
+TEST_P(CudaBuffers, AGradientMayChangeOrBeDroppedAfterItsBucketHasLeft) {
+  job({.clip_norm = 1e9, .buffer_bytes = 1U << 20U}, [](Worker& worker) {
+    const Tensor w = worker.tensor("w", {100'000}, {.optimizer = Sgd{.lr = 1}});
+    float expected = 0;
+    for (const int pushes : {1, 2, 1}) {
+      {
+        Step dropped = worker.step(1);
+        dropped.push(w, std::vector(w.size(), 9.0F));
+        dropped.mark_ready(w);
+      }
+      Step step = worker.step(1);
+      for (int push = 0; push < pushes; ++push) {
+        step.push(w, std::vector(w.size(), 1.0F));
+        step.mark_ready(w);
+        worker.barrier();
+      }
+      step.commit();
+      EXPECT_THAT(pulled(w), Each(FloatNear(expected -= static_cast<float>(pushes), 1e-5F)));
+    }
+  });
 }
 
 TEST_P(CudaBuffers, IdsRowsAndCollectives) {

@@ -98,6 +98,8 @@ Buffer<float> Client::lend(DeclaredVariable& variable, std::optional<CudaStream>
       stage(variable, wire::PushKind::gradient);
     }
     loan = step_->loans.emplace(key, PendingStep::Loan{&variable, std::move(memory), stream}).first;
+  } else if (loan->second.is_pushed) {
+    refuse("asked for the gradient buffer of \"" + variable.name + "\" after marking it as ready");
   } else if (loan->second.stream != stream) {
     stream_of(*stream).wait(stream_of(*loan->second.stream).fence());
     loan->second.stream = stream;
@@ -105,17 +107,18 @@ Buffer<float> Client::lend(DeclaredVariable& variable, std::optional<CudaStream>
   return loan->second.buffer();
 }
 
+void Client::push_loan(PendingStep::Loan& loan) {
+  if (std::exchange(loan.is_pushed, true)) return;
+  const TypedBuffer values(Buffer<const float>(loan.buffer()));
+  if (!state_.context.settings.shards_on_gpu)
+    return static_cast<void>(push(*loan.variable, wire::PushKind::gradient, values));
+  stage_on_gpu(*loan.variable, wire::PushKind::gradient)
+      .take(loan.stream ? stream_of(*loan.stream) : state_.gpu->stream(), loan.memory, values);
+}
+
 void Client::prepare_commit() {
   state_.gpu->end_views();
-  for (const auto& [key, loan] : step_->loans) {
-    const TypedBuffer values(Buffer<const float>(loan.buffer()));
-    if (state_.context.settings.shards_on_gpu) {
-      stage_on_gpu(*loan.variable, wire::PushKind::gradient)
-          .take(loan.stream ? stream_of(*loan.stream) : state_.gpu->stream(), loan.memory, values);
-    } else {
-      push(*loan.variable, wire::PushKind::gradient, values);
-    }
-  }
+  for (auto& [key, loan] : step_->loans) push_loan(loan);
   if (!state_.context.settings.shards_on_gpu) return;
   std::erase_if(step_->gpu_pushes, [](const auto& entry) { return !entry.second->has_values(); });
   step_->gpu_check = GpuFiniteCheck(state_.gpu->stream(), step_->gpu_pushes);

@@ -1,6 +1,7 @@
 #include "client/gpu/gpu_client_state.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "wire/archive.h"
 
@@ -39,7 +40,19 @@ const wire::NcclRound::StepPushes* GpuClientState::own_pass(const wire::NcclRoun
   return own != round.passes.end() ? &*own : nullptr;
 }
 
+void GpuClientState::offer(std::shared_ptr<StagedGpuTensor> staged) {
+  DeclaredVariable& variable = staged->variable();
+  if (!variable.early_sum) variable.early_sum = stream_.gpu().allocate(share_bytes(variable));
+  offered_[variable.id] = std::move(staged);
+}
+
+void GpuClientState::end_commit() {
+  pushes_ = nullptr;
+  offered_.clear();
+}
+
 void GpuClientState::expect(const wire::NcclRound& round) {
+  if (!round.early_sums.empty()) ++passes_;
   if (own_pass(round) == nullptr) return;
   if (pushes_ == nullptr) wire::malformed();
   ++passes_;
@@ -65,6 +78,22 @@ void GpuClientState::for_each_sent(const wire::NcclRound::Wave& wave, Visit visi
                     [&](wire::Rank rank, store::ElementRange range) {
                       visit(staged->second->push(), rank, range);
                     });
+  }
+}
+
+// The worker may have replaced what it offered. The commit then has another id than this round was
+// announced for, and its sum is not used.
+void GpuClientState::begin(const wire::NcclRound& round, const device::Stream& stream) {
+  for (const wire::VariableId id : round.early_sums)
+    stream.wait(being_summed_.emplace_back(offered_.at(id))->written());
+}
+
+void GpuClientState::list_early_sums(const wire::NcclRound& /*round*/,
+                                     wire::NcclTransfers& transfers) {
+  for (const auto& staged : being_summed_) {
+    const DeclaredVariable& variable = staged->variable();
+    transfers.push_back({Kind::reduce_scatter, staged->source().data, variable.early_sum.get(),
+                         share_bytes(variable)});
   }
 }
 
@@ -107,6 +136,7 @@ void GpuClientState::list_returns(const wire::NcclRound& round, std::size_t wave
 }
 
 void GpuClientState::end(const wire::NcclRound& round) {
+  if (!std::exchange(being_summed_, {}).empty()) --passes_;
   for (const wire::NcclRound::Read& read : round.reads) {
     if (read.worker == worker_) arrived_.insert(read.request_id);
   }

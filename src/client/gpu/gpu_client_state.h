@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <set>
+#include <vector>
 
 #include "client/gpu/staged_gpu_tensor.h"
 #include "client/variable.h"
@@ -39,8 +41,12 @@ class GpuClientState final : public wire::NcclParticipant {
   void outdate_replicas() { ++era_; }
   [[nodiscard]] bool is_alone() const { return context_.roster.size() == 1; }
 
-  /// Sets the pushes that this worker sends in rounds. They must live until the next call.
-  void offer(const GpuPushes* pushes) { pushes_ = pushes; }
+  /// Keeps a gradient for the early round that its offer may lead to.
+  void offer(std::shared_ptr<StagedGpuTensor> staged);
+  /// Sets the pushes that this worker sends in rounds. They must live until `end_commit`.
+  void begin_commit(const GpuPushes& pushes) { pushes_ = &pushes; }
+  /// REQUIRES: every ps has applied the step, and `!has_passes()`.
+  void end_commit();
   /// Call this as soon as a round's message arrives.
   void expect(const wire::NcclRound& round);
   /// Whether an announced round still uses the pushes or the replicas.
@@ -51,6 +57,8 @@ class GpuClientState final : public wire::NcclParticipant {
     return arrived_.erase(request_id) > 0;
   }
 
+  void begin(const wire::NcclRound& round, const device::Stream& stream) override;
+  void list_early_sums(const wire::NcclRound& round, wire::NcclTransfers& transfers) override;
   void list_reads(const wire::NcclRound& round, wire::NcclTransfers& transfers) override;
   void list_pushes(const wire::NcclRound& round, std::size_t wave,
                    wire::NcclTransfers& transfers) override;
@@ -60,6 +68,9 @@ class GpuClientState final : public wire::NcclParticipant {
 
  private:
   [[nodiscard]] const wire::NcclRound::StepPushes* own_pass(const wire::NcclRound& round) const;
+  [[nodiscard]] std::uint64_t share_bytes(const DeclaredVariable& variable) const {
+    return variable.room / context_.roster.size() * sizeof(float);
+  }
   /// Calls `visit(rank, range)` for the elements that other ranks hold.
   template <class Visit>
   void for_each_remote(const DeclaredVariable& variable, const wire::NcclRound::Slice& slice,
@@ -76,6 +87,8 @@ class GpuClientState final : public wire::NcclParticipant {
   std::set<CudaStream> viewers_;
   std::uint64_t era_ = 1;
   const GpuPushes* pushes_ = nullptr;
+  GpuPushes offered_;
+  std::vector<std::shared_ptr<StagedGpuTensor>> being_summed_;
   std::size_t passes_ = 0;
   std::set<wire::RequestId> arrived_;
 };

@@ -11,12 +11,22 @@
 namespace shardwell::client {
 
 wire::Push StagedGpuTensor::push() const {
-  return {variable_.id, kind_, wire::address_of(memory_.get()), format_,
-          replica_ != nullptr ? wire::address_of(replica_) : std::nullopt};
+  return {.variable = variable_.id,
+          .kind = kind_,
+          .address = wire::address_of(memory_.get()),
+          .format = format_,
+          .replica = replica_ != nullptr ? wire::address_of(replica_) : std::nullopt,
+          .id = id_,
+          .early_sum = wire::address_of(variable_.early_sum.get())};
+}
+
+bool StagedGpuTensor::can_be_offered() const {
+  return kind_ == wire::PushKind::gradient && format_ == kernels::Format::float32 && id_ == 0;
 }
 
 void StagedGpuTensor::write(const device::Stream& stream, const TypedBuffer& values) {
   const auto allocate = [&] { return stream.gpu().allocate(variable_.room * sizeof(float)); };
+  id_ = 0;
   stream.wait(written_);
   if (!memory_ || kind_ == wire::PushKind::assign) {
     if (!memory_) memory_ = allocate();

@@ -16,14 +16,20 @@ namespace shardwell::client {
 class StagedGpuTensor {
  public:
   /// `replica` is where the new weights should go after the step, or null.
-  StagedGpuTensor(const DeclaredVariable& variable, wire::PushKind kind, const float* replica)
+  StagedGpuTensor(DeclaredVariable& variable, wire::PushKind kind, const float* replica)
       : variable_(variable), kind_(kind), replica_(replica) {}
 
-  [[nodiscard]] const DeclaredVariable& variable() const { return variable_; }
+  [[nodiscard]] DeclaredVariable& variable() const { return variable_; }
   [[nodiscard]] wire::PushKind kind() const { return kind_; }
   [[nodiscard]] bool has_values() const { return memory_ != nullptr; }
   [[nodiscard]] wire::Push push() const;
   [[nodiscard]] device::Source source() const { return {memory_.get(), 1, format_}; }
+
+  /// Whether this is a float32 gradient that has not been offered as it is now.
+  [[nodiscard]] bool can_be_offered() const;
+  /// Names the current values. A later write takes the name away.
+  void set_id(wire::PushId id) { id_ = id; }
+
   /// Marks the end of all queued writes.
   [[nodiscard]] const device::Fence& written() const { return written_; }
 
@@ -35,11 +41,12 @@ class StagedGpuTensor {
   void take(const device::Stream& stream, device::Memory memory, const TypedBuffer& values);
 
  private:
-  const DeclaredVariable& variable_;
+  DeclaredVariable& variable_;
   wire::PushKind kind_;
   const float* replica_;
   device::Memory memory_;
   kernels::Format format_ = kernels::Format::float32;
+  wire::PushId id_ = 0;
   device::Fence written_;
   device::Memory uploaded_;             // An aligned GPU copy of values to add.
   std::vector<device::Memory> in_use_;  // Memory that queued work still reads.

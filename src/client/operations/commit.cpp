@@ -42,7 +42,7 @@ std::vector<wire::Commit> PendingStep::announce_tensors(ClientState& state) {
     if (offers) offers->add(staged);
   }
   // The rest of the gradients can start on their way before ps 0 has heard from every worker.
-  if (offers) offers->send(state, rates);
+  if (offers && gpu_pushes.empty()) offers->send(state, rates);
 
   wire::Commit common{.samples = samples};
   auto fault = gpu_check.fault(gpu_pushes);
@@ -67,7 +67,7 @@ bool CommitOperation::advance(ClientState& state) {
     return is_announced_ = true;
   }
   if (applied_ < state.ps_count() || (state.gpu && state.gpu->has_passes())) return false;
-  if (state.gpu) state.gpu->offer(nullptr);
+  if (state.gpu) state.gpu->end_commit();
   state.should_stop |= result_.should_stop;
   result_.should_stop = state.should_stop;
   state.last_step = result_.number;
@@ -81,7 +81,7 @@ void CommitOperation::announce(ClientState& state) {
   for (const auto& [id, staged] : step_.row_pushes) staged->seal(state);
   std::vector<wire::Commit> commits = step_.announce_tensors(state);
   ++state.era;
-  if (state.gpu) state.gpu->offer(&step_.gpu_pushes);
+  if (state.gpu) state.gpu->begin_commit(step_.gpu_pushes);
   for (const auto& [id, staged] : step_.pushes) {
     staged->variable().pushes_per_step = staged->pushes();
     staged->variable().was_pulled = false;

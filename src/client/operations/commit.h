@@ -16,11 +16,13 @@ namespace shardwell::client {
 
 /// What the worker has put into a step so far.
 struct PendingStep {
-  /// A lent gradient buffer that the ps cannot read in place. The commit pushes it.
+  /// A lent gradient buffer that the ps cannot read in place. `mark_ready` pushes it, or else
+  /// the commit.
   struct Loan {
     DeclaredVariable* variable = nullptr;
     device::Memory memory;
     std::optional<CudaStream> stream;  ///< Unset for pinned memory.
+    bool is_pushed = false;
 
     [[nodiscard]] Buffer<float> buffer() const {
       auto* const data = device::as<float>(memory);

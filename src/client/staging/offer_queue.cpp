@@ -10,6 +10,12 @@ void OfferQueue::add(const std::shared_ptr<StagedTensor>& staged) {
   bytes_ += staged->values().size_bytes();
 }
 
+void OfferQueue::add(const std::shared_ptr<StagedGpuTensor>& staged) {
+  if (!staged->can_be_offered()) return;
+  gpu_bucket_.push_back(staged);
+  bytes_ += staged->variable().size * sizeof(float);
+}
+
 void OfferQueue::send(ClientState& state, const Rates& rates) {
   std::map<wire::PsIndex, wire::Offer> offers;
   for (const auto& weak : std::exchange(bucket_, {})) {
@@ -21,6 +27,14 @@ void OfferQueue::send(ClientState& state, const Rates& rates) {
       offer.pushes.push_back(staged->announce(state, shard));
       if (rate != rates.end()) offer.rates.push_back({rate->first, rate->second});
     }
+  }
+  // ps 0 alone plans what travels between GPUs.
+  for (const auto& weak : std::exchange(gpu_bucket_, {})) {
+    const std::shared_ptr<StagedGpuTensor> staged = weak.lock();
+    if (!staged || !staged->can_be_offered()) continue;
+    staged->set_id(++state.last_push_id);
+    state.gpu.value().offer(staged);
+    offers.try_emplace(0, wire::Offer{samples_}).first->second.pushes.push_back(staged->push());
   }
   bytes_ = 0;
   has_offered_ |= !offers.empty();

@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "client/gpu/staged_gpu_tensor.h"
 #include "client/staging/staged_tensor.h"
 
 namespace shardwell::client {
@@ -18,8 +19,9 @@ class OfferQueue {
   OfferQueue(std::uint64_t samples, std::uint64_t bucket_bytes)
       : samples_(samples), bucket_bytes_(bucket_bytes) {}
 
-  /// Does nothing unless the gradient looks final.
+  /// These do nothing unless the gradient looks final.
   void add(const std::shared_ptr<StagedTensor>& staged);
+  void add(const std::shared_ptr<StagedGpuTensor>& staged);
 
   [[nodiscard]] bool has_full_bucket() const { return bytes_ >= bucket_bytes_; }
   /// Offers all that has been added. `rates` are those that the step has set so far.
@@ -35,6 +37,7 @@ class OfferQueue {
   std::uint64_t samples_;
   std::uint64_t bucket_bytes_;
   std::vector<std::weak_ptr<StagedTensor>> bucket_;
+  std::vector<std::weak_ptr<StagedGpuTensor>> gpu_bucket_;
   std::uint64_t bytes_ = 0;
   bool has_offered_ = false;
 };

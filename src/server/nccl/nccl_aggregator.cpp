@@ -44,7 +44,8 @@ std::vector<NcclAggregator::Task> NcclAggregator::tasks_of(const wire::NcclRound
       const auto place = static_cast<std::size_t>(input - aggregation.inputs.begin());
       tasks.push_back({pass, &*input, &variables_.at(slice.variable).on_gpu(),
                        wire::covered(slice, input->layout.range()),
-                       aggregation.norms.empty() ? nullptr : &aggregation.norms[place]});
+                       aggregation.norms.empty() ? nullptr : &aggregation.norms[place],
+                       slice.was_summed_early});
     }
   }
   return tasks;
@@ -118,7 +119,8 @@ void NcclAggregator::list_pushes(const wire::NcclRound& round, std::size_t wave,
 void NcclAggregator::list_reduction(Task& task, wire::NcclTransfers& transfers) const {
   const DensePush& own = own_part(*task.input);
   auto* const gradient = wire::pointer_at<float>(own.push.address);
-  float* const share = gradient + context_.self * task.shard->widest();
+  float* const share = task.was_summed_early ? wire::pointer_at<float>(own.push.early_sum)
+                                             : gradient + context_.self * task.shard->widest();
   if (!is_reduced(task)) {
     transfers.push_back(
         {Kind::reduce_scatter, gradient, share, task.shard->widest() * sizeof(float)});
@@ -194,7 +196,7 @@ void NcclAggregator::end(const wire::NcclRound& round) {
     }
   }
   borrowed_.clear();
-  has_announced_ = false;
+  if (round.early_sums.empty()) has_announced_ = false;
   for (const wire::NcclRound::StepPushes& pass : round.passes)
     aggregations_.extract(pass.attempt).mapped().done();
 }
@@ -216,6 +218,8 @@ std::uint64_t NcclAggregator::room_of(const Task& task) const {
   return room;
 }
 
-bool NcclAggregator::is_reduced(const Task& task) { return task.input->was_measured; }
+bool NcclAggregator::is_reduced(const Task& task) {
+  return task.was_summed_early || task.input->was_measured;
+}
 
 }  // namespace shardwell::server

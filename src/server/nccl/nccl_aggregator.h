@@ -28,6 +28,13 @@ class NcclAggregator final : public wire::NcclParticipant {
   /// On ps 0.
   void receive(const wire::NcclRound::Read& read) { planner_.value().add(read); }
 
+  void receive(wire::WorkerIndex worker, const wire::Offer& offer) {
+    planner_.value().receive(worker, offer);
+  }
+  void forget_offers_of(wire::WorkerIndex worker) {
+    if (planner_) planner_->forget_offers_of(worker);
+  }
+
   /// On ps 0: announces a round if work is waiting and no round is running. Work that arrives
   /// meanwhile is batched into the next, which keeps many workers' links busy at once.
   bool advance();
@@ -54,6 +61,7 @@ class NcclAggregator final : public wire::NcclParticipant {
     store::GpuShard* shard = nullptr;
     store::ElementRange range;
     wire::BlockNorms* norms = nullptr;
+    bool was_summed_early = false;
     std::vector<device::Source> sources{};
     double* measured = nullptr;  // Where the GPU writes the norms of the range.
   };

@@ -6,6 +6,36 @@
 
 namespace shardwell::server {
 
+// NCCL only adds, and an offered gradient must stay as it is, so the samples have to be equal.
+void NcclRoundPlanner::receive(wire::WorkerIndex worker, const wire::Offer& offer) {
+  samples_[worker] = offer.samples;
+  const bool weigh_the_same = std::ranges::all_of(
+      samples_, [&](const auto& other) { return other.second == offer.samples; });
+  wire::NcclRound round;
+  for (const wire::Push& push : offer.pushes) {
+    PushIds& ids = offered_[push.variable];
+    ids[worker] = push.id;
+    if (ids.size() < context_.roster.size() || !weigh_the_same) continue;
+    summed_[push.variable] = ids;
+    round.early_sums.push_back(push.variable);
+  }
+  if (round.early_sums.empty()) return;
+  const wire::Message message(std::move(round));
+  for (const wire::Rank rank : context_.roster.ps()) context_.port.send(rank, message);
+}
+
+void NcclRoundPlanner::forget_offers_of(wire::WorkerIndex worker) {
+  if (samples_.erase(worker) == 0) return;
+  for (auto& [variable, ids] : offered_) ids.erase(worker);
+}
+
+bool NcclRoundPlanner::was_summed_early(const DenseInput& input) const {
+  const auto summed = summed_.find(input.variable);
+  return summed != summed_.end() && std::ranges::all_of(input.parts, [&](const DensePush& part) {
+           return summed->second.at(part.worker) == part.push.id;
+         });
+}
+
 bool NcclRoundPlanner::announce(const std::map<std::uint64_t, NcclAggregation>& aggregations) {
   if (aggregations.empty() && reads_.empty()) return false;
   const wire::Roster& roster = context_.roster;
@@ -23,6 +53,7 @@ bool NcclRoundPlanner::announce(const std::map<std::uint64_t, NcclAggregation>& 
     for (const DenseInput& input : aggregation.inputs) {
       VariableLoad& load = loads[input.variable];
       load.is_collective = is_collective(input);
+      load.was_summed_early = load.is_collective && was_summed_early(input);
       load.parts += input.parts.size() + input.ignored.size();
       input.for_each_part(
           [&](const DensePush& part) { load.bytes_per_element += bytes_of(part.push.format); });
@@ -73,7 +104,7 @@ void NcclRoundPlanner::deal(wire::VariableId variable, const VariableLoad& load,
         (room_ - std::min(room_, padding)) / (block * load.bytes_per_element);
     const std::uint64_t size =
         is_whole ? rest : std::min(rest, std::max<std::uint64_t>(blocks, 1) * block);
-    waves.back().slices.push_back({variable, begin, begin + size});
+    waves.back().slices.push_back({variable, begin, begin + size, load.was_summed_early});
     room_ -= std::min(room_, cost(size));
     begin += size;
   }

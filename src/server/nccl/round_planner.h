@@ -35,25 +35,37 @@ class NcclRoundPlanner {
 
   void add(const wire::NcclRound::Read& read) { reads_.push_back(read); }
 
+  /// Announces a round for the tensors that every rank has now offered, if there are any.
+  void receive(wire::WorkerIndex worker, const wire::Offer& offer);
+  /// Call it when the worker's step is dropped or applied.
+  void forget_offers_of(wire::WorkerIndex worker);
+
   /// Announces a round of these aggregations and the queued reads. Returns false if there are none.
   bool announce(const std::map<std::uint64_t, NcclAggregation>& aggregations);
 
  private:
+  using PushIds = std::map<wire::WorkerIndex, wire::PushId>;
+
   /// What all of a round's steps bring to one variable.
   struct VariableLoad {
     std::uint64_t bytes_per_element = 0;
     std::uint64_t parts = 0;
     bool is_collective = false;
+    bool was_summed_early = false;
   };
 
   [[nodiscard]] bool is_collective(const DenseInput& input) const;
+  [[nodiscard]] bool was_summed_early(const DenseInput& input) const;
   void deal(wire::VariableId variable, const VariableLoad& load,
             std::vector<wire::NcclRound::Wave>& waves);
 
   wire::JobContext context_;
   ServedVariables& variables_;
   std::vector<wire::NcclRound::Read> reads_;
-  std::uint64_t room_ = 0;  // The bytes left in the last wave.
+  std::map<wire::VariableId, PushIds> offered_;
+  std::map<wire::VariableId, PushIds> summed_;          // By each tensor's last early round.
+  std::map<wire::WorkerIndex, std::uint64_t> samples_;  // Of the steps that are offered.
+  std::uint64_t room_ = 0;                              // The bytes left in the last wave.
 };
 
 }  // namespace shardwell::server

@@ -18,8 +18,14 @@ ShardUpdater::ShardUpdater(const wire::JobContext& context, ServedVariables& var
       early_(context, variables, reducer_),
       services_{context_, variables, early_, sparse, nccl, merger_, lost} {}
 
+void ShardUpdater::receive(wire::WorkerIndex worker, const wire::Offer& offer) {
+  services_.nccl != nullptr ? services_.nccl->receive(worker, offer)
+                            : early_.receive(worker, offer);
+}
+
 void ShardUpdater::receive(wire::WorkerIndex worker, wire::RequestId request_id,
                            wire::WithdrawOffers /*withdraw*/) {
+  if (services_.nccl != nullptr) services_.nccl->forget_offers_of(worker);
   early_.withdraw(worker);
   withdrawals_.emplace_back(worker, request_id);
 }
@@ -156,6 +162,7 @@ void ShardUpdater::conclude(StepUpdate& update) {
     if (auto* const table = std::get_if<store::TableShard>(&variable.shard)) table->end_step();
   }
   for (const auto& each : update.commits()) {
+    if (services_.nccl != nullptr) services_.nccl->forget_offers_of(each->worker);
     if (lost_.contains(each->worker)) continue;
     context_.reply(each->worker, each->request_id,
                    wire::StepApplied{update.result(), update.confirmed_for(each->worker)});

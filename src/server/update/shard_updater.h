@@ -24,9 +24,7 @@ class ShardUpdater {
                SparseAggregator& sparse, NcclAggregator* nccl, ShardCheckpointer& checkpointer,
                const LostWorkers& lost);
 
-  void receive(wire::WorkerIndex worker, const wire::Offer& offer) {
-    early_.receive(worker, offer);
-  }
+  void receive(wire::WorkerIndex worker, const wire::Offer& offer);
   void receive(wire::WorkerIndex worker, wire::RequestId request_id, wire::WithdrawOffers withdraw);
   void receive(wire::WorkerIndex worker, wire::RequestId request_id, wire::Commit commit);
   void receive(wire::Receipt receipt);

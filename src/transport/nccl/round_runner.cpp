@@ -51,7 +51,9 @@ void NcclRoundRunner::post(const wire::NcclRound& round) {
   standstill_ = {};
   transfers_.clear();
   for (wire::NcclParticipant* participant : participants_) {
-    if (group_ == 0) participant->list_reads(round, transfers_);
+    if (group_ > 0) break;
+    participant->list_early_sums(round, transfers_);
+    participant->list_reads(round, transfers_);
   }
   for (wire::NcclParticipant* participant : participants_) {
     if (group_ < round.waves.size()) participant->list_pushes(round, group_, transfers_);

@@ -48,7 +48,11 @@ class GpuBackend final : public ComputeBackend {
     };
     for (const auto& [weight, bias] : layers)
       gradients_.push_back({weight ? lent(*weight) : std::span<float>(), lent(bias)});
-    network_.backward(gradients_);
+    network_.backward(gradients_, [&](std::size_t layer) {
+      const auto& [weight, bias] = variables_.layers[layer];
+      step.mark_ready(bias);
+      step.mark_ready(weight.value());
+    });
     if (wide_table) wide_ = step.push_async(*wide_table, batch.ids(), network_.wide_rows());
     if (embeddings) deep_ = step.push_async(*embeddings, batch.ids(), network_.embeddings());
   }

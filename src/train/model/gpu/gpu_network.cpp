@@ -140,7 +140,7 @@ void GpuNetwork::forward_deep(const Dropout& dropout) {
   add_output_bias(layers_[units_.size()].bias);
 }
 
-void GpuNetwork::backward(std::span<const Layer<float>> gradients) {
+void GpuNetwork::backward(std::span<const Layer<float>> gradients, const LayerDone& done) {
   const Factor delta =
       as_factor(outputs().data, outputs().rows, outputs().columns, rounded_outputs_);
   rounder_.flush();
@@ -152,16 +152,18 @@ void GpuNetwork::backward(std::span<const Layer<float>> gradients) {
     device::launch(stream_, outputs().size(),
                    kernels::cuda::SpreadRows{bags(wide_rows_, outputs())});
   }
-  if (architecture_.is_deep()) backward_deep(delta, gradients);
+  if (architecture_.is_deep()) backward_deep(delta, gradients, done);
 }
 
-void GpuNetwork::backward_deep(Factor delta, std::span<const Layer<float>> gradients) {
+void GpuNetwork::backward_deep(Factor delta, std::span<const Layer<float>> gradients,
+                               const LayerDone& done) {
   for (std::size_t i = units_.size();; --i) {
     const Factor inputs = inputs_of(i);
     blas_->multiply(inputs.transposed(), delta,
                     weight_gradient(gradients[i]).top_rows(inputs.columns), kReplace);
     sum_rows(delta, gradients[i].bias);
     if (i == 0) break;
+    done(i);
     const Matrix sums = per_sample(sums_, inputs.columns);
     blas_->multiply(delta, layers_[i].weight.transposed(), sums, kReplace);
     device::launch(stream_, sums.size(),

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -21,6 +22,8 @@ namespace shardwell::train {
 /// format.
 class GpuNetwork {
  public:
+  using LayerDone = std::function<void(std::size_t layer)>;
+
   GpuNetwork(Architecture architecture, device::Precision precision, const device::Stream& stream);
 
   /// The weights for all later passes. They last, unchanged, until those have run.
@@ -39,7 +42,9 @@ class GpuNetwork {
 
   /// Computes the outputs, and from them the batch's outcomes and the gradient of its loss.
   void forward(const Dropout& dropout = {});
-  void backward(std::span<const Layer<float>> gradients);
+  /// Calls `done` for each hidden layer but the first, and the output layer, once its gradients are
+  /// queued.
+  void backward(std::span<const Layer<float>> gradients, const LayerDone& done);
 
  private:
   using Matrix = device::GpuMatrix;
@@ -74,7 +79,7 @@ class GpuNetwork {
   [[nodiscard]] Factor as_factor(const float* data, std::size_t rows, std::size_t columns,
                                  FactorArray& room);
   void forward_deep(const Dropout& dropout);
-  void backward_deep(Factor delta, std::span<const Layer<float>> gradients);
+  void backward_deep(Factor delta, std::span<const Layer<float>> gradients, const LayerDone& done);
   void add_output_bias(const float* bias);
   void sum_rows(Factor rows, std::span<float> out);
 

@@ -113,12 +113,20 @@ SHARDWELL_API void sw_handle_free(sw_handle* handle);
 typedef struct sw_job sw_job;
 typedef struct sw_worker sw_worker;
 
+/// Sets `result`, which is empty until then, to bytes on the host. They are copied as soon as the
+/// function has returned, so they must outlast it. Keep resources in the context.
+typedef sw_status (*sw_function)(sw_buffer argument, sw_buffer* result, void* context);
+
 typedef sw_status (*sw_body)(sw_worker* worker, void* context);
 /// `evaluate` may be NULL. Returns the exit status.
 SHARDWELL_API int sw_run(sw_options options, sw_body body, sw_body evaluate, void* context);
 
 /// `communicator` is NULL, or points to what `MPI_Comm_c2f` gave.
 SHARDWELL_API sw_status sw_job_new(sw_options options, const int64_t* communicator, sw_job** job);
+/// For the fields of `Launcher`. `context` must last as long as the job.
+SHARDWELL_API sw_status sw_job_new_with_launcher(sw_options options, const char* address, int rank,
+                                                 int size, sw_function concatenate, void* context,
+                                                 sw_job** job);
 /// "ps", "worker", "colocated" or "evaluator".
 SHARDWELL_API const char* sw_job_role(const sw_job* job);
 SHARDWELL_API sw_status sw_job_worker(sw_job* job, sw_worker** worker);
@@ -196,7 +204,12 @@ typedef struct sw_tensor sw_tensor;
 SHARDWELL_API sw_status sw_worker_tensor(sw_worker* worker, const char* name, size_t rank,
                                          const int64_t* shape, sw_options options,
                                          const sw_buffer* values, sw_tensor** tensor);
+/// Gives null if there is no such tensor.
+SHARDWELL_API sw_status sw_worker_find_tensor(sw_worker* worker, const char* name,
+                                              sw_tensor** tensor);
 SHARDWELL_API size_t sw_tensor_size(const sw_tensor* tensor);
+/// Gives one int64 array with the extents.
+SHARDWELL_API sw_status sw_tensor_shape(const sw_tensor* tensor, sw_arrays** shape);
 SHARDWELL_API sw_status sw_tensor_pull(const sw_tensor* tensor, sw_buffer values,
                                        sw_handle** handle);
 SHARDWELL_API sw_status sw_tensor_pull_exact(const sw_tensor* tensor, sw_buffer values);
@@ -213,6 +226,9 @@ SHARDWELL_API void sw_tensor_free(sw_tensor* tensor);
 typedef struct sw_table sw_table;
 SHARDWELL_API sw_status sw_worker_table(sw_worker* worker, const char* name, size_t width,
                                         sw_options options, sw_table** table);
+/// Gives null if there is no such table.
+SHARDWELL_API sw_status sw_worker_find_table(sw_worker* worker, const char* name, sw_table** table);
+SHARDWELL_API size_t sw_table_width(const sw_table* table);
 SHARDWELL_API sw_status sw_table_pull(const sw_table* table, sw_buffer ids, sw_buffer rows,
                                       sw_handle** handle);
 SHARDWELL_API sw_status sw_table_lookup(const sw_table* table, sw_buffer ids, sw_buffer rows,
@@ -236,6 +252,11 @@ SHARDWELL_API sw_status sw_step_mark_ready(sw_step* step, const sw_tensor* tenso
 SHARDWELL_API sw_status sw_step_mean_gradients(sw_step* step, size_t count,
                                                const sw_tensor* const* tensors,
                                                const float** means);
+/// Fills `norms` with one for each tensor, and then one for each table.
+SHARDWELL_API sw_status sw_step_gradient_norms(sw_step* step, size_t tensor_count,
+                                               const sw_tensor* const* tensors, size_t table_count,
+                                               const sw_table* const* tables, double* norms);
+SHARDWELL_API sw_status sw_step_scale_gradients(sw_step* step, double factor);
 SHARDWELL_API sw_status sw_step_cuda_gradient(sw_step* step, const sw_tensor* tensor, void* stream,
                                               float** gradient);
 SHARDWELL_API sw_status sw_step_assign(sw_step* step, const sw_tensor* tensor, sw_buffer values);
@@ -294,10 +315,6 @@ SHARDWELL_API void sw_queue_free(sw_queue* queue);
 
 typedef struct sw_tasks sw_tasks;
 typedef struct sw_future sw_future;
-
-/// Sets `result`, which is empty until then, to bytes on the host. They are copied as soon as the
-/// function has returned, so they must outlast it. Keep resources in the context.
-typedef sw_status (*sw_function)(sw_buffer argument, sw_buffer* result, void* context);
 
 SHARDWELL_API sw_status sw_tasks_new(sw_worker* worker, const char* name, sw_tasks** tasks);
 SHARDWELL_API sw_status sw_tasks_define(sw_tasks* tasks, const char* name, sw_function function,

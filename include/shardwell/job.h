@@ -5,6 +5,8 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <string>
+#include <vector>
 
 #include "shardwell/error.h"
 #include "shardwell/export.h"
@@ -16,6 +18,19 @@ namespace shardwell {
 /// An `MPI_Comm`, in a form that needs no MPI header. Make one with <shardwell/mpi.h>.
 struct Communicator {
   std::int64_t fortran_handle = 0;
+};
+
+/// The ranks of a launcher that has no MPI, such as torchrun. They talk over TLS, with a secret
+/// that rank 0 draws and passes through `concatenate`.
+struct Launcher {
+  /// The name or IPv4 address by which the other ranks reach this one. Unless that is a loopback
+  /// address, the rank listens on every interface.
+  std::string address;
+  int rank = 0;
+  int size = 1;
+  /// Collective: returns the bytes of all ranks, joined in rank order. It is called while the job
+  /// starts and finishes.
+  std::function<std::vector<std::byte>(std::span<const std::byte>)> concatenate;
 };
 
 /// This rank's part in a job, for programs that want more control than `run` gives.
@@ -41,6 +56,9 @@ class SHARDWELL_API Job {
 
   /// Joins the ranks of `communicator`, which is duplicated and otherwise left alone.
   Job(const Options& options, Communicator communicator);
+
+  /// Joins the ranks of another launcher. MPI is not started.
+  Job(const Options& options, Launcher launcher);
 
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;

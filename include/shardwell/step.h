@@ -65,7 +65,7 @@ class SHARDWELL_API
 };
 
 /// One worker's share of an update. Nothing takes effect before `commit`, and a step that is
-/// destroyed uncommitted has no effect. Only the commit and `mean_gradients` wait for other
+/// destroyed uncommitted has no effect. Only the commit and the reads of means wait for other
 /// workers.
 class [[nodiscard]] SHARDWELL_API Step {
  public:
@@ -136,13 +136,25 @@ class [[nodiscard]] SHARDWELL_API Step {
   /// Has work that this worker took count as done with this step, even if that is rejected.
   void complete(const WorkQueue& queue, Work work);
 
-  /// The gradients that the step would apply to these tensors, before clipping: the means over all
-  /// workers. It waits until each of them has called this too, or has committed. The step stays
-  /// open.
+  /// The gradients that the step would apply to these tensors, before scaling and clipping: the
+  /// means over all workers. It waits until each of them has called this too, or has committed. The
+  /// step stays open.
+  ///
+  /// If another worker waits in a collective meanwhile, and joins the step later, the commit ends
+  /// the job with a usage error.
   ///
   /// A mean is empty if no worker has pushed to its tensor, and all are NaN if the step would be
   /// rejected. They are valid until the next such call. Not for shards on GPUs, nor under top-k.
   [[nodiscard]] std::vector<std::span<const float>> mean_gradients(std::span<const Tensor> tensors);
+
+  /// The L2 norms of those means: the tensors', and then the tables'. It waits in the same way, but
+  /// moves no mean, and works for shards on GPUs too.
+  [[nodiscard]] std::vector<double> gradient_norms(std::span<const Tensor> tensors,
+                                                   std::span<const Table> tables = {});
+
+  /// Multiplies all of this worker's gradients in the step by a factor from 0 to 1. If every worker
+  /// gives the same, nothing is sent again.
+  void scale_gradients(double factor);
 
   /// Ends the step, and blocks until every ps has applied it.
   StepResult commit();

@@ -88,6 +88,11 @@ class SHARDWELL_API Worker {
   [[nodiscard]] Table table(std::string_view name, std::size_t width,
                             const TableOptions& options = {});
 
+  /// These refer to a variable that exists, and change nothing about how it is trained. Under a
+  /// launcher, a worker that only reads must also `sit_out`.
+  [[nodiscard]] std::optional<Tensor> find_tensor(std::string_view name);
+  [[nodiscard]] std::optional<Table> find_table(std::string_view name);
+
   /// `Tensor::view` of each. Between hosts that takes one round trip, and not one for each tensor.
   [[nodiscard]] std::vector<std::span<const float>> view(std::span<const Tensor> tensors);
 

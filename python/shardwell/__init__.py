@@ -2,7 +2,7 @@
 
 from ._library import api as _api
 from .errors import Error
-from .job import Job, Options, run
+from .job import Job, Launcher, Options, run
 from .queues import Field, Queue
 from .rules import (
     Adagrad,
@@ -48,6 +48,7 @@ __all__ = [
     "He",
     "Initializer",
     "Job",
+    "Launcher",
     "Momentum",
     "Normal",
     "Optimizer",

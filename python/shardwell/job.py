@@ -8,11 +8,12 @@ import os
 import sys
 import traceback
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypedDict
 
 from . import _library, _signals
 from ._buffers import lend
-from ._library import Body, Owner, api, fail, get, status_of
+from ._library import Body, CBuffer, Function, Owner, api, fail, get, status_of, text
 from .errors import Error
 from .worker import Worker
 
@@ -60,15 +61,47 @@ def _as_error(error: BaseException, who: str) -> Error:
     return Error("program", f"{who} failed: {summary}")
 
 
+@dataclass(frozen=True, kw_only=True)
+class Launcher:
+    """The ranks of a launcher that has no MPI. The C++ `Launcher` has the contract."""
+
+    address: str
+    rank: int
+    size: int
+    concatenate: Callable[[bytes], bytes]
+
+
+def _forwarding(concatenate: Callable[[bytes], bytes]) -> Any:
+    lent: list[CBuffer] = []
+
+    def forward(own: CBuffer, result: Any, _context: None) -> int:
+        try:
+            lent[:] = [lend(concatenate(c.string_at(own.data, own.size)))]
+        except BaseException as error:
+            return fail(error, f"the launcher's rendezvous has failed: {error!r}")
+        result[0] = lent[0]
+        return 0
+
+    return Function(forward)
+
+
 class Job(Owner):
     """This rank's part in a job, for programs that want errors raised or have a communicator.
 
-    `communicator` is one of mpi4py. As a context manager it finishes, or aborts on an exception.
+    `communicator` is one of mpi4py, or a `Launcher`. As a context manager the job finishes, or
+    aborts on an exception.
     """
 
     def __init__(self, communicator: Any = None, **options: Unpack[Options]) -> None:
-        ranks = None if communicator is None else c.byref(c.c_int64(communicator.py2f()))
-        super().__init__(api.sw_job_free, api.sw_job_new, _library.options(options), ranks)
+        words = _library.options(options)
+        if isinstance(communicator, Launcher):
+            self._concatenate = _forwarding(communicator.concatenate)
+            place = text(communicator.address), communicator.rank, communicator.size
+            new = api.sw_job_new_with_launcher
+            super().__init__(api.sw_job_free, new, words, *place, self._concatenate, None)
+        else:
+            ranks = None if communicator is None else c.byref(c.c_int64(communicator.py2f()))
+            super().__init__(api.sw_job_free, api.sw_job_new, words, ranks)
         self.role: str = api.sw_job_role(self._pointer).decode()
         self.is_worker: bool = self.role in ("worker", "colocated")
 

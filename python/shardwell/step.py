@@ -44,6 +44,10 @@ class WorkQueue:
         return range(work.begin, work.end) or None
 
 
+def _counted(variables: Sequence[Tensor | Table]) -> tuple[int, Any]:
+    return len(variables), (c.c_void_p * len(variables))(*(each._pointer for each in variables))
+
+
 class Step(Owner):
     """Nothing takes effect before `commit`. As a context manager, it commits unless that raises."""
 
@@ -144,13 +148,25 @@ class Step(Owner):
         `gradient` are pushed first.
         """
         self._push_gradients()
-        pointers = (c.c_void_p * len(tensors))(*(tensor._pointer for tensor in tensors))
         means = (c.c_void_p * len(tensors))()
-        api.sw_step_mean_gradients(self._own(), len(tensors), pointers, means)
+        api.sw_step_mean_gradients(self._own(), *_counted(tensors), means)
         return [
             copy_of(mean, tensor.shape, "float32") if mean else None
             for tensor, mean in zip(tensors, means, strict=True)
         ]
+
+    def gradient_norms(
+        self, tensors: Sequence[Tensor], tables: Sequence[Table] = ()
+    ) -> list[float]:
+        """The L2 norms of those means: the tensors', and then the tables'."""
+        self._push_gradients()
+        norms = (c.c_double * (len(tensors) + len(tables)))()
+        api.sw_step_gradient_norms(self._own(), *_counted(tensors), *_counted(tables), norms)
+        return list(norms)
+
+    def scale_gradients(self, factor: float) -> None:
+        """Multiplies all of this worker's gradients in the step by a factor from 0 to 1."""
+        api.sw_step_scale_gradients(self._own(), factor)
 
     def commit(self) -> StepResult:
         """Ends the step unless `commit_async` has, and waits until every ps has applied it."""

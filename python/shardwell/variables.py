@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import ctypes as c
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar, overload
 
 import numpy as np
 
 from ._buffers import Array, Buffer, arrays, copy_of, lend
-from ._library import CBuffer, Owner, Visitor, api, fail, get, options, text
+from ._library import CBuffer, Owner, Visitor, api, fail, get
 
 B = TypeVar("B", bound=Buffer)
 
@@ -39,21 +39,13 @@ class OptimizerState:
 class Tensor(Owner):
     """A dense variable of float32 that lives on the ps ranks."""
 
-    def __init__(
-        self,
-        worker: int,
-        name: str,
-        shape: Sequence[int],
-        choices: Mapping[str, object],
-        values: CBuffer | None,
-    ) -> None:
+    def __init__(self, name: str, make: Any, *arguments: Any) -> None:
+        super().__init__(api.sw_tensor_free, make, *arguments)
         self.name = name
-        self.shape = tuple(shape)
-        self.size = math.prod(shape)
-        extents = (c.c_int64 * len(shape))(*shape)
-        first = None if values is None else c.byref(values)
-        declaration = worker, text(name), len(shape), extents, options(choices), first
-        super().__init__(api.sw_tensor_free, api.sw_worker_tensor, *declaration)
+        self.shape: tuple[int, ...] = (
+            tuple(arrays(api.sw_tensor_shape, self._pointer)[0].tolist()) if self._pointer else ()
+        )
+        self.size = math.prod(self.shape)
 
     @overload
     def pull(self, *, exact: bool = False) -> Array: ...
@@ -92,12 +84,10 @@ class Tensor(Owner):
 class Table(Owner):
     """A row of float32 for each 64-bit id that has been pushed. Ids may repeat."""
 
-    def __init__(self, worker: int, name: str, width: int, choices: Mapping[str, object]) -> None:
+    def __init__(self, name: str, make: Any, *arguments: Any) -> None:
+        super().__init__(api.sw_table_free, make, *arguments)
         self.name = name
-        self.width = width
-        super().__init__(
-            api.sw_table_free, api.sw_worker_table, worker, text(name), width, options(choices)
-        )
+        self.width: int = api.sw_table_width(self._pointer)
 
     def _read(self, function: Any, ids: Any, out: Any) -> Any:
         lent = lend(ids)

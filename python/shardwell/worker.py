@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from ._buffers import Array, Buffer, arrays, lend
-from ._library import api, get, text
+from ._library import api, get, options, text
 from .errors import Error
 from .queues import Field, Queue
 from .rules import Decay, Initializer, Optimizer
@@ -124,7 +124,11 @@ class Worker:
         rule = init if isinstance(init, Initializer) else None
         values = None if init is None or isinstance(init, Initializer) else lend(init)
         choices = {"warmup_steps": warmup_steps, "clip_value": clip_value}
-        return Tensor(self._own(), name, shape, _rules(rule, optimizer, decay) | choices, values)
+        words = options(_rules(rule, optimizer, decay) | choices)
+        extents = (c.c_int64 * len(shape))(*shape)
+        first = None if values is None else c.byref(values)
+        declaration = self._own(), text(name), len(shape), extents, words, first
+        return Tensor(name, api.sw_worker_tensor, *declaration)
 
     def table(
         self,
@@ -148,7 +152,17 @@ class Worker:
             "evict_after": evict_after,
             "evict_when_full": evict_when_full,
         }
-        return Table(self._own(), name, width, _rules(init, optimizer, decay) | choices)
+        words = options(_rules(init, optimizer, decay) | choices)
+        return Table(name, api.sw_worker_table, self._own(), text(name), width, words)
+
+    def find_tensor(self, name: str) -> Tensor | None:
+        """Refers to a tensor that exists, and changes nothing about how it is trained."""
+        tensor = Tensor(name, api.sw_worker_find_tensor, self._own(), text(name))
+        return tensor if tensor._pointer else None
+
+    def find_table(self, name: str) -> Table | None:
+        table = Table(name, api.sw_worker_find_table, self._own(), text(name))
+        return table if table._pointer else None
 
     def step(self, samples: int) -> Step:
         """Opens a step whose gradients are means over so many samples. One is open at a time."""

@@ -55,16 +55,18 @@ need_python_tools() {
 # brings CUDA's libraries.
 need_torch() {
   local place=$PWD/build/torch
-  [[ ! -e $place/complete ]] || return 0
+  local frameworks=(accelerate lightning transformers)
+  [[ $(cat "$place/complete" 2>/dev/null) != "${frameworks[*]}" ]] || return 0
   echo "Installing PyTorch in $place" >&2
   rm -rf "$place"
   if command -v micromamba >/dev/null; then
-    micromamba create -y -q -p "$place" -c conda-forge 'pytorch-cpu>=2.3' numpy packaging safetensors
+    micromamba create -y -q -p "$place" -c conda-forge 'pytorch-cpu>=2.3' numpy pip
   else
     python3 -m venv "$place"
-    "$place/bin/pip" install --quiet --disable-pip-version-check 'torch>=2.3' numpy packaging safetensors
   fi
-  touch "$place/complete"
+  "$place/bin/python" -m pip install --quiet --disable-pip-version-check 'torch>=2.3' numpy \
+    packaging safetensors "${frameworks[@]}"
+  echo "${frameworks[*]}" >"$place/complete"
 }
 
 # Unless the machine has nvcc, puts NVIDIA's wheels of the toolkit and NCCL into build/cuda, and

@@ -53,6 +53,21 @@ sw_status sw_job_new(sw_options options, const int64_t* communicator, sw_job** j
   });
 }
 
+sw_status sw_job_new_with_launcher(sw_options options, const char* address, int rank, int size,
+                                   sw_function concatenate, void* context, sw_job** job) {
+  return give(job, [&] {
+    if (concatenate == nullptr) refuse_null();
+    const auto call = [concatenate, context](std::span<const std::byte> own) {
+      sw_buffer joined = sw_host(nullptr, 0, SW_UINT8);
+      call_back(
+          [&] { return concatenate(sw_host(own.data(), own.size(), SW_UINT8), &joined, context); });
+      const std::span<const std::byte> bytes = on_host(joined);
+      return std::vector(bytes.begin(), bytes.end());
+    };
+    return new sw_job(job_options(options), Launcher{std::string(text(address)), rank, size, call});
+  });
+}
+
 const char* sw_job_role(const sw_job* job) {
   return job != nullptr ? to_string(job->role()).data() : "";
 }

@@ -1,5 +1,6 @@
 // The C API of tensors, tables and steps.
 
+#include <algorithm>
 #include <optional>
 
 #include "c/boundary.h"
@@ -35,6 +36,13 @@ sw_status push_as(sw_step* step, const sw_tensor* tensor, sw_buffer gradient, sw
   return transfer(
       handle, [&] { at(step).step.push(at(tensor), elements_in<const T>(gradient)); },
       [&] { return at(step).step.push_async(at(tensor), elements_in<const T>(gradient)); });
+}
+
+template <class Variable, class Own>
+std::vector<Variable> variables_in(const Own* const* first, std::size_t count) {
+  std::vector<Variable> all;
+  for (const Own* each : list(first, count)) all.push_back(at(each));
+  return all;
 }
 
 }  // namespace
@@ -102,6 +110,29 @@ sw_status sw_tensor_set_optimizer_state(const sw_tensor* tensor, uint64_t update
 
 void sw_tensor_free(sw_tensor* tensor) { delete tensor; }
 
+sw_status sw_worker_find_tensor(sw_worker* worker, const char* name, sw_tensor** tensor) {
+  return give(tensor, [&] {
+    const std::optional<Tensor> found = worker_at(worker).find_tensor(text(name));
+    return found ? new sw_tensor{*found} : nullptr;
+  });
+}
+
+sw_status sw_tensor_shape(const sw_tensor* tensor, sw_arrays** shape) {
+  return give(shape, [&] {
+    const std::span<const std::int64_t> extents = at(tensor).shape().extents();
+    return new sw_arrays{{Array(Type::int64, Shape(extents.size()), std::as_bytes(extents))}};
+  });
+}
+
+sw_status sw_worker_find_table(sw_worker* worker, const char* name, sw_table** table) {
+  return give(table, [&] {
+    const std::optional<Table> found = worker_at(worker).find_table(text(name));
+    return found ? new sw_table{*found} : nullptr;
+  });
+}
+
+size_t sw_table_width(const sw_table* table) { return table != nullptr ? table->width() : 0; }
+
 sw_status sw_worker_table(sw_worker* worker, const char* name, size_t width, sw_options options,
                           sw_table** table) {
   return give(table, [&] {
@@ -163,11 +194,24 @@ sw_status sw_step_mean_gradients(sw_step* step, size_t count, const sw_tensor* c
                                  const float** means) {
   return attempt([&] {
     const std::span<const float*> places = list(means, count);
-    std::vector<Tensor> all;
-    for (const sw_tensor* tensor : list(tensors, count)) all.push_back(at(tensor));
-    std::ranges::transform(at(step).step.mean_gradients(all), places.begin(),
-                           [](std::span<const float> mean) { return mean.data(); });
+    std::ranges::transform(at(step).step.mean_gradients(variables_in<Tensor>(tensors, count)),
+                           places.begin(), [](std::span<const float> mean) { return mean.data(); });
   });
+}
+
+sw_status sw_step_gradient_norms(sw_step* step, size_t tensor_count,
+                                 const sw_tensor* const* tensors, size_t table_count,
+                                 const sw_table* const* tables, double* norms) {
+  return attempt([&] {
+    const std::span<double> places = list(norms, tensor_count + table_count);
+    std::ranges::copy(at(step).step.gradient_norms(variables_in<Tensor>(tensors, tensor_count),
+                                                   variables_in<Table>(tables, table_count)),
+                      places.begin());
+  });
+}
+
+sw_status sw_step_scale_gradients(sw_step* step, double factor) {
+  return attempt([&] { at(step).step.scale_gradients(factor); });
 }
 
 sw_status sw_step_cuda_gradient(sw_step* step, const sw_tensor* tensor, void* stream,

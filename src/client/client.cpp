@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <cmath>
+#include <limits>
 
 #include "client/operations/pull.h"
 #include "store/optimizers.h"
@@ -22,6 +23,11 @@ std::shared_ptr<DeclareOperation> Client::declare(store::VariableSpec spec,
   const bool identifies_run =
       state_.context.settings.is_unnamed && declared_names_.insert(spec.name).second;
   return submit<DeclareOperation>(variables_, std::move(spec), values, identifies_run);
+}
+
+std::shared_ptr<FindOperation> Client::find(std::string name) {
+  store::check_name(name);
+  return submit<FindOperation>(variables_, std::move(name));
 }
 
 std::shared_ptr<Operation> Client::pull(DeclaredVariable& variable, Buffer<float> values,
@@ -199,19 +205,30 @@ void Client::clip_norm(double norm) {
   step_->clip_norm = norm;
 }
 
+void Client::scale_gradients(double factor) {
+  if (std::isnan(factor) || factor < 0 || factor > 1)
+    refuse(fmt::format("scaled a step's gradients by {}, which is not from 0 to 1", factor));
+  step_->scale *= static_cast<float>(factor);
+}
+
 std::shared_ptr<MeanGradientsOperation> Client::mean_gradients(
-    std::vector<DeclaredVariable*> tensors) {
+    std::span<DeclaredVariable* const> tensors, bool reads_norms) {
   const wire::JobSettings& settings = state_.context.settings;
-  if (settings.shards_on_gpu || !step_->loans.empty())
+  if (settings.shards_on_gpu && !tensors.empty())
     refuse("asked for mean gradients that are on GPUs. Use all_reduce on your own");
-  if (settings.compression.kind == Compression::Kind::top_k)
+  if (settings.compression.kind == Compression::Kind::top_k && !step_->pushes.empty())
     refuse("asked for mean gradients, which top-k compression does not keep");
-  return submit<MeanGradientsOperation>(*step_, std::move(tensors));
+  if (state_.gpu) finish_gpu_pushes();
+  if (!step_->samples_read)
+    step_->samples_read =
+        std::make_shared<std::uint64_t>(std::numeric_limits<std::uint64_t>::max());
+  return submit<MeanGradientsOperation>(*step_, tensors, reads_norms);
 }
 
 std::shared_ptr<CommitOperation> Client::commit() {
   try {
-    if (state_.gpu) prepare_commit();
+    if (state_.gpu) state_.gpu->end_views();
+    if (state_.gpu) finish_gpu_pushes();
   } catch (const Error& /*of_the_gpu*/) {
     drop_step();
     throw;

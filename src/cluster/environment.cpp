@@ -110,8 +110,9 @@ void check_is_alone(const Environment& environment) {
     throw Error(
         ErrorCategory::usage,
         fmt::format("{0}={1} says that this process is one of several, but their launcher is "
-                    "not one that shardwell can join. Use mpirun, srun --mpi=pmix or "
-                    "standing servers; or unset {0} to have each train alone",
+                    "not one that shardwell can join. Use mpirun, srun --mpi=pmix, "
+                    "standing servers or, with shardwell.torch, torchrun; or unset {0} to have "
+                    "each train alone",
                     name, count_in(environment(name))));
   }
 }

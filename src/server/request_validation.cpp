@@ -52,8 +52,8 @@ void validate_commit(ServedVariables& variables, const wire::Commit& commit) {
                  std::ranges::count(push.marks, store::KeyRange{}.last) == 0);
     validate_push(push.variable, push.kind);
   }
-  expect_valid(!commit.reads ||
-               (std::ranges::is_sorted(*commit.reads) && commit.row_pushes.empty()));
+  expect_valid(commit.reads ? std::ranges::is_sorted(*commit.reads) : !commit.reads_norms);
+  expect_valid(commit.scale >= 0 && commit.scale <= 1);
   for (const wire::RateChange& rate : commit.rates) {
     expect_valid(rate.variable < variables.size());
     store::check_learning_rate(rate.lr);

@@ -82,6 +82,7 @@ class Endpoint final : public wire::Port {
   [[nodiscard]] wire::Rank rank() const { return routes_.self; }
   [[nodiscard]] std::string_view name() const { return routes_.name; }
   [[nodiscard]] bool calls_mpi() const { return routes_.calls_mpi; }
+  [[nodiscard]] bool uses_sockets() const { return routes_.others != nullptr; }
   [[nodiscard]] bool is_crowded() const { return routes_.crowded; }
   [[nodiscard]] std::span<const int> cores() const { return routes_.cores; }
   [[nodiscard]] Doorbell& doorbell() const { return *routes_.doorbell; }

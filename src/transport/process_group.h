@@ -65,6 +65,9 @@ class ProcessGroup {
 [[nodiscard]] std::unique_ptr<ProcessGroup> mpi_process_group(
     std::optional<Communicator> communicator, Transport transport);
 
+/// The ranks of another launcher, which talk over TLS.
+[[nodiscard]] std::unique_ptr<ProcessGroup> socket_process_group(Launcher launcher);
+
 [[nodiscard]] bool mpi_is_started();
 [[nodiscard]] bool mpi_is_open_mpi();
 

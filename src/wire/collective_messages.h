@@ -53,7 +53,8 @@ struct CollectiveInput {
 /// The whole result of a small collective: one part or, in an all-gather, one for each worker.
 struct CollectiveResult {
   std::vector<std::span<const std::byte>> parts;
-  static auto fields(auto& m) { return std::tie(m.parts); }
+  bool has_missed_steps = false;  ///< Whether others have committed while some worker waited here.
+  static auto fields(auto& m) { return std::tie(m.parts, m.has_missed_steps); }
 };
 
 /// Tells every ps to do its slices of a large collective.

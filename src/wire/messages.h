@@ -55,6 +55,12 @@ struct DeclareVariable {
   static auto fields(auto& m) { return std::tie(m.spec, m.identifies_run); }
 };
 
+/// Asks ps 0 for a variable without declaring it.
+struct FindVariable {
+  std::string name;
+  static auto fields(auto& m) { return std::tie(m.name); }
+};
+
 enum class PushKind : std::uint8_t { gradient, add, assign };
 
 /// Announces the values for a whole tensor. The worker keeps them until the step is applied.
@@ -128,9 +134,11 @@ struct Commit {
   bool needs_prepare = false;  ///< Whether any ps would be unable to apply it if the worker died.
   /// If set, the step stays open, and the worker only wants the mean gradients of these tensors.
   std::optional<std::vector<VariableId>> reads{};
+  bool reads_norms = false;  ///< With `reads`: it also wants the norm of each variable's mean.
+  float scale = 1;           ///< Multiplies all its gradients.
   static auto fields(auto& m) {
     return std::tie(m.samples, m.fault, m.pushes, m.rates, m.bytes_read, m.row_pushes, m.remembered,
-                    m.completed, m.clip_norm, m.needs_prepare, m.reads);
+                    m.completed, m.clip_norm, m.needs_prepare, m.reads, m.reads_norms, m.scale);
   }
 };
 
@@ -247,7 +255,7 @@ struct Request {
                             AddToCounter, GetShardStats, SitOut, Leave, PushedRows, ReadRows,
                             ScanRows, ReadOnGpu, GetResumePoint, CheckpointRequest, TakeWork,
                             CompressedPushChunk, QueueCall, AccessOptimizerState, WatchCheckpoints,
-                            Offer, WithdrawOffers, Receipt, CollectiveSlice>;
+                            Offer, WithdrawOffers, Receipt, CollectiveSlice, FindVariable>;
   RequestId request_id = 0;
   Body body;
   static auto fields(auto& m) { return std::tie(m.request_id, m.body); }
@@ -277,6 +285,12 @@ struct VariableDeclared {
   store::Placement placement;
   std::vector<Address> addresses;  ///< Of each ps's shard.
   static auto fields(auto& m) { return std::tie(m.variable, m.placement.bounds, m.addresses); }
+};
+
+struct VariableFound {
+  std::optional<store::VariableSpec> spec{};  ///< Unset if there is no variable of that name.
+  VariableDeclared declared{};
+  static auto fields(auto& m) { return std::tie(m.spec, m.declared); }
 };
 
 /// The request was wrong, and the job goes on.
@@ -320,10 +334,18 @@ struct ConfirmedPreview {
   static auto fields(auto& m) { return std::tie(m.variable, m.holder, m.address); }
 };
 
+struct VariableNorm {
+  VariableId variable = 0;
+  double norm = 0;
+  static auto fields(auto& m) { return std::tie(m.variable, m.norm); }
+};
+
 /// Ends the `PullChunk`s with which a ps has answered a commit that only reads.
 struct MeansSent {
-  bool is_rejected = false;  ///< Whether some worker has pushed a value that is not finite.
-  static auto fields(auto& m) { return std::tie(m.is_rejected); }
+  bool is_rejected = false;   ///< Whether some worker has pushed a value that is not finite.
+  std::uint64_t samples = 0;  ///< Of the workers that the means are over.
+  std::vector<VariableNorm> norms{};  ///< From ps 0, if the commit reads them.
+  static auto fields(auto& m) { return std::tie(m.is_rejected, m.samples, m.norms); }
 };
 
 /// Asks for the rows of a push that have these keys.
@@ -407,7 +429,7 @@ struct Reply {
                             CollectiveResult, CounterValue, ShardStatsReply, FetchRows, PulledRows,
                             ScannedRows, ResumePoint, CheckpointReply, WorkTaken, OffersWithdrawn,
                             QueueAnswer, OptimizerStateChunk, CheckpointStatus, ReceiptRequest,
-                            MeansSent, FetchSlice, SliceResult, SlicesSent>;
+                            MeansSent, FetchSlice, SliceResult, SlicesSent, VariableFound>;
   RequestId request_id = 0;
   Body body;
   static auto fields(auto& m) { return std::tie(m.request_id, m.body); }
@@ -454,8 +476,9 @@ struct PrepareStep {
   std::vector<WorkerIndex> workers;  ///< Ascending.
   bool is_rejected = false;
   bool measures_norm = false;
+  bool only_reads = false;  ///< As in its `StepOrder`.
   static auto fields(auto& m) {
-    return std::tie(m.attempt, m.workers, m.is_rejected, m.measures_norm);
+    return std::tie(m.attempt, m.workers, m.is_rejected, m.measures_norm, m.only_reads);
   }
 };
 
@@ -477,9 +500,10 @@ struct StepOrder {
   AttemptId attempt = 0;
   /// If set, nothing is applied: the commits that only read are answered, and the others wait on.
   bool only_reads = false;
+  std::vector<VariableNorm> norms{};  ///< If one of them reads these.
   static auto fields(auto& m) {
     return std::tie(m.step, m.workers, m.fault, m.wants_checkpoint, m.should_stop, m.clip_norm,
-                    m.gradient_norm, m.attempt, m.only_reads);
+                    m.gradient_norm, m.attempt, m.only_reads, m.norms);
   }
 };
 

@@ -15,6 +15,7 @@ from launch import (
     FASHION,
     MPIRUN,
     PYTHON_ENV,
+    QUICK_ENV,
     ROOT,
     SHARDWELL,
     TORCH_PYTHON,
@@ -64,9 +65,25 @@ def test_the_cpp_fragments(tmp_path):
         succeed(program, number, ranks=3, cwd=tmp_path)
 
 
+RECIPES = blocks("python", [ROOT / "docs/frameworks.md"])
+SCRIPTS = [each for each in blocks("python") if each not in RECIPES]
+
+
+@needs_torch
+@pytest.mark.parametrize("recipe", RECIPES, ids=["accelerate", "trainer", "lightning"])
+def test_a_framework_trains_as_in_one_process(tmp_path, recipe):
+    alone, together = (
+        succeed(TORCH_PYTHON, "-c", recipe, ranks=ranks, cwd=tmp_path, env=QUICK_ENV)
+        for ranks in (None, 3)
+    )
+    results = [re.findall(r"^-?\d+\.\d+$", each.stdout, re.MULTILINE) for each in (alone, together)]
+    assert [*map(float, results[1])] == [pytest.approx(float(results[0][0]), abs=1e-4)]
+    assert "for the only one" not in together.stderr
+
+
 @pytest.mark.parametrize(
     "script",
-    [pytest.param(each, marks=[needs_torch] * ("torch" in each)) for each in blocks("python")],
+    [pytest.param(each, marks=[needs_torch] * ("torch" in each)) for each in SCRIPTS],
     ids=len,
 )
 def test_a_python_script(tmp_path, script):

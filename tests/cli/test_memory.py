@@ -5,15 +5,17 @@ from launch import PYTHON_ENV, SCENARIOS, succeed, unsanitized
 
 @unsanitized("a ps takes more memory")
 def test_many_fast_workers_cannot_fill_a_ps():
-    # The shard is 16 MiB and Adam's state 32. Holding each worker's push would add 16 for each.
+    # The shard is 16 MiB, Adam's state 32, and the pending sums of two async steps 32. Holding each
+    # worker's push would add 16 for each.
     for workers in 2, 12:
         mebibytes = int(succeed(SCENARIOS, "flood", ranks=workers + 1).stdout) / 1024
-        assert 48 <= mebibytes < 48 + 16
+        assert 48 <= mebibytes < 80 + 16
 
 
 @unsanitized("a ps takes more memory")
 def test_nor_can_rows_whose_keys_bunch():
-    assert 78 <= int(succeed(SCENARIOS, "bunch", ranks=2).stdout) / 1024 < 78 + 16
+    # The rows are 78 MiB. The ps holds them a second time until it can apply the step whole.
+    assert 78 <= int(succeed(SCENARIOS, "bunch", ranks=2).stdout) / 1024 < 2 * 78 + 16
 
 
 @unsanitized("memory is not given back")

@@ -21,6 +21,12 @@ def test_ordinary_loops_give_what_they_give_in_one_process():
         ("w.is_chief and model.reset_parameters(); loader = [torch.ones(1)]", "has written to"),
         ("w.is_chief and next(iter(loader))", "the workers split different batches"),
         ("torch.optim.lr_scheduler.OneCycleLR(sgd, 1, 9)", "Make it with momentum=0.95"),
+        ("list(loader)", "only its part of a pass that trained nothing"),
+        ("torch.manual_seed(w.index); replicate(torch.nn.Linear(1, 1))", "different weights"),
+        ("replicate(sw.Embedding(3, 1))", "cannot train a table"),
+        ("log = lambda: w.is_chief and weight.grad.norm(); edit = clip_value", "already changed"),
+        ("log = lambda: w.is_chief and weight.grad.sum(); edit = w.barrier", "lacked some workers"),
+        ("late = lambda: sgd.updates > 1 and weight.grad.sum()", "Read .grad before step()"),
         ("sw.keep(type('Odd', (), {'state_dict': lambda: sys.flags}))", "may hold only tensors"),
     ],
 )
@@ -28,10 +34,13 @@ def test_what_cannot_work_is_refused(mistake, message):
     code = f"""import sys, torch, shardwell.torch as sw
 w, model = sw.init(), torch.nn.Linear(1, 1)
 sgd, loader = sw.SGD(model.parameters()), sw.DataLoader(torch.ones(40, 1), 8, shuffle=True)
+weight, log, edit, late = model.weight, int, int, int
+replicate = lambda module: torch.optim.SGD(module.parameters()).step()
+clip_value = lambda: torch.nn.utils.clip_grad_value_(weight, 0.1)
 {mistake}
 for x in loader:
     model(x).mean().backward()
-    sgd.step()"""
+    log(), edit(), sgd.step(), late()"""
     result = run(PYTHON, "-c", code, ranks=3, env=QUICK_ENV)
     assert result.returncode != 0
     assert message in result.stderr

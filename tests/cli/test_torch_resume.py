@@ -44,6 +44,24 @@ def test_a_script_stops_between_batches_and_epochs(tmp_path):
     assert resumed.stdout == expected.stdout
 
 
+def test_early_stopping_dropout_and_a_large_average_resume_exactly(tmp_path):
+    script = partial(run_into, tmp_path, "torch_early_stop.py")
+    expected = script("whole", "epochs")
+    assert 20 < int(expected.stdout.split()[0]) < 400, expected.stderr
+    for last in 10, 20:  # The second ends an epoch.
+        stopped = script("cut", "epochs", last)
+        assert stopped.returncode == 75, stopped.stderr
+    assert script("cut", "epochs").stdout == expected.stdout
+
+
+def test_empty_epochs_are_not_taken_for_real_ones(tmp_path):
+    script = partial(run_into, tmp_path, "torch_early_stop.py", "cut", "range")
+    assert script(22).returncode == 75
+    resumed = script()
+    assert resumed.returncode != 0
+    assert "shardwell.torch.epochs" in resumed.stderr
+
+
 def test_a_new_table_has_its_pretrained_rows_beside_inherited_ones(tmp_path):
     code = """import sys, torch, shardwell.torch as sw
 sw.init(**{sys.argv[1]: "old"})

@@ -9,6 +9,7 @@
 namespace shardwell::test {
 namespace {
 
+using ::testing::DoubleNear;
 using ::testing::ElementsAre;
 
 SHARDWELL_LAYOUT_SUITE(Coordination);
@@ -98,6 +99,49 @@ TEST_P(Coordination, OneWorkerReadsTheMeanGradientWhileTheOthersCommit) {
     EXPECT_NEAR(means[0].back(), (worker.count() + 1) / 2.0, 1e-5);
     EXPECT_TRUE(std::ranges::equal(pulled(tensors[0]), means[0], {}, std::negate()));
     EXPECT_TRUE(means[1].empty());
+  });
+}
+
+TEST_P(Coordination, NormsCanBeReadAndGradientsScaledBeforeTheCommit) {
+  job([](Worker& worker) {
+    const std::array tensors{worker.tensor("w", {10'000}, {.optimizer = Sgd{.lr = 1}})};
+    const std::array tables{worker.table("t", 4, {.init = Constant{0}, .optimizer = Sgd{.lr = 1}})};
+    const std::array<std::uint64_t, 1> ids{7};
+    const double count = worker.count();
+    double moved = 0;
+    for (const bool all_scale : {true, false}) {
+      Step step = worker.step(1);
+      step.push(tensors[0], std::vector(tensors[0].size(), 1.0F));
+      step.push(tables[0], ids, std::vector(4, 1.0F));
+      EXPECT_THAT(step.gradient_norms(tensors, tables),
+                  ElementsAre(DoubleNear(100, 1e-3), DoubleNear(2, 1e-5)));
+      EXPECT_THROW(step.scale_gradients(2), Error);
+      if (all_scale || worker.is_chief()) step.scale_gradients(0.25);
+      const double mean = all_scale ? 0.25 : (count - 0.75) / count;
+      if (worker.is_chief()) {
+        EXPECT_NEAR(step.gradient_norms(tensors).front(), 100, 1e-3);
+      }
+      step.commit();
+      moved += mean;
+      std::vector<float> row(4);
+      tables[0].pull(ids, row);
+      EXPECT_NEAR(row.back(), -moved, 1e-5);
+      EXPECT_NEAR(pulled(tensors[0]).back(), -moved, 1e-5);
+    }
+  });
+}
+
+TEST_P(Coordination, AVariableCanBeFoundWithoutItsOptimizer) {
+  job([](Worker& worker) {
+    if (worker.is_chief()) {
+      static_cast<void>(worker.tensor("w", {2, 3}, {Constant{5}, Adam{}}));
+      static_cast<void>(worker.table("t", 4, {.optimizer = Adagrad{}}));
+    }
+    worker.barrier();
+    EXPECT_THAT(pulled(worker.find_tensor("w").value()), ElementsAre(5, 5, 5, 5, 5, 5));
+    EXPECT_EQ(worker.find_table("t").value().width(), 4);
+    EXPECT_FALSE(worker.find_tensor("other"));
+    EXPECT_THROW(static_cast<void>(worker.find_table("w")), Error);
   });
 }
 

@@ -1,15 +1,18 @@
 """Ordinary PyTorch loops on the ranks of one job, each beside the same loop in one process."""
 
+import contextlib
 import copy
 import io
+import itertools
 
 import torch
 from torch import nn
 from torch.nn.utils import clip_grad_norm_
 from torch.testing import assert_close
 
+import shardwell
 import shardwell.torch as sw
-from shardwell.torch import _overlap, _session
+from shardwell.torch import _pending, _session
 
 worker = sw.init()
 DEVICE = "cpu" if worker.gpu is None else "cuda"
@@ -79,12 +82,19 @@ def fit(lib, model, *optimizers, before=lambda: None, after=lambda: None):
 compared = []
 
 
+def forget_optimizers():
+    """As if the next were the script's first."""
+    _session.current().optimizers.clear()
+    _session.current().models.clear()
+
+
 def same(loop, *arguments, tolerance=2e-5):
     results = []
     for lib in Plain, sw:
-        _session.current().optimizers.clear()  # As if it were the script's only one.
+        forget_optimizers()
         torch.manual_seed(3)
-        results.append(loop(lib, Net().to(DEVICE), *arguments))
+        with sw.local() if lib is Plain else contextlib.nullcontext():
+            results.append(loop(lib, Net().to(DEVICE), *arguments))
     name = f"{loop.__name__}{arguments}"
     assert_close(
         *results,
@@ -136,6 +146,115 @@ def clipping(lib, model, how):
     return fit(lib, model, optimizer, before=lambda: norms.append(clip())), norms
 
 
+def only_the_chief_reads(lib, model, when):
+    optimizer, seen = lib.Adam(model.parameters(), 0.01), []
+
+    def read():
+        if worker.is_chief:
+            seen.append((model.turned.grad.norm(), model.layers[0].weight.grad.clone()))
+
+    def read_and_clip():
+        read()
+        clip_grad_norm_(model.parameters(), 0.5)
+        read()
+
+    hooks = {
+        "before": {"before": read},
+        "after": {"after": read},
+        "around": {"before": read_and_clip},
+    }
+    return fit(lib, model, optimizer, **hooks[when]), seen
+
+
+def reads_between_accumulations(lib, model):
+    optimizer, seen = lib.SGD(model.parameters(), 0.1), []
+    for number, loss in enumerate(losses(lib, model, 4, drop_last=True)):
+        loss().backward()
+        seen.append(model.turned.grad.sum())
+        if number % 2:
+            optimizer.step()
+            model.zero_grad(set_to_none=number < 15)
+    return model.state_dict(), seen
+
+
+def writes_through_data(lib, model):
+    alias = model.layers[2].bias.detach().numpy() if DEVICE == "cpu" else model.layers[2].bias.data
+    optimizer = lib.RMSprop(model.parameters(), 0.01)
+    kept = model.turned.data
+
+    def write():
+        alias[0] *= 0.9
+        kept.mul_(0.99)
+        if next(steps) > 5:
+            model.layers[0].weight.data.clamp_(-0.2, 0.2)
+
+    steps = itertools.count()
+    return fit(lib, model, optimizer, after=write)
+
+
+def pytorchs_own_optimizers(lib, model, name, beside_ours):
+    theirs = model.layers if beside_ours else model
+    optimizers = [getattr(torch.optim, name)(theirs.parameters(), lr=0.01)]
+    if beside_ours:
+        optimizers.append(lib.AdamW([model.turned]))
+    return fit(lib, model, *optimizers, before=lambda: clip_grad_norm_(model.parameters(), 0.5))
+
+
+def a_closure(lib, model):
+    optimizer = torch.optim.LBFGS(
+        model.layers.parameters(), max_iter=3, line_search_fn="strong_wolfe"
+    )
+
+    def closure():
+        optimizer.zero_grad()
+        (value := loss()).backward()
+        return value
+
+    for loss in itertools.islice(losses(lib, model, 32), 2):  # noqa: B007  # The closure uses it.
+        optimizer.step(closure)
+    return model.layers.state_dict()
+
+
+def validation(lib, model):
+    optimizer, scores = lib.SGD(model.parameters(), 0.1), []
+    fit(lib, model, optimizer)
+    with torch.no_grad():
+        scores.append(sum(loss() for loss in losses(lib, model)))
+    model.eval()
+    scores.append(sum(loss().detach() for loss in losses(lib, model)))
+    return scores
+
+
+class Stream(torch.utils.data.IterableDataset):
+    def __iter__(self):
+        return iter(DATA)
+
+
+def a_stream(lib, model):
+    optimizer = lib.SGD(model.parameters(), 0.1)
+    for x, ids, y in lib.DataLoader(Stream(), 8):
+        optimizer.zero_grad()
+        nn.functional.mse_loss(model(x.to(DEVICE), ids), y.to(DEVICE)).backward()
+        optimizer.step()
+    return model.state_dict()
+
+
+def a_compiled_copy(lib, model):
+    model = copy.deepcopy(model)
+    fit(
+        lib,
+        torch.compile(model, backend="aot_eager", fullgraph=True),
+        lib.SGD(model.parameters(), 0.1),
+    )
+    return model.state_dict()
+
+
+def after_a_refusal(lib, model):
+    with contextlib.suppress(shardwell.Error):
+        lib.Adam(model.parameters(), amsgrad=True)
+    return fit(lib, model, lib.Adam(model.parameters()))
+
+
 def mixed_precision(lib, model, sparse, unscales):
     model = Sparse(lib).to(DEVICE) if sparse else model
     optimizer = lib.SGD(model.parameters(), 0.02)
@@ -159,9 +278,8 @@ def a_hidden_overflow(lib, model):
     scaler = torch.amp.GradScaler(DEVICE, 256.0)
     for number, loss in enumerate(losses(lib, model)):
         optimizer.zero_grad()
-        scaler.scale(loss()).backward()
-        if number == 4 and (lib is Plain or worker.is_chief):
-            model.turned.grad[0, 0] = torch.inf
+        overflows = number == 4 and (lib is Plain or worker.is_chief)
+        scaler.scale(loss() + model.turned[0, 0] * (torch.inf if overflows else 0)).backward()
         scaler.unscale_(optimizer)
         nn.utils.clip_grad_value_(model.parameters(), 0.1)
         scaler.step(optimizer)
@@ -215,9 +333,11 @@ def tables(lib, _model, bag):
     return fit(lib, model, rows, lib.Adam(model.top.parameters(), 0.01))
 
 
-def batch_norm(lib, _model, optimizers):
+def batch_norm(lib, _model, optimizers, is_copy=False):
     model = nn.Sequential(nn.BatchNorm1d(6, affine=False), nn.Linear(6, 2)).to(DEVICE)
-    optimizer = [lib.SGD(model.parameters(), 0.1) for _ in range(optimizers)][-1]
+    model = copy.deepcopy(model) if is_copy else model
+    ours = [lib.SGD(model.parameters(), 0.1) for _ in range(optimizers)]
+    optimizer = ours[-1] if ours else torch.optim.SGD(model.parameters(), 0.1)
     torch.save(model, io.BytesIO())
     for x, _, y in lib.DataLoader(DATA, 8, drop_last=True):
         optimizer.zero_grad()
@@ -229,12 +349,12 @@ def batch_norm(lib, _model, optimizers):
 
 
 def pushes_start_in_the_backward_pass():
-    _session.current().optimizers.clear()
+    forget_optimizers()
     model, seen = Net().to(DEVICE), []
     optimizer = sw.SGD(model.parameters(), 0.1)
     model.layers[0].weight.register_hook(lambda _: seen.append(type(model.layers[2].weight.grad)))
     fit(sw, model, optimizer)
-    assert set(seen) == {_overlap.Pushed}
+    assert set(seen) == {_pending.PendingGradient}
     assert optimizer.updates == 16
 
 
@@ -269,7 +389,7 @@ def only_the_chief_has_pretrained_rows():
 def a_sampler_draws_alike_on_all_workers():
     torch.manual_seed(worker.index)
     sampler = torch.utils.data.SubsetRandomSampler(range(50))
-    own = torch.cat(list(sw.DataLoader(range(50), 10, sampler=sampler)))
+    own = torch.cat(list(sw.DataLoader(range(50), 10, sampler=sampler, split=True)))
     assert sorted(int(each) for part in worker.all_gather(own) for each in part) == list(range(50))
 
 
@@ -290,13 +410,25 @@ for loop in (
     accumulation,
     pretrained,
     optimizer_moves_in,
+    reads_between_accumulations,
+    writes_through_data,
+    validation,
+    a_stream,
+    a_compiled_copy,
+    after_a_refusal,
     a_hidden_overflow,
     another_optimizer_takes_over,
     pretrained_buffers_outlast_a_rejected_step,
 ):
     same(loop)
-for optimizers in 1, 2:
-    same(batch_norm, optimizers)
+if worker.transport != "nccl":  # There every worker must read.
+    for when in "before", "after", "around":
+        same(only_the_chief_reads, when)
+for case in ("NAdam", False), ("RAdam", True):
+    same(pytorchs_own_optimizers, *case)
+same(a_closure, tolerance=1e-3)
+for case in [0], [1], [2], [1, True]:
+    same(batch_norm, *case)
 for how in "norm", "some", "largest", "value", "by hand":
     same(clipping, how)
 for case in (False, False), (False, True), (True, False), (True, True):

@@ -1,6 +1,7 @@
 #include "tests/sim/actor.h"
 
 #include <cmath>
+#include <numeric>
 
 namespace shardwell::test {
 
@@ -149,11 +150,19 @@ void Actor::push(std::size_t variable, wire::PushKind kind, std::vector<float> v
 
 void Actor::read_means(Referee::Place place) {
   then([this] {
-    return client_.mean_gradients(
-        {variables_.begin(), variables_.begin() + std::ssize(scenario_.variables)});
+    return client_.mean_gradients(std::span(variables_).first(scenario_.variables.size()), true);
   });
   then([this, place] {
-    referee_.read_means(place, dynamic_cast<client::MeanGradientsOperation&>(*awaited_).means());
+    const auto& read = dynamic_cast<client::MeanGradientsOperation&>(*awaited_);
+    std::vector<std::span<const float>> means;
+    for (const auto* variable : std::span(variables_).first(scenario_.variables.size())) {
+      const std::span<const float> mean = means.emplace_back(read.mean_of(variable->id));
+      const double norm =
+          std::sqrt(std::inner_product(mean.begin(), mean.end(), mean.begin(), 0.0));
+      if (std::abs(read.norm_of(variable->id) - norm) > 1e-5 * norm)
+        throw Violation("a norm is not that of its mean");
+    }
+    referee_.read_means(place, means);
     return nullptr;
   });
 }

@@ -1,9 +1,9 @@
 """PyTorch on shardwell. Call `init` first, and use these classes in place of PyTorch's own."""
 
-from .data import DataLoader
+from .data import DataLoader, epochs
 from .embedding import Embedding, EmbeddingBag
 from .optimizers import SGD, Adagrad, Adam, AdamW, RMSprop
-from .start import init, keep
+from .start import init, keep, local
 
 __all__ = [
     "SGD",
@@ -14,6 +14,8 @@ __all__ = [
     "Embedding",
     "EmbeddingBag",
     "RMSprop",
+    "epochs",
     "init",
     "keep",
+    "local",
 ]

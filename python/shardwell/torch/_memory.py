@@ -11,7 +11,8 @@ from .._library import CUDA_MEMORY, CBuffer
 from ..errors import Error
 
 _CODES = {
-    getattr(torch, name): type_code(name) for name in ("float32", "float16", "bfloat16", "int64")
+    getattr(torch, name): type_code(name)
+    for name in ("float32", "float16", "bfloat16", "float64", "int64")
 }
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import gc
+import weakref
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -16,32 +17,62 @@ from ..step import Step
 from ..variables import Handle, Table
 from ..worker import Worker
 from ._memory import floats, lend
-from .embedding import TableModule
+from ._modules import modules_in
+from ._pending import own
+from ._session import TableOwner
+
+_watchers: defaultdict[int, list[Dense]] = defaultdict(list)  # By the id of the parameter.
+
+
+class WatchedParameter(nn.Parameter):
+    """Tells of each use of `.data`, since a write through that leaves no other trace."""
+
+    @property
+    def data(self) -> torch.Tensor:
+        alias = torch.Tensor.data.__get__(self)
+        for dense in _watchers.get(id(self), ()):
+            dense.watch_closely(alias)
+        return alias
+
+    @data.setter
+    def data(self, values: torch.Tensor) -> None:
+        for dense in _watchers.get(id(self), ()):
+            dense.watch_closely(values)
+        torch.Tensor.data.__set__(self, values)
+
+
+def fingerprint(tensor: torch.Tensor) -> tuple[float, float]:
+    values = tensor.detach().flatten()
+    return float(values.sum(dtype=torch.float64)), float(values[::3].sum(dtype=torch.float64))
 
 
 class Dense:
     """A parameter, and its tensor on the ps ranks, which is float32 whatever the parameter is."""
 
     def __init__(self, worker: Worker, name: str, parameter: nn.Parameter, rule: Optimizer) -> None:
-        if parameter.dtype not in (torch.float32, torch.float16, torch.bfloat16):
-            raise Error("usage", f"{name} is {parameter.dtype}, but the ps ranks keep float32")
         self.parameter = parameter
-        self.variable = worker.tensor(name, parameter.shape, init=floats(parameter), optimizer=rule)
+        found = worker.find_tensor(name) if worker.is_elastic else None
+        if found is None or found.shape != parameter.shape:
+            found = worker.tensor(name, parameter.shape, init=floats(parameter), optimizer=rule)
+        self.variable = found
         self._version = 0
-        self._fingerprint: float | None = None
+        self._fingerprint: tuple[float, float] | None = None
+        self._aliases: list[weakref.ref[torch.Tensor]] = []
+        if type(parameter) is nn.Parameter:
+            parameter.__class__ = WatchedParameter
+        self._is_always_watched = not isinstance(parameter, WatchedParameter)
+        _watchers[id(parameter)].append(self)
 
     def retune(self, worker: Worker, rule: Optimizer) -> None:
         worker.tensor(self.variable.name, self.variable.shape, optimizer=rule)
 
-    def gradient(self) -> Any:
-        gradient = self.parameter.grad
-        if gradient is None:
-            return None
-        return lend((gradient.to_dense() if gradient.is_sparse else gradient).contiguous())
+    @staticmethod
+    def lend(gradient: torch.Tensor) -> Any:
+        return lend(gradient.to_dense().contiguous())
 
     def push(self, step: Step) -> None:
-        if (gradient := self.gradient()) is not None:
-            step.push(self.variable, gradient)
+        if (gradient := self.parameter.grad) is not None:
+            step.push(self.variable, self.lend(own(gradient)))
 
     def start_pull(self) -> tuple[Handle, torch.Tensor]:
         target = self.parameter
@@ -56,34 +87,54 @@ class Dense:
         else:
             self.parameter.copy_(target)
         self._version, self._fingerprint = self.parameter._version, None
+        if self._aliases:
+            self._aliases = [each for each in self._aliases if each() is not None]
+        if self._aliases or self._is_always_watched:
+            self.watch_closely()
 
-    def watch_closely(self) -> None:
-        """Until the next pull, notices changes through `.data` too, as initialisers make them."""
-        self._fingerprint = self._sum()
+    def watch_closely(self, alias: torch.Tensor | None = None) -> None:
+        """Notices any change of the values: until the next pull, and while the alias lives."""
+        if self._fingerprint is None:
+            self._fingerprint = fingerprint(self.parameter)
+        if alias is not None:
+            self._aliases.append(weakref.ref(alias))
 
     def was_changed(self) -> bool:
         """Whether the program has written to the parameter since the last pull."""
         return self.parameter._version != self._version or (
-            self._fingerprint is not None and self._fingerprint != self._sum()
+            self._fingerprint is not None and self._fingerprint != fingerprint(self.parameter)
         )
 
-    def _sum(self) -> float:
-        return float(self.parameter.detach().sum(dtype=torch.float64))
+    def note_unannounced_write(self) -> None:
+        """A change that no use of `.data` has preceded came through an older alias."""
+        self._is_always_watched |= self.parameter._version == self._version and not self._aliases
 
 
 class Sparse:
     """The same for the anchor of an embedding, and its table."""
 
-    def __init__(self, worker: Worker, module: TableModule, rule: Optimizer) -> None:
+    def __init__(self, module: TableOwner) -> None:
         self.parameter = module.anchor
-        self.variable: Table = module._retune(worker, rule)
         self._module = module
+
+    @property
+    def variable(self) -> Table:
+        return self._module._variable
 
     def retune(self, worker: Worker, rule: Optimizer) -> None:
         self._module._retune(worker, rule)
 
     def push(self, step: Step) -> None:
         self._module._push(step)
+
+    @staticmethod
+    def check_use(operation: str) -> None:
+        """Scaling the anchor's gradient scales the rows'. Other clipping would miss them."""
+        if "clamp" in operation or "clip" in operation or "vector_norm" in operation:
+            raise Error("usage", "a table's gradient can be clipped only by its L2 norm")
+
+
+Member = Dense | Sparse
 
 
 def pull(parameters: Iterable[Dense]) -> None:
@@ -92,26 +143,16 @@ def pull(parameters: Iterable[Dense]) -> None:
             each.end_pull(*started)
 
 
-def models_of(parameters: Sequence[nn.Parameter]) -> list[nn.Module]:
-    """The outermost modules that hold any of these. A parameter does not know its module."""
-    places = {id(parameter): place for place, parameter in enumerate(parameters)}
-    first_place = {}
-    for module in gc.get_objects():
-        if issubclass(type(module), nn.Module) and "_modules" in vars(module):
-            own = [places[id(each)] for each in module.parameters() if id(each) in places]
-            if own:
-                first_place[module] = min(own)
-    inner = {child for module in first_place for child in module.children()}
-    return sorted((each for each in first_place if each not in inner), key=first_place.__getitem__)
-
-
 _buffers_of: WeakKeyDictionary[nn.Module, Buffers] = WeakKeyDictionary()
 
 
 def buffers_in(models: Iterable[nn.Module]) -> list[Buffers]:
     """Whichever optimizer they were made for."""
-    modules = (module for model in models for module in model.modules())
-    return list(dict.fromkeys(_buffers_of[module] for module in modules))
+    return list(dict.fromkeys(_buffers_of[module] for module in modules_in(models)))
+
+
+def has_served_buffers(module: nn.Module) -> bool:
+    return module in _buffers_of
 
 
 class Buffers:
@@ -124,7 +165,7 @@ class Buffers:
     def __init__(self, worker: Worker, name: str, models: Iterable[nn.Module]) -> None:
         self._floats: list[tuple[nn.Module, str]] = []
         self._counts: list[tuple[nn.Module, str]] = []
-        for module in (module for model in models for module in model.modules()):
+        for module in modules_in(models):
             if module in _buffers_of:
                 continue
             _buffers_of[module] = self
@@ -139,6 +180,9 @@ class Buffers:
         if self._floats:
             self._last = self._joined()
             self._variable = worker.tensor(name, self._last.shape, init=lend(self._last))
+
+    def __bool__(self) -> bool:
+        return bool(self._floats or self._counts)
 
     def _joined(self) -> torch.Tensor:
         values = [getattr(*place).detach() for place in self._floats]

@@ -3,62 +3,54 @@
 from __future__ import annotations
 
 import contextlib
-import copy
-import io
-import pickle
+import warnings
+import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import numpy as np
-import torch
+from torch import nn
 
 from ..errors import Error
 from ..job import Job
-from ..step import Step, StepResult
-
-if TYPE_CHECKING:
-    from .data import DataLoader
-    from .embedding import TableModule
-    from .optimizers import ServedOptimizer
+from ..rules import Optimizer
+from ..step import Step, StepResult, WorkQueue
+from ..variables import Table
+from ..worker import Worker
+from . import _random
+from ._kept import Kept, dump, load
 
 _HEAD = b"shardwell torch 1\n"
 
 
-class Stateful(Protocol):
-    def state_dict(self) -> Any: ...
-    def load_state_dict(self, state: Any, /) -> Any: ...
+class Served(Protocol):
+    """What the session needs of one of our optimizers."""
+
+    def _holds(self, parameter: nn.Parameter) -> bool: ...
+    def _meet(self, model: nn.Module) -> None: ...
+    def _settle(self) -> None: ...
+    def _restore_groups(self) -> None: ...
 
 
-def _plain(value: Any) -> Any:
-    """Without NumPy's scalars, which a schedule written with `np.cos` leaves everywhere."""
-    if isinstance(value, np.generic):
-        return value.item()
-    if type(value) in (list, tuple):
-        return type(value)(map(_plain, value))
-    if isinstance(value, dict):
-        value = copy.copy(value)
-        for key in value:
-            value[key] = _plain(value[key])
-    return value
+class Loader(Protocol):
+    _number: int
+    _samples: int
+
+    def _take_digest(self) -> int | None: ...
+    def _reopen_pass(self) -> bool: ...
 
 
-def _load(content: bytes) -> Any:
-    return torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
+class TableOwner(Protocol):
+    anchor: nn.Parameter
+    after_backward: Callable[[], None] | None
 
-
-def dump(states: Any) -> bytes:
-    """Refuses now what a resumed job could not load."""
-    stream = io.BytesIO()
-    try:
-        torch.save(_plain(states), stream)
-        _load(stream.getvalue())
-    except (pickle.PickleError, AttributeError, TypeError) as error:
-        raise Error(
-            "usage",
-            "a state for the checkpoints may hold only tensors, numbers, text, lists and dicts",
-        ) from error
-    return stream.getvalue()
+    @property
+    def _variable(self) -> Table: ...
+    def _retune(
+        self, worker: Worker, rule: Optimizer | None, *, keeps_rule: bool = False
+    ) -> Table: ...
+    def _push(self, step: Step) -> None: ...
 
 
 def _lone_write(worker: int) -> Error:
@@ -72,19 +64,38 @@ def _lone_write(worker: int) -> Error:
 class Session:
     """Checkpoints are taken between two batches, where schedulers have caught up with the step."""
 
-    def __init__(self, job: Job, seed: int) -> None:
+    def __init__(self, job: Job, seed: int, *, uses_top_k: bool) -> None:
         self.job = job
-        self.worker = job.worker()
+        self.worker = worker = job.worker()
         self.seed = seed
-        self.optimizers: list[ServedOptimizer] = []
-        self.tables: dict[int, TableModule] = {}  # By the id of the anchor.
-        self.kept: list[Stateful] = []
-        self.loader: DataLoader | None = None  # That gave the last batch, while its pass lasts.
-        self.left_loader: DataLoader | None = None  # Whose pass was left since the last step.
-        self.steps = 0  # Of this run.
+        self.is_in_lockstep = worker.mode == "sync" and not worker.is_elastic
+        # Whether a step's gradient is a mean over other workers too.
+        self.has_peers = worker.mode == "sync" and (worker.is_elastic or worker.count > 1)
+        self.uses_top_k = uses_top_k
+        self.can_read_means = worker.transport != "nccl" and not uses_top_k
+
+        self.optimizers: list[Served] = []
+        self.models: list[weakref.ref[nn.Module]] = []  # That optimizers train.
+        self.tables: dict[int, TableOwner] = {}  # By the id of the anchor.
+        self.kept: list[Kept] = []
+        self.loaders: list[Any] = []
+        self.loader: Loader | None = None  # That gave the last batch, while its pass lasts.
+        self.left_loader: Loader | None = None  # Whose pass was left since the last step.
+        self.taken: list[tuple[WorkQueue, range]] = []  # Work that the next step completes.
+        self.steps = 0  # Of this run, by any optimizer.
+        self.backward_after_step = -1
+        self.workers_in_step = worker.count
+        self.given_samples: int | None = None  # To the `step` that is under way.
+        self.last_samples = 1
         self.dense_writes = 0
-        self.is_in_lockstep = self.worker.mode == "sync" and not self.worker.is_elastic
-        self._have_stepped: list[ServedOptimizer] = []  # On this batch, for all that we can tell.
+        self.is_unwinding = False  # Whether an exception has left the script's loops.
+        self.replays_epochs = (
+            False  # Whether the last pass was one that an earlier run had finished.
+        )
+        self.has_validated_replay = False
+
+        self._drop_step: Callable[[], None] | None = None
+        self._have_stepped: list[object] = []  # Optimizers, on this batch for all that we can tell.
         self._end_of_pass: bytes | None = None  # A checkpoint's content, until the next step.
         self._scheduled: list[int] = []  # Each scheduler's steps before this batch's.
         self._schedules_by_batch: list[int] | None = None  # How many the last batch added.
@@ -99,7 +110,50 @@ class Session:
         if resumed.bytes and not resumed.is_inherited:
             if not resumed.bytes.startswith(_HEAD):
                 raise Error("usage", "another program wrote this job's checkpoints")
-            self._earlier = _load(resumed.bytes[len(_HEAD) :])
+            self._earlier = load(resumed.bytes[len(_HEAD) :])
+
+    @property
+    def samples(self) -> int:
+        """What this worker's gradients weigh in the next step."""
+        if self.given_samples is not None:
+            return self.given_samples
+        return self.last_samples if self.loader is None else self.loader._samples
+
+    def serves(self, parameter: nn.Parameter) -> bool:
+        return any(optimizer._holds(parameter) for optimizer in self.optimizers)
+
+    def keeps(self, target: object) -> bool:
+        return any(each.target is target for each in self.kept)
+
+    def is_evaluating(self) -> bool:
+        """Whether every model that is being trained is in `eval` mode."""
+        models = [model for each in self.models if (model := each()) is not None]
+        return bool(models) and not any(model.training for model in models)
+
+    def has_gradients(self) -> bool:
+        """Whether a backward pass has come since the last step."""
+        return self.backward_after_step == self.steps
+
+    def open_step(self, samples: int, on_drop: Callable[[], None] | None = None) -> Step:
+        """A worker has one step open, so an earlier one is dropped by calling its `on_drop`."""
+        self.drop_step()
+        step = self.worker.step(samples)
+        self._drop_step = on_drop
+        return step
+
+    def drop_step(self) -> None:
+        drop, self._drop_step = self._drop_step, None
+        if drop is not None:
+            drop()
+
+    def warn_of_equal_gradients(self) -> None:
+        if self.loader is None and self.is_in_lockstep and self.worker.is_chief:
+            warnings.warn(
+                "every worker has computed the same gradient, so they seem to train on the same "
+                "batches, and gain nothing from each other. Use shardwell.torch.DataLoader or a "
+                "DistributedSampler",
+                stacklevel=2,
+            )
 
     def enrol(self, kind: str, save: Callable[[], Any]) -> Any:
         """Has `save` called for each checkpoint. Returns what it gave for the last, or None."""
@@ -123,13 +177,15 @@ class Session:
         self._has_caught_up = True
         for index, kept in enumerate(self.kept):
             if (state := self.earlier("kept", index)) is not None:
-                kept.load_state_dict(state)
+                kept.restore(state)
+        if loader is not None:
+            _random.restore(self.worker, self._earlier.get("random"))
         if self.kept:
             for optimizer in self.optimizers:
                 optimizer._restore_groups()
 
-    def before_step(self, optimizer: ServedOptimizer) -> None:
-        if optimizer in self._have_stepped:
+    def before_step(self, optimizer: object) -> None:
+        if any(optimizer is each for each in self._have_stepped):
             self._end_batch()
             if self._must_stop or self.loader is None:
                 self.save_if_due()
@@ -137,12 +193,9 @@ class Session:
         if not self._have_stepped:
             self._scheduled = [each.last_epoch for each in self._schedulers()]
         self._have_stepped.append(optimizer)
-        digest = None if self.loader is None else self.loader._take_digest()
-        if digest is not None and self.is_in_lockstep:
-            self._compare_workers(digest)
 
     def _compare_workers(self, digest: int) -> None:
-        """Collective, at the first step of a pass."""
+        """Collective, after the first step of a pass."""
         gathered = self.worker.all_gather(np.array([digest, self.dense_writes]))
         present = [each for each in gathered if each.size]  # Some may have left.
         digests, writes = np.array(present).T
@@ -161,14 +214,34 @@ class Session:
 
     def after_pass(self, loader: int) -> None:
         """An exception may come anywhere in the code after an epoch, which must then run again."""
-        if self.worker.has_checkpoints:
-            self._end_of_pass = self._content(loader)
+        if self.worker.has_checkpoints and not self._has_large_states():
+            self._end_of_pass = self._content(loader, self._random_states(loader))
 
-    def after_step(self, result: StepResult) -> None:
+    def commit(self, step: Step) -> StepResult:
+        """For the step of one of our optimizers."""
+        while self.taken:
+            step.complete(*self.taken.pop())
+        result = step.commit()
+        self.workers_in_step = result.workers
+        self._heed(result)
+        self._count_step()
+        return result
+
+    def after_replicated_step(self) -> None:
+        """Only a commit tells a worker of checkpoints and signals, so there must be one."""
+        if self.optimizers or not self.worker.has_checkpoints:
+            self._count_step()
+        else:
+            self.commit(self.open_step(0))
+
+    def _count_step(self) -> None:
         self.steps += 1
+        self.replays_epochs = False
         self.left_loader = self._end_of_pass = None
         self._is_saved = False
-        self._heed(result)
+        digest = None if self.loader is None else self.loader._take_digest()
+        if digest is not None and self.is_in_lockstep:
+            self._compare_workers(digest)
 
     def _heed(self, result: StepResult) -> None:
         self._is_due |= result.wants_checkpoint
@@ -177,7 +250,7 @@ class Session:
     @contextlib.contextmanager
     def writing(self) -> Iterator[Step]:
         """A step without gradients, for what the script itself has written."""
-        with self.worker.step(0) as step:
+        with self.open_step(0) as step:
             yield step
             result = step.commit()
         self._heed(result)
@@ -193,15 +266,26 @@ class Session:
         elif self._is_due:
             self._save(loader, to_the_end=False)
 
-    def _content(self, loader: int | None) -> bytes:
+    def _has_large_states(self) -> bool:
+        return any(each.is_large() for each in self.kept)
+
+    def _random_states(self, loader: int | None) -> Any:
+        """Only within a loader's pass are all workers sure to be at the same point."""
+        return _random.gather(self.worker) if loader is not None and self.is_in_lockstep else None
+
+    def _content(self, loader: int | None, random: Any = None, step: Step | None = None) -> bytes:
         states = {kind: [save() for save in savers] for kind, savers in self._savers.items()}
-        return _HEAD + dump(states | {"place": [loader]})
+        kept = [each.save(step) for each in self.kept]
+        return _HEAD + dump(states | {"kept": kept, "place": [loader], "random": random})
 
     def content_after_exception(self) -> bytes | None:
         """What resumes the script from its last step, unless that is not known."""
         is_half_stepped = 0 < len(self._have_stepped) < self._steps_on_batch
         if not self.worker.has_checkpoints or self._is_saved or is_half_stepped:
             return None
+        if self._has_large_states():  # The ps ranks have those of the last checkpoint.
+            return None
+        self.is_unwinding = True
         if self._end_of_pass is not None:
             return self._end_of_pass
         loader = self.left_loader
@@ -211,7 +295,7 @@ class Session:
         return self._content(None if loader is None else loader._number)
 
     def _schedulers(self) -> list[Any]:
-        return [each for each in self.kept if hasattr(each, "last_epoch")]
+        return [each.target for each in self.kept if hasattr(each.target, "last_epoch")]
 
     def _scheduled_since_batch(self) -> list[int]:
         now = [each.last_epoch for each in self._schedulers()]
@@ -238,11 +322,18 @@ class Session:
         self._have_stepped.clear()
 
     def _save(self, loader: int | None, *, to_the_end: bool) -> None:
-        content = self._content(loader)
+        random = self._random_states(loader)
+        if self._has_large_states():
+            with self.open_step(0) as step:
+                writes = self.worker.is_chief or self.worker.is_elastic
+                content = self._content(loader, random, step if writes else None)
+        else:
+            content = self._content(loader, random)
         self._is_due, self._is_saved = False, to_the_end
         self.worker.checkpoint(content, to_the_end=to_the_end)
 
     def finish(self, loader: int | None = None) -> None:
+        self.drop_step()
         if self.worker.has_checkpoints and not self._is_saved:
             self._save(loader, to_the_end=True)
         self.job.finish()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import torch
@@ -14,6 +15,7 @@ from ..variables import Table
 from ..worker import Worker
 from . import _session
 from ._memory import floats, lend
+from ._pending import own
 
 M = TypeVar("M", bound="TableModule")
 
@@ -62,6 +64,7 @@ class TableModule(nn.Module):
         self.padding_idx = padding_idx
         self.name = name or f"embedding{len(session.tables)}"
         self.anchor = nn.Parameter(torch.zeros(1))
+        self.after_backward: Callable[[], None] | None = None  # Set by its optimizer.
         self._options = {"init": init, **options}
         self._table: Table | None = None
         self._is_resumed = False  # Whether it came with rows from a checkpoint.
@@ -88,12 +91,16 @@ class TableModule(nn.Module):
 
     @property
     def _variable(self) -> Table:
-        """The table. One that is used before an optimizer has its anchor can never have one."""
-        return self._table or self._retune(_session.current().worker, None)
+        """A new table that is used before an optimizer has it can never have one."""
+        return self._table or self._retune(_session.current().worker, None, keeps_rule=True)
 
-    def _retune(self, worker: Worker, rule: Optimizer | None) -> Table:
+    def _retune(self, worker: Worker, rule: Optimizer | None, *, keeps_rule: bool = False) -> Table:
+        """With `keeps_rule`, a table that exists is left as it is."""
         session, is_first = _session.current(), self._table is None
-        self._table = worker.table(self.name, self.embedding_dim, optimizer=rule, **self._options)
+        found = worker.find_table(self.name) if keeps_rule else None
+        if found is None or found.width != self.embedding_dim:
+            found = worker.table(self.name, self.embedding_dim, optimizer=rule, **self._options)
+        self._table = found
         if is_first:
             self._is_resumed = session.is_resumed and self._table.size() > 0
         if self._is_resumed:
@@ -128,18 +135,18 @@ class TableModule(nn.Module):
             low, high = map(int, ids.aminmax())
             if low < 0 or high >= self.num_embeddings:
                 raise IndexError(f"{self.name} has no row {low if low < 0 else high}")
-        own = ids.to(torch.int64, memory_format=torch.contiguous_format, copy=True)
-        return _Pull.apply(self.anchor, self, own)
+        copy = ids.to(torch.int64, memory_format=torch.contiguous_format, copy=True)
+        return _Pull.apply(self.anchor, self, copy)
 
     def _catch_up(self) -> None:
         """Does to the rows' gradients what has been done to the anchor's."""
-        factor = 0.0 if self.anchor.grad is None else self.anchor.grad.item() / _UNIT
+        factor = 0.0 if self.anchor.grad is None else own(self.anchor.grad).item() / _UNIT
         if factor == 0:
             self._gradients.clear()
         elif factor != 1:
             self._gradients = [(ids, rows * factor) for ids, rows in self._gradients]
         if factor != 0:
-            self.anchor.grad = torch.full_like(self.anchor, _UNIT)
+            own(self.anchor.grad).fill_(_UNIT)
 
     def _receive(self, ids: torch.Tensor, rows: torch.Tensor) -> None:
         self._catch_up()
@@ -148,6 +155,8 @@ class TableModule(nn.Module):
         self._gradients.append((ids, rows))
         # NaN if they overflowed, which a GradScaler must see.
         self.anchor.grad = (rows.sum() * 0 + _UNIT).to(self.anchor).view(1)
+        if self.after_backward is not None:
+            self.after_backward()
 
     def _push(self, step: Step) -> None:
         self._catch_up()

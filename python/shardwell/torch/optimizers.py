@@ -2,32 +2,38 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
-import sys
 import warnings
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
+from torch import nn
 
 from .. import rules
 from ..errors import Error
 from ..step import Step, StepResult
 from ..variables import OptimizerState
-from . import _session
+from . import _session, start
+from ._distributed import check_trainers
+from ._exchange import Exchange, Rates
 from ._memory import floats
-from ._overlap import Overlap, Rates
-from ._parameters import Buffers, Dense, Sparse, buffers_in, models_of, pull
+from ._modules import first_forward, models_of, modules_in
+from ._parameters import Buffers, Dense, Member, Sparse, buffers_in, has_served_buffers, pull
+from ._pending import after_backward, own
 
 Group = dict[str, Any]
-Member = Dense | Sparse
 
 
 def _before_first_use(*_: object) -> None:
     """A hook of the model. Unlike a method, it can be pickled with that."""
     if _session.has_begun():
-        for optimizer in _session.current().optimizers:
+        session = _session.current()
+        session.has_validated_replay |= session.replays_epochs
+        for optimizer in session.optimizers:
             optimizer._settle()
 
 
@@ -44,31 +50,60 @@ class ServedOptimizer(torch.optim.Optimizer):
         self._members: list[list[Member]] | None = None  # By group.
         super().__init__(params, *args, **kwargs)
         self.state.clear()
+        for group in self.param_groups:
+            self._check(group)
+
         self.last_result: StepResult | None = None
         self._name = f"optimizer{self._session.count('optimizers')}"
         self._members = []
+        self._by_parameter: dict[nn.Parameter, Member] = {}
         self._rules: list[rules.Optimizer] = []
-        self._overlap = Overlap(self._session.worker, self._new_rates)
-        self._samples = 1
-        self._clipping: tuple[float, torch.Tensor] | None = None
-        for other in self._session.optimizers:  # Only one step can be open, so none overlaps.
-            other._overlap.drop()
-        self._session.optimizers.append(self)
+        self._all_reduce = start.replicas().all_reduce
+        self._session.drop_step()
+        self._exchange = Exchange(
+            self._session,
+            self._name,
+            self._all_reduce,
+            self._by_parameter,
+            self._new_rates,
+            self._send_writes,
+        )
         for group in self.param_groups:
             self._declare(group)
 
-        models = models_of([each.parameter for each in self._all()])
+        models = models_of(list(self._by_parameter))
+        check_trainers(models, self._session.worker)
         self._own_buffers = Buffers(self._session.worker, f"{self._name}/buffers", models)
         self._buffers = buffers_in(models)
         self._earlier = self._session.enrol("optimizers", self._saved)
         self.updates: int = self._earlier["updates"] if self._earlier else 0
         self._restore()
         self._is_settled = False
-        self._hooks = [
-            register(_before_first_use)
-            for model in models
-            for register in (model.register_forward_pre_hook, model.register_state_dict_pre_hook)
-        ]
+        self._hooks: list[Any] = []
+        for model in models:
+            self._watch(model)
+        self._session.optimizers.append(self)
+        first_forward.arm()
+
+    def _watch(self, model: nn.Module) -> None:
+        self._session.models.append(weakref.ref(model))
+        for register in model.register_forward_pre_hook, model.register_state_dict_pre_hook:
+            self._hooks.append(register(_before_first_use))
+
+    def _meet(self, model: nn.Module) -> None:
+        """A model runs for the first time. One that was copied or unpickled has been unknown."""
+        if not any(map(self._holds, model.parameters())) or self.last_result is not None:
+            return
+        unknown = [each for each in modules_in([model]) if not has_served_buffers(each)]
+        if not any(list(each.buffers(recurse=False)) for each in unknown):
+            return
+        suffix = len(self._buffers) if self._own_buffers else ""
+        buffers = Buffers(self._session.worker, f"{self._name}/buffers{suffix}", [model])
+        self._own_buffers = self._own_buffers or buffers
+        self._buffers.append(buffers)
+        self._watch(model)
+        buffers.pull()
+        self._settle()
 
     def _rule(self, group: Group) -> rules.Optimizer:
         raise NotImplementedError
@@ -81,31 +116,45 @@ class ServedOptimizer(torch.optim.Optimizer):
         """What `torch.optim` calls each slot of state, or None for one that it does without."""
         raise NotImplementedError
 
-    def _all(self) -> Iterator[Member]:
-        return (member for members in self._members or () for member in members)
+    def _holds(self, parameter: nn.Parameter) -> bool:
+        return parameter in self._by_parameter
+
+    def _all(self) -> Iterable[Member]:
+        return self._by_parameter.values()
 
     def _dense(self) -> list[Dense]:
         return [member for member in self._all() if isinstance(member, Dense)]
 
-    def _declare(self, group: Group) -> None:
+    def _check(self, group: Group) -> None:
         for option in "amsgrad", "maximize", "differentiable":
             if group.get(option):
-                raise Error("usage", f"shardwell's optimizers do not have {option}")
+                raise Error(
+                    "usage", f"shardwell's optimizers do not have {option}. PyTorch's own work too"
+                )
+        for parameter in group["params"]:
+            if parameter.dtype not in (torch.float32, torch.float16, torch.bfloat16):
+                raise Error(
+                    "usage", f"a parameter is {parameter.dtype}, but the ps ranks keep float32"
+                )
+
+    def _declare(self, group: Group) -> None:
+        """On standing servers a variable that exists keeps its rule until our first step."""
         assert self._members is not None
+        worker = self._session.worker
         rule, first = self._rule(group), sum(map(len, self._members))
         members: list[Member] = []
         for place, parameter in enumerate(group["params"], first):
+            self._all_reduce.enrol(parameter)
             if table := self._session.tables.get(id(parameter)):
-                members.append(Sparse(self._session.worker, table, rule))
+                table._retune(worker, rule, keeps_rule=worker.is_elastic)
+                table.after_backward = functools.partial(self._receive, parameter)
+                members.append(Sparse(table))
                 if self._session.is_in_lockstep:  # Worker 0 alone may have had rows to write.
-                    self._session.worker.barrier()
+                    worker.barrier()
             else:
-                dense = Dense(self._session.worker, f"{self._name}/{place}", parameter, rule)
-                members.append(dense)
-                if parameter.requires_grad:
-                    parameter.register_post_accumulate_grad_hook(
-                        functools.partial(self._receive, dense)
-                    )
+                members.append(Dense(worker, f"{self._name}/{place}", parameter, rule))
+                after_backward(parameter, self._receive)
+        self._by_parameter.update((each.parameter, each) for each in members)
         self._members.append(members)
         self._rules.append(rule)
         tensors = [member for member in members if isinstance(member, Dense)]
@@ -152,6 +201,8 @@ class ServedOptimizer(torch.optim.Optimizer):
         self._settle()
         for hook in self._hooks:
             hook.remove()
+        if self._session.worker.is_elastic:
+            self._retune_all()
         if self._session.kept or not self._session.worker.is_chief:
             return
         for group, earlier in self._with_earlier_groups():
@@ -162,15 +213,37 @@ class ServedOptimizer(torch.optim.Optimizer):
                     stacklevel=4,
                 )
 
-    def _receive(self, dense: Dense, _parameter: torch.Tensor) -> None:
-        if len(self._session.optimizers) == 1:
-            self._overlap.receive(dense, self._expected_samples())
+    def _retune_all(self) -> None:
+        for members, rule in self._with_rules():
+            for member in members:
+                member.retune(self._session.worker, rule)
+
+    def _streams(self) -> bool:
+        """A worker has one step open, so only a script's sole optimizer can push early."""
+        optimizers = self._session.optimizers
+        return len(optimizers) == 1 and optimizers[0] is self and not self._session.uses_top_k
+
+    def _receive(self, parameter: nn.Parameter) -> None:
+        if not self._holds(parameter):  # The declaration has failed.
+            return
+        self._session.backward_after_step = self._session.steps
+        if own(parameter.grad).is_sparse:
+            parameter.grad = parameter.grad.to_dense()
+        if self._streams():
+            self._exchange.receive(self._by_parameter[parameter])
+        elif any(each is self for each in self._session.optimizers):
+            self._all_reduce.receive(parameter)
+
+    def _send_writes(self) -> None:
+        self._settle()
+        self._assign_what_was_changed()
 
     def _assign_what_was_changed(self, buffers: Sequence[Buffers] = ()) -> None:
         changed = [each for each in self._dense() if each.was_changed()]
         if not changed and not buffers:
             return
-        self._overlap.drop()
+        for each in changed:
+            each.note_unannounced_write()
         self._session.dense_writes += 1
         with self._session.writing() as step:
             for each in changed:
@@ -205,45 +278,19 @@ class ServedOptimizer(torch.optim.Optimizer):
                     member.retune(self._session.worker, rule)
                 step.set_learning_rate(rule.lr, variable=member.variable)
 
-    def _expected_samples(self) -> int:
-        loader = self._session.loader
-        return self._samples if loader is None else loader._samples
-
-    def _holds_any(self, parameters: Iterable[torch.Tensor]) -> bool:
-        return not {id(each.parameter) for each in self._all()}.isdisjoint(map(id, parameters))
-
-    def _holds_just(self, parameters: Iterable[torch.Tensor]) -> bool:
-        own = {id(each.parameter) for each in self._all() if each.parameter.requires_grad}
-        return own == {id(each) for each in parameters if each.requires_grad}
-
-    def _clip_next_step(self, norm: float) -> torch.Tensor:
-        """Returns this worker's own norm, which the step then replaces with that of the mean."""
-        with torch._C.DisableTorchFunctionSubclass():
-            gradients = [each.parameter.grad for each in self._dense()]
-            norms = [each.norm().float() for each in gradients if each is not None]
-        own = torch.stack(norms).norm() if norms else torch.tensor(0.0)
-        clipping = min(norm, sys.float_info.max), own
-        parameters = [each.parameter for each in self._all()]
-        for optimizer in self._session.optimizers:  # We cannot know which of them will step.
-            if optimizer._holds_just(parameters):
-                optimizer._clipping = clipping
-        return own
-
-    def _take_clipping(self) -> tuple[float, torch.Tensor] | None:
-        clipping = self._clipping
-        for optimizer in self._session.optimizers:
-            if optimizer._clipping is clipping:
-                optimizer._clipping = None
-        return clipping
-
     def add_param_group(self, param_group: Group) -> None:
         super().add_param_group(param_group)
-        if self._members is not None:
+        if self._members is None:
+            return
+        try:
+            self._check(self.param_groups[-1])
             self._declare(self.param_groups[-1])
+        except Error:
+            self.param_groups.pop()
+            raise
 
     def zero_grad(self, set_to_none: bool = True) -> None:
-        self._overlap.drop()
-        self._take_clipping()
+        self._exchange.clear()
         super().zero_grad(set_to_none)
         if self._session.loader is None and len(self._session.optimizers) == 1:
             self._session.save_if_due()
@@ -262,10 +309,18 @@ class ServedOptimizer(torch.optim.Optimizer):
             self._begin()
         self._unscale()
         self._assign_what_was_changed()
-        self._commit(self._expected_samples() if samples is None else samples)
+        self._session.given_samples = samples
+        try:
+            self._commit()
+        finally:
+            self._session.last_samples = self._session.samples
+            self._session.given_samples = None
         pull(each for each in self._dense() if each.parameter.requires_grad or is_first)
         for buffers in self._buffers:
             buffers.pull()
+        if is_first:  # A loop that writes through an alias of its own shows that by the next step.
+            for each in self._dense():
+                each.watch_closely()
         return loss
 
     def _unscale(self) -> None:
@@ -276,27 +331,27 @@ class ServedOptimizer(torch.optim.Optimizer):
         if scale is not None:
             for member in self._all():
                 if (gradient := member.parameter.grad) is not None:
-                    gradient.div_(scale.to(gradient.device))
+                    gradient.mul_(scale.reciprocal().to(gradient.device))
 
-    def _commit(self, samples: int) -> None:
-        worker, self._samples = self._session.worker, samples
-        clipping = self._take_clipping()
-        step, pushed = self._overlap.take(samples)
-        with step:
+    @contextlib.contextmanager
+    def _pushing_now(self) -> Iterator[Step]:
+        step = self._session.open_step(self._session.samples)
+        try:
             for member in self._all():
-                if member not in pushed:
-                    member.push(step)
+                member.push(step)
+            yield step
+        finally:
+            step.drop()
+
+    def _commit(self) -> None:
+        worker = self._session.worker
+        with self._exchange.committing() if self._streams() else self._pushing_now() as step:
             expected = worker.count if worker.mode == "sync" else 1
             for buffers in self._buffers:
                 buffers.push(step, self.last_result.workers if self.last_result else expected)
             self._tune(step)
-            if clipping:
-                step.clip_norm(clipping[0])
-            result = self.last_result = step.commit()
-        if clipping:
-            clipping[1].fill_(result.gradient_norm if result.accepted else torch.inf)
+            self.last_result = self._session.commit(step)
         self.updates += 1
-        self._session.after_step(result)
 
     def _with_rules(self) -> Iterator[tuple[list[Member], rules.Optimizer]]:
         next_rules = map(self._next_rule, self.param_groups, self._rules)
@@ -328,9 +383,7 @@ class ServedOptimizer(torch.optim.Optimizer):
         if self._session.is_resumed and self.last_result is None:
             return
         super().load_state_dict(state_dict)
-        for members, rule in self._with_rules():
-            for member in members:
-                member.retune(self._session.worker, rule)
+        self._retune_all()
         for dense, names in self._with_names():
             if state := self.state.get(dense.parameter):
                 zeros = torch.zeros(dense.parameter.shape)

@@ -116,8 +116,7 @@ void Client::push_loan(PendingStep::Loan& loan) {
       .take(loan.stream ? stream_of(*loan.stream) : state_.gpu->stream(), loan.memory, values);
 }
 
-void Client::prepare_commit() {
-  state_.gpu->end_views();
+void Client::finish_gpu_pushes() {
   for (auto& [key, loan] : step_->loans) push_loan(loan);
   if (!state_.context.settings.shards_on_gpu) return;
   std::erase_if(step_->gpu_pushes, [](const auto& entry) { return !entry.second->has_values(); });

@@ -43,8 +43,9 @@ class GpuClientState final : public wire::NcclParticipant {
 
   /// Keeps a gradient for the early round that its offer may lead to.
   void offer(std::shared_ptr<StagedGpuTensor> staged);
-  /// Sets the pushes that this worker sends in rounds. They must live until `end_commit`.
-  void begin_commit(const GpuPushes& pushes) { pushes_ = &pushes; }
+  /// Sets the pushes that this worker sends in rounds. They must live until the next call, or
+  /// `end_commit`.
+  void send_in_rounds(const GpuPushes* pushes) { pushes_ = pushes; }
   /// REQUIRES: every ps has applied the step, and `!has_passes()`.
   void end_commit();
   /// Call this as soon as a round's message arrives.

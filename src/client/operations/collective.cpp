@@ -23,7 +23,6 @@ std::span<T> range_of(std::span<T> all, std::uint64_t offset, std::uint64_t byte
 }  // namespace
 
 void CollectiveOperation::start(ClientState& state) {
-  state.outdate_copies();
   if (collective_.kind == wire::CollectiveKind::broadcast &&
       collective_.root != state.context.roster.place(state.worker))
     input_ = {};
@@ -44,10 +43,12 @@ void CollectiveOperation::receive(ClientState& state, wire::PsIndex from,
   if (const auto* const sent = std::get_if<wire::SlicesSent>(&reply)) {
     if (!sent->fault.empty())
       throw Error(ErrorCategory::peer_lost, "a collective has failed: " + sent->fault);
+    state.outdate_copies();
     if (++ps_done_ == state.ps_count()) end(sent->parts);
     return;
   }
-  const auto& parts = expect<wire::CollectiveResult>(reply).parts;
+  const auto& [parts, has_missed_steps] = expect<wire::CollectiveResult>(reply);
+  if (has_missed_steps) state.outdate_copies();
   for (std::uint32_t part = 0; part < parts.size(); ++part)
     store({part, parts[part].size(), 0, parts[part]});
   end(parts.size());

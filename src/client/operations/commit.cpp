@@ -32,11 +32,13 @@ bool are_mapped_by_all(const ClientState& state, const Pushes& pushes) {
 
 }  // namespace
 
-std::vector<wire::Commit> PendingStep::announce_tensors(ClientState& state) {
+std::vector<wire::Commit> PendingStep::announce(ClientState& state) {
   if (samples == 0) {
     drop_gradients(pushes);
     drop_gradients(gpu_pushes);
+    drop_gradients(row_pushes);
   }
+  for (const auto& [id, staged] : row_pushes) staged->seal(state);
   for (const auto& [id, staged] : pushes) {
     staged->end_loan();
     if (offers) offers->add(staged);
@@ -44,9 +46,10 @@ std::vector<wire::Commit> PendingStep::announce_tensors(ClientState& state) {
   // The rest of the gradients can start on their way before ps 0 has heard from every worker.
   if (offers && gpu_pushes.empty()) offers->send(state, rates);
 
-  wire::Commit common{.samples = samples};
+  wire::Commit common{.samples = samples, .scale = scale};
   auto fault = gpu_check.fault(gpu_pushes);
   if (!fault) fault = first_fault(pushes);
+  if (!fault) fault = first_fault(row_pushes);
   if (fault) common.fault = state.describe() + " " + *fault;
   for (const auto& [variable, lr] : rates) common.rates.push_back({variable, lr});
   for (const auto& [id, staged] : gpu_pushes) common.pushes.push_back(staged->push());
@@ -56,9 +59,21 @@ std::vector<wire::Commit> PendingStep::announce_tensors(ClientState& state) {
     for (DeclaredVariable::Shard& shard : staged->variable().shards)
       commits[shard.ps].pushes.push_back(staged->announce(state, shard));
   }
-  commits.front().needs_prepare = !are_mapped_by_all(state, pushes);
+  for (const auto& [id, staged] : row_pushes) {
+    for (wire::PsIndex ps = 0; ps < state.ps_count(); ++ps)
+      commits[ps].row_pushes.push_back(staged->push(state, ps));
+  }
+  commits.front().needs_prepare =
+      !are_mapped_by_all(state, pushes) || !are_mapped_by_all(state, row_pushes);
+  if (state.gpu) state.gpu->send_in_rounds(&gpu_pushes);
   state.sits_out = false;
   return commits;
+}
+
+wire::PushedRows PendingStep::rows_for(const wire::FetchRows& fetch) const {
+  const StagedRows& staged = *row_pushes.at(fetch.variable);
+  const store::SparseRows rows = staged.rows().slice(fetch.keys, staged.width());
+  return {fetch.slice, fetch.part, rows.keys, rows.notes, rows.values};
 }
 
 bool CommitOperation::advance(ClientState& state) {
@@ -68,6 +83,13 @@ bool CommitOperation::advance(ClientState& state) {
   }
   if (applied_ < state.ps_count() || (state.gpu && state.gpu->has_passes())) return false;
   if (state.gpu) state.gpu->end_commit();
+  if (step_.samples_read && *step_.samples_read < result_.samples && state.holds_steps() &&
+      !state.context.settings.is_elastic) {
+    throw Error(ErrorCategory::usage,
+                state.describe() +
+                    " read a mean gradient that lacked some workers of its step, since they were "
+                    "waiting in a collective. Read it on every worker, or after that collective");
+  }
   state.should_stop |= result_.should_stop;
   result_.should_stop = state.should_stop;
   state.last_step = result_.number;
@@ -77,26 +99,17 @@ bool CommitOperation::advance(ClientState& state) {
 }
 
 void CommitOperation::announce(ClientState& state) {
-  if (step_.samples == 0) drop_gradients(step_.row_pushes);
-  for (const auto& [id, staged] : step_.row_pushes) staged->seal(state);
-  std::vector<wire::Commit> commits = step_.announce_tensors(state);
+  std::vector<wire::Commit> commits = step_.announce(state);
   ++state.era;
-  if (state.gpu) state.gpu->begin_commit(step_.gpu_pushes);
   for (const auto& [id, staged] : step_.pushes) {
     staged->variable().pushes_per_step = staged->pushes();
     staged->variable().was_pulled = false;
   }
 
-  if (const auto fault = first_fault(step_.row_pushes); fault && commits.front().fault.empty())
-    commits.front().fault = state.describe() + " " + *fault;
-  commits.front().needs_prepare |= !are_mapped_by_all(state, step_.row_pushes);
   commits.front().remembered = std::move(step_.remembered);
   commits.front().completed = std::move(step_.completed);
   commits.front().clip_norm = step_.clip_norm;
   for (wire::PsIndex ps = 0; ps < state.ps_count(); ++ps) {
-    for (const auto& [id, staged] : step_.row_pushes) {
-      commits[ps].row_pushes.push_back(staged->push(state, ps));
-    }
     commits[ps].bytes_read = std::exchange(state.bytes_read[ps], 0);
     state.send(ps, request_id(), std::move(commits[ps]));
   }
@@ -104,13 +117,8 @@ void CommitOperation::announce(ClientState& state) {
 
 void CommitOperation::receive(ClientState& state, wire::PsIndex from,
                               const wire::Reply::Body& reply) {
-  if (const auto* fetch = std::get_if<wire::FetchRows>(&reply)) {
-    const StagedRows& staged = *step_.row_pushes.at(fetch->variable);
-    const store::SparseRows rows = staged.rows().slice(fetch->keys, staged.width());
-    return state.send(
-        from, request_id(),
-        wire::PushedRows{fetch->slice, fetch->part, rows.keys, rows.notes, rows.values});
-  }
+  if (const auto* fetch = std::get_if<wire::FetchRows>(&reply))
+    return state.send(from, request_id(), step_.rows_for(*fetch));
   const auto& [result, confirmed] = expect<wire::StepApplied>(reply);
   for (const wire::ConfirmedPreview& preview : confirmed) confirm(state, from, preview);
   result_ = result;

@@ -41,10 +41,15 @@ struct PendingStep {
   std::optional<std::string> remembered;
   std::vector<wire::CompletedWork> completed;
   std::optional<double> clip_norm;
+  float scale = 1;
+  /// The fewest samples that a mean was over, if the worker has read any. Copies share it.
+  std::shared_ptr<std::uint64_t> samples_read;
 
-  /// Returns each ps's commit with the samples, the rates, the pushes to tensors and their fault.
-  /// Gradients over no samples are dropped first, since they have no weight and may be NaN.
-  [[nodiscard]] std::vector<wire::Commit> announce_tensors(ClientState& state);
+  /// Returns each ps's commit with the samples, the rates, the pushes and their fault. Gradients
+  /// over no samples are dropped first, since they have no weight and may be NaN. REQUIRES:
+  /// `gpu_check.is_done()`.
+  [[nodiscard]] std::vector<wire::Commit> announce(ClientState& state);
+  [[nodiscard]] wire::PushedRows rows_for(const wire::FetchRows& fetch) const;
 };
 
 /// Commits a step: checks its values, announces it to every ps, and answers their fetches until all

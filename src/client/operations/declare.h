@@ -27,7 +27,6 @@ class DeclareOperation final : public Operation {
     state.send(0, request_id(), wire::DeclareVariable{spec_, identifies_run_});
   }
   void receive(ClientState& state, wire::PsIndex from, const wire::Reply::Body& reply) override;
-  [[nodiscard]] DeclaredVariable describe(const wire::VariableDeclared& declared) const;
 
   DeclaredVariables& variables_;
   store::VariableSpec spec_;
@@ -35,6 +34,27 @@ class DeclareOperation final : public Operation {
   bool identifies_run_;
   DeclaredVariable* variable_ = nullptr;
   std::string refusal_;
+};
+
+/// Looks a variable up by name, and changes nothing about it.
+class FindOperation final : public Operation {
+ public:
+  FindOperation(DeclaredVariables& variables, std::string name)
+      : Operation(Ordering::exclusive), variables_(variables), name_(std::move(name)) {}
+
+  /// Null if there is none. Throws a usage error if it is of the other kind. REQUIRES: `done()`.
+  [[nodiscard]] DeclaredVariable* variable(bool is_table) const;
+
+ private:
+  void start(ClientState& state) override {
+    state.send(0, request_id(), wire::FindVariable{name_});
+  }
+  void receive(ClientState& state, wire::PsIndex from, const wire::Reply::Body& reply) override;
+
+  DeclaredVariables& variables_;
+  std::string name_;
+  DeclaredVariable* variable_ = nullptr;
+  bool is_table_ = false;
 };
 
 }  // namespace shardwell::client

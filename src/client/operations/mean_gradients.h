@@ -9,29 +9,36 @@
 
 namespace shardwell::client {
 
-/// Reads the gradients that the open step would apply: the means over all its workers. It announces
-/// the step's tensors as a commit does, and the ps ranks keep their sums for the real commit.
+/// Reads the gradients that the open step would apply, which are means over all its workers, or
+/// their norms. It announces the step as a commit does, and the ps ranks keep their sums for the
+/// real commit.
 class MeanGradientsOperation final : public Operation {
  public:
-  MeanGradientsOperation(PendingStep& step, std::vector<DeclaredVariable*> tensors)
-      : Operation(Ordering::exclusive), step_(step), tensors_(std::move(tensors)) {}
+  /// `step` is a copy of the open step, and shares its pushes.
+  MeanGradientsOperation(PendingStep step, std::span<DeclaredVariable* const> tensors,
+                         bool reads_norms);
 
-  /// For each tensor. It is empty if no worker has pushed a gradient to that tensor.
-  [[nodiscard]] std::vector<std::span<const float>> means() const;
+  /// It is empty if no worker has pushed a gradient to that tensor.
+  [[nodiscard]] std::span<const float> mean_of(wire::VariableId tensor) const;
+  [[nodiscard]] double norm_of(wire::VariableId variable) const;
 
  private:
-  void start(ClientState& state) override;
+  bool advance(ClientState& state) override;
+  void announce(ClientState& state);
   void receive(ClientState& state, wire::PsIndex from, const wire::Reply::Body& reply) override;
-  void take_own();
   /// Where the tensor's mean goes. From now on it counts as having one.
   [[nodiscard]] std::span<float> room_for(wire::VariableId id);
 
-  PendingStep& step_;
-  std::vector<DeclaredVariable*> tensors_;
-  std::map<wire::VariableId, DeclaredVariable*> by_id_;
-  std::map<wire::VariableId, std::span<float>> means_;
+  PendingStep step_;
+  std::map<wire::VariableId, DeclaredVariable*> tensors_;
+  bool reads_norms_;
   std::vector<std::shared_ptr<StagedTensor>> still_lent_;
+  bool is_announced_ = false;
   wire::PsIndex answered_ = 0;
+
+  std::map<wire::VariableId, std::span<float>> means_;
+  std::map<wire::VariableId, double> norms_;
+  bool is_rejected_ = false;
 };
 
 }  // namespace shardwell::client

@@ -1,6 +1,7 @@
 #include "shardwell/job.h"
 
 #include <exception>
+#include <utility>
 
 #include "runtime/api/job_participant.h"
 #include "shardwell/version.h"
@@ -8,8 +9,7 @@
 namespace shardwell {
 
 struct SHARDWELL_INTERNAL Job::State {
-  State(const Options& options, std::optional<Communicator> communicator)
-      : launch(options, communicator), part(launch, {}) {
+  explicit State(runtime::LaunchConfig config) : launch(std::move(config)), part(launch, {}) {
     try {
       part.begin();
     } catch (const Error& error) {
@@ -22,10 +22,14 @@ struct SHARDWELL_INTERNAL Job::State {
   int exceptions = std::uncaught_exceptions();
 };
 
-Job::Job(const Options& options) : state_(std::make_unique<State>(options, std::nullopt)) {}
+Job::Job(const Options& options)
+    : state_(std::make_unique<State>(runtime::LaunchConfig(options, std::nullopt))) {}
 
 Job::Job(const Options& options, Communicator communicator)
-    : state_(std::make_unique<State>(options, communicator)) {}
+    : state_(std::make_unique<State>(runtime::LaunchConfig(options, communicator))) {}
+
+Job::Job(const Options& options, Launcher launcher)
+    : state_(std::make_unique<State>(runtime::LaunchConfig(options, std::move(launcher)))) {}
 
 Job::~Job() {
   try {

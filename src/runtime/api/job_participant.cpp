@@ -20,6 +20,14 @@ LaunchConfig::LaunchConfig(const Options& given, std::optional<Communicator> ran
     session = {*membership};
 }
 
+LaunchConfig::LaunchConfig(const Options& given, Launcher ranks)
+    : options(given), launcher(std::move(ranks)) {
+  require(launcher->rank >= 0 && launcher->rank < launcher->size && launcher->concatenate,
+          "a launcher needs a rank below its size, and a way to concatenate");
+  require(!given.connect,
+          "a job is either among the ranks of a launcher or on standing servers, not both");
+}
+
 JobParticipant::WorkerHolder::WorkerHolder(const std::shared_ptr<RankRuntime>& node)
     : worker(ApiAccess::make<Worker>(node)) {}
 
@@ -35,9 +43,9 @@ JobParticipant::JobParticipant(LaunchConfig& launch, const RankRuntime::ErrorPol
     return launch.options.checkpoints.on_signals ? std::make_unique<SignalCatcher>() : nullptr;
   };
   auto signals = launch.session ? nullptr : catcher();
-  BootstrapState bootstrapped = launch.session
-                                    ? join(launch.options, *launch.session)
-                                    : bootstrap(launch.options, launch.communicator, policy.report);
+  BootstrapState bootstrapped = launch.session ? join(launch.options, *launch.session)
+                                               : bootstrap(launch.options, launch.communicator,
+                                                           policy.report, {}, launch.launcher);
   bootstrapped.signals = launch.session ? catcher() : std::move(signals);
 
   if (bootstrapped.evaluator) {

@@ -14,9 +14,11 @@ namespace shardwell::runtime {
 struct LaunchConfig {
   /// Throws a usage error if the servers are named wrongly.
   LaunchConfig(const Options& given, std::optional<Communicator> ranks);
+  LaunchConfig(const Options& given, Launcher ranks);
 
   Options options;
   std::optional<Communicator> communicator;
+  std::optional<Launcher> launcher;
   std::optional<WorkerSession> session;  ///< Unset under a launcher.
 };
 

@@ -1,5 +1,6 @@
 #include "shardwell/step.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "runtime/api/api_access.h"
@@ -158,9 +159,30 @@ std::vector<std::span<const float>> Step::mean_gradients(std::span<const Tensor>
   const RankRuntime::ApiCall call(open(node_));
   std::vector<client::DeclaredVariable*> variables;
   for (const Tensor& tensor : tensors) variables.push_back(&ApiAccess::variable(tensor, *node_));
-  const auto read = call->mean_gradients(std::move(variables));
+  const auto read = call->mean_gradients(variables);
   call.wait(*read);
-  return read->means();
+  std::vector<std::span<const float>> means(variables.size());
+  std::ranges::transform(variables, means.begin(),
+                         [&](const auto* variable) { return read->mean_of(variable->id); });
+  return means;
+}
+
+std::vector<double> Step::gradient_norms(std::span<const Tensor> tensors,
+                                         std::span<const Table> tables) {
+  const RankRuntime::ApiCall call(open(node_));
+  const auto read = call->mean_gradients({}, true);
+  call.wait(*read);
+  std::vector<double> norms;
+  norms.reserve(tensors.size() + tables.size());
+  for (const Tensor& tensor : tensors)
+    norms.push_back(read->norm_of(ApiAccess::variable(tensor, *node_).id));
+  for (const Table& table : tables)
+    norms.push_back(read->norm_of(ApiAccess::variable(table, *node_).id));
+  return norms;
+}
+
+void Step::scale_gradients(double factor) {
+  RankRuntime::ApiCall(open(node_))->scale_gradients(factor);
 }
 
 StepResult Step::commit() {

@@ -52,6 +52,17 @@ void scatter(const Worker& worker, RankRuntime& node, Buffer<const T> values, Bu
   output.write_back();
 }
 
+template <class Variable>
+std::optional<Variable> find_variable(const std::shared_ptr<RankRuntime>& node,
+                                      std::string_view name) {
+  const RankRuntime::ApiCall call(*node);
+  const auto search = call->find(std::string(name));
+  call.wait(*search);
+  client::DeclaredVariable* const variable = search->variable(std::is_same_v<Variable, Table>);
+  return variable != nullptr ? std::optional(ApiAccess::make<Variable>(node, variable))
+                             : std::nullopt;
+}
+
 }  // namespace
 
 Worker::Worker(std::shared_ptr<RankRuntime> node) : node_(std::move(node)) {}
@@ -93,6 +104,14 @@ Table Worker::table(std::string_view name, std::size_t width, const TableOptions
   const auto declaration = call->declare(std::move(spec), {});
   call.wait(*declaration);
   return ApiAccess::make<Table>(node_, &declaration->variable());
+}
+
+std::optional<Tensor> Worker::find_tensor(std::string_view name) {
+  return find_variable<Tensor>(node_, name);
+}
+
+std::optional<Table> Worker::find_table(std::string_view name) {
+  return find_variable<Table>(node_, name);
 }
 
 Step Worker::step(std::size_t samples) {

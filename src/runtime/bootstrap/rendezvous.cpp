@@ -229,11 +229,13 @@ void BootstrapState::part() const {
 }
 
 BootstrapState bootstrap(const Options& options, std::optional<Communicator> communicator,
-                         const ErrorReporter& report, const std::optional<Error>& local_error) {
+                         const ErrorReporter& report, const std::optional<Error>& local_error,
+                         const std::optional<Launcher>& launcher) {
   auto watchdog = std::make_unique<Watchdog>();
   watchdog->watch(wire::seconds(is_timeout(options.timeout) ? options.timeout : Options{}.timeout),
-                  absent_ranks(!communicator));
-  auto world = open_world(communicator, options.transport, report);
+                  absent_ranks(!communicator && !launcher));
+  auto world = launcher ? transport::socket_process_group(*launcher)
+                        : open_world(communicator, options.transport, report);
   if (world->size() == 1) watchdog->rest();
   JobConfig job_config = together(*world, report, [&] {
     return agree(exchange(*world, introduce(*world, options, local_error)), world->rank());

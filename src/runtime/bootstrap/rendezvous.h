@@ -65,7 +65,8 @@ struct Connections {
 [[nodiscard]] BootstrapState bootstrap(const Options& options,
                                        std::optional<Communicator> communicator,
                                        const ErrorReporter& report,
-                                       const std::optional<Error>& local_error = {});
+                                       const std::optional<Error>& local_error = {},
+                                       const std::optional<Launcher>& launcher = {});
 
 /// Returns the layout that `bootstrap` would choose for these tasks, without starting them.
 [[nodiscard]] JobConfig predict_layout(const Options& options,

@@ -212,8 +212,8 @@ void RankRuntime::drive(const std::function<bool()>& done, std::unique_lock<std:
   // A ps that shares its core sleeps at once: the kernel runs a woken thread immediately, but one
   // that yields waits for the end of a worker's time slice. On sockets, the event loop needs the
   // core.
-  const bool yields =
-      !context().settings.is_elastic && (role() != Role::ps || !engine_.endpoint().is_crowded());
+  const bool yields = !engine_.endpoint().uses_sockets() &&
+                      (role() != Role::ps || !engine_.endpoint().is_crowded());
   const auto spin = yields && !engine_.endpoint().is_crowded() ? kSpinOnOwnCore : kSpin;
   engine_.restart_idle_time();
   InterruptCheck check;

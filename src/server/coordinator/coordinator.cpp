@@ -36,11 +36,12 @@ void Coordinator::receive(wire::WorkerIndex worker, wire::RequestId /*request_id
                                             std::move(commit.completed),
                                             commit.clip_norm,
                                             commit.needs_prepare || context_.settings.is_elastic,
-                                            commit.reads.has_value()};
+                                            commit.reads.has_value(),
+                                            commit.reads_norms};
   if (!commit.row_pushes.empty()) member.pushed = commit.row_pushes.front().variable;
   if (!commit.pushes.empty()) member.pushed = commit.pushes.front().variable;
   if (!commit.reads) samples_ += commit.samples;
-  sequencer_.commit(worker, commit.fault);
+  commit.reads ? sequencer_.read(worker, commit.fault) : sequencer_.commit(worker, commit.fault);
   settle();
 }
 
@@ -157,12 +158,14 @@ void Coordinator::settle() {
 }
 
 void Coordinator::propose(std::vector<wire::WorkerIndex> workers) {
+  collective_round_.note_step();
   TwoPhaseCommit::Proposal proposal{std::move(workers)};
   proposal.is_rejected = !sequencer_.fault_of(proposal.workers).empty();
   std::optional<double> clip_norm;  // The lowest worker's wins.
   for (const wire::WorkerIndex worker : proposal.workers) {
     proposal.needs_prepare |= members_[worker].needs_prepare;
     proposal.only_reads |= members_[worker].only_reads;
+    proposal.reads_norms |= members_[worker].reads_norms;
     if (!clip_norm) clip_norm = members_[worker].clip_norm;
   }
   if (!proposal.only_reads) proposal.clip_norm = clip_norm.value_or(context_.settings.clip_norm);

@@ -32,6 +32,10 @@ class Coordinator {
     checkpoints_.join(worker, request_id, join);
   }
   void receive(wire::WorkerIndex worker, wire::RequestId request_id, wire::DeclareVariable declare);
+  void receive(wire::WorkerIndex worker, wire::RequestId request_id,
+               const wire::FindVariable& find) {
+    context_.reply(worker, request_id, registry_.find(find.name));
+  }
   /// Takes the commit's remembered bytes and completed work.
   void receive(wire::WorkerIndex worker, wire::RequestId request_id, wire::Commit& commit);
   void receive(wire::WorkerIndex worker, wire::RequestId request_id,
@@ -105,11 +109,12 @@ class Coordinator {
     WaitState activity = WaitState::running;
     bool sits_out = false;
     bool was_told_to_stop = false;
-    std::optional<std::string> remembered{};  // These five came with its commit.
+    std::optional<std::string> remembered{};  // These six came with its commit.
     std::vector<wire::CompletedWork> completed{};
     std::optional<double> clip_norm{};
     bool needs_prepare = false;
     bool only_reads = false;
+    bool reads_norms = false;
     std::optional<wire::VariableId> pushed{};  // The first variable of its commit.
 
     /// Whether the worker is running its own code while steps wait for it.

@@ -35,6 +35,13 @@ void StepSequencer::commit(wire::WorkerIndex worker, const std::string& fault) {
   held_.emplace(clock, worker);
 }
 
+void StepSequencer::read(wire::WorkerIndex worker, const std::string& fault) {
+  if (context_.settings.mode == Mode::sync) return commit(worker, fault);
+  activate(worker);
+  workers_[worker].fault = fault;
+  release_({worker});
+}
+
 void StepSequencer::check_rejections(wire::WorkerIndex worker, const std::string& fault) const {
   const std::uint32_t rejections = workers_[worker].rejections + 1;
   if (fault.empty() || rejections < context_.settings.max_rejections) return;

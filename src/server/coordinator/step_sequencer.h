@@ -42,6 +42,10 @@ class StepSequencer {
   /// Holds a commit. `fault` says why its step must be rejected, if it must.
   void commit(wire::WorkerIndex worker, const std::string& fault);
 
+  /// The same for a commit that only reads. In async mode it is released at once, and moves no
+  /// clock.
+  void read(wire::WorkerIndex worker, const std::string& fault);
+
   /// Throws a `diverged` error if this fault would be one too many in a row for the worker.
   void check_rejections(wire::WorkerIndex worker, const std::string& fault) const;
 

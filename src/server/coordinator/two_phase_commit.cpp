@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <string_view>
 #include <utility>
 
@@ -13,10 +14,11 @@ void TwoPhaseCommit::propose(Proposal proposal) {
                         .clip_norm = proposal.clip_norm,
                         .attempt = ++attempts_,
                         .only_reads = proposal.only_reads};
-  const bool measures_norm = proposal.clip_norm > 0 && !proposal.is_rejected;
+  const bool measures_norm =
+      (proposal.clip_norm > 0 || proposal.reads_norms) && !proposal.is_rejected;
   if (!proposal.needs_prepare && !measures_norm) return decide_(std::move(order));
-  context_.tell_every_ps(
-      wire::PrepareStep{attempts_, order.workers, proposal.is_rejected, measures_norm});
+  context_.tell_every_ps(wire::PrepareStep{attempts_, order.workers, proposal.is_rejected,
+                                           measures_norm, proposal.only_reads});
   undecided_.emplace(attempts_, Attempt{std::move(order)});
 }
 
@@ -26,7 +28,7 @@ void TwoPhaseCommit::receive(wire::PsIndex ps, wire::StepPrepared prepared) {
   entry->second.prepared.emplace(ps, std::move(prepared.norms));
   if (entry->second.prepared.size() < context_.roster.ps().size()) return;
   Attempt attempt = std::move(undecided_.extract(entry).mapped());
-  attempt.order.gradient_norm = global_norm(attempt);
+  add_up_norms(attempt);
   decide_(std::move(attempt.order));
 }
 
@@ -40,12 +42,13 @@ std::vector<wire::WorkerIndex> TwoPhaseCommit::discard_step_of(wire::WorkerIndex
 }
 
 // Blocks are summed by variable name and position, which no layout or arrival order changes.
-double TwoPhaseCommit::global_norm(const Attempt& attempt) const {
-  std::map<std::string_view, std::vector<double>> by_name;
+void TwoPhaseCommit::add_up_norms(Attempt& attempt) const {
+  std::map<std::string_view, wire::BlockNorms> by_name;
   for (const auto& [ps, shards] : attempt.prepared) {
     for (const auto& [variable, squares] : shards) {
       const store::VariableSpec& spec = registry_.spec(variable);
-      std::vector<double>& all = by_name[spec.name];
+      by_name[spec.name].variable = variable;
+      std::vector<double>& all = by_name[spec.name].squares;
       if (spec.is_table && all.size() == squares.size()) {
         std::ranges::transform(all, squares, all.begin(), std::plus());
       } else {
@@ -54,10 +57,14 @@ double TwoPhaseCommit::global_norm(const Attempt& attempt) const {
     }
   }
   double total = 0;
-  for (const auto& [name, squares] : by_name) {
-    for (const double square : squares) total += square;
+  for (const auto& [name, blocks] : by_name) {
+    total = std::accumulate(blocks.squares.begin(), blocks.squares.end(), total);
+    if (!attempt.order.only_reads) continue;
+    attempt.order.norms.push_back(
+        {blocks.variable,
+         std::sqrt(std::accumulate(blocks.squares.begin(), blocks.squares.end(), 0.0))});
   }
-  return std::sqrt(total);
+  attempt.order.gradient_norm = std::sqrt(total);
 }
 
 }  // namespace shardwell::server

@@ -21,6 +21,7 @@ class TwoPhaseCommit {
     bool needs_prepare = false;  ///< If not, and it does not clip, it is decided at once.
     double clip_norm = 0;
     bool only_reads = false;  ///< Whether some worker only asks for the mean gradient.
+    bool reads_norms = false;
   };
 
   /// Gets an order that lacks only what the sequencer and the checkpoint scheduler add.
@@ -41,7 +42,7 @@ class TwoPhaseCommit {
     std::map<wire::PsIndex, std::vector<wire::BlockNorms>> prepared{};
   };
 
-  [[nodiscard]] double global_norm(const Attempt& attempt) const;
+  void add_up_norms(Attempt& attempt) const;
 
   wire::JobContext context_;
   const VariableRegistry& registry_;

@@ -148,6 +148,14 @@ void VariableRegistry::attach(const Declaration& declaration, Entry& entry) {
   }
 }
 
+wire::VariableFound VariableRegistry::find(const std::string& name) {
+  const auto known = ids_.find(name);
+  if (known == ids_.end() || !entries_[known->second].is_created) return {};
+  const Entry& entry = entries_[known->second];
+  has_declared_restored_ |= !entry.source.empty();
+  return {entry.spec, entry.declared};
+}
+
 void VariableRegistry::receive(wire::PsIndex ps, const wire::VariableCreated& created) {
   Entry& entry = entries_.at(created.variable);
   entry.declared.addresses.at(ps) = created.address;

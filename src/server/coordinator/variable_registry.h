@@ -25,6 +25,8 @@ class VariableRegistry {
   void restore(const checkpoint::StoredVariable& stored, const std::string& source);
   /// Returns the manifest's entry, without the progress, which the ps ranks report.
   [[nodiscard]] checkpoint::StoredVariable stored(wire::VariableId id) const;
+  /// Changes nothing about the variable. One that is still being created is not found.
+  [[nodiscard]] wire::VariableFound find(const std::string& name);
   void receive(wire::PsIndex ps, const wire::VariableCreated& created);
 
   void forget(wire::WorkerIndex worker) { parked_.erase(worker); }

@@ -52,7 +52,7 @@ bool NcclRoundPlanner::announce(const std::map<std::uint64_t, NcclAggregation>& 
       ranks.insert(roster.workers()[worker]);
     for (const DenseInput& input : aggregation.inputs) {
       VariableLoad& load = loads[input.variable];
-      load.is_collective = is_collective(input);
+      load.is_collective = !aggregation.keeps_gradients && is_collective(input);
       load.was_summed_early = load.is_collective && was_summed_early(input);
       load.parts += input.parts.size() + input.ignored.size();
       input.for_each_part(

@@ -19,6 +19,8 @@ struct NcclAggregation {
   std::span<const DenseInput> inputs;  ///< By ascending variable; the same on every ps.
   /// If not empty, this receives the norm of each input, and no shard is updated.
   std::span<wire::BlockNorms> norms;
+  bool keeps_gradients =
+      false;  ///< They will be used again, so no reduce-scatter may overwrite them.
   std::function<void()> done;
 };
 

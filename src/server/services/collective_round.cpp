@@ -80,6 +80,7 @@ void CollectiveRound::conclude() {
     spread();
   }
   arrivals_.clear();
+  has_missed_steps_ = false;
 }
 
 void CollectiveRound::spread() const {
@@ -92,7 +93,7 @@ void CollectiveRound::spread() const {
 }
 
 wire::CollectiveResult CollectiveRound::combine() {
-  wire::CollectiveResult result{{arrivals_.begin()->second.data}};
+  wire::CollectiveResult result{{arrivals_.begin()->second.data}, has_missed_steps_};
   if (collective_.kind == wire::CollectiveKind::all_gather) result.parts.clear();
   for (const auto& [worker, arrival] : arrivals_) {
     const std::size_t place = context_.roster.place(worker).value();

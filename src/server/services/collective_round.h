@@ -20,6 +20,8 @@ class CollectiveRound {
   void arrive(wire::WorkerIndex worker, wire::RequestId request_id,
               const wire::CollectiveInput& contribution);
 
+  /// Call it when commits are released.
+  void note_step() { has_missed_steps_ |= !arrivals_.empty(); }
   void forget(wire::WorkerIndex worker) { arrivals_.erase(worker); }
 
   [[nodiscard]] std::size_t size() const { return arrivals_.size(); }
@@ -47,6 +49,7 @@ class CollectiveRound {
   wire::JobContext context_;
   wire::Collective collective_;
   std::map<wire::WorkerIndex, Arrival> arrivals_;
+  bool has_missed_steps_ = false;
 };
 
 }  // namespace shardwell::server

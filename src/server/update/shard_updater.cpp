@@ -80,10 +80,10 @@ bool ShardUpdater::begin_next() { return begin_order() || begin_prepare(); }
 
 bool ShardUpdater::begin_prepare() {
   if (unprepared_.empty() || !has_room_to_prepare()) return false;
-  const auto& [attempt, workers, is_rejected, measures_norm] = unprepared_.front();
+  const auto& [attempt, workers, is_rejected, measures_norm, only_reads] = unprepared_.front();
   StepUpdate* const update = open(attempt, workers, is_rejected);
   if (update == nullptr) return false;
-  update->prepare(measures_norm);
+  update->prepare(measures_norm, only_reads);
   early_.pause();
   unprepared_.pop_front();
   return true;
@@ -175,7 +175,9 @@ void ShardUpdater::conclude(StepUpdate& update) {
 void ShardUpdater::conclude_reading(const StepUpdate& update) {
   for (const auto& each : update.commits()) {
     if (!each->commit.reads || lost_.contains(each->worker)) continue;
-    context_.reply(each->worker, each->request_id, wire::MeansSent{!update.result().accepted});
+    wire::MeansSent sent{!update.result().accepted, update.result().samples};
+    if (context_.self == context_.roster.coordinator()) sent.norms = update.variable_norms();
+    context_.reply(each->worker, each->request_id, std::move(sent));
     commits_[each->worker].reset();
   }
 }

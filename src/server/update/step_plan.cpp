@@ -66,13 +66,24 @@ StepPlan plan_step(const wire::JobContext& context, ServedVariables& variables,
   const std::uint64_t samples = samples_of(commits);
   std::map<wire::VariableId, DenseInput> dense;
   std::map<wire::VariableId, SparseInput> sparse;
+  const bool only_reads =
+      std::ranges::any_of(commits, [](const auto& each) { return each->commit.reads.has_value(); });
+  const float first_scale = only_reads ? 1 : commits.front()->commit.scale;
+  const bool have_one_scale =
+      only_reads || std::ranges::all_of(commits, [first_scale](const auto& each) {
+        return each->commit.scale == first_scale;
+      });
   for (const auto& each : commits) {
     const auto& [worker, request_id, commit] = *each;
+    const auto scale_of = [own = have_one_scale ? 1 : commit.scale](wire::PushKind kind) {
+      return kind == wire::PushKind::gradient ? own : 1;
+    };
     for (const wire::Push& push : commit.pushes) {
       const store::ShardLayout& layout = variables.at(push.variable).layout();
       DenseInput& input =
           dense.try_emplace(push.variable, DenseInput{push.variable, layout, {}}).first->second;
       input.parts.push_back(dense_push(context, layout, worker, push, commit.samples, samples));
+      input.parts.back().weight *= scale_of(push.kind);
     }
     for (const wire::RowPush& push : commit.row_pushes) {
       const std::size_t width = variables.at(push.variable).table().width();
@@ -81,13 +92,14 @@ StepPlan plan_step(const wire::JobContext& context, ServedVariables& variables,
       input.has_gradients |= push.kind == wire::PushKind::gradient;
       if (push.share == 0) continue;
       input.parts.push_back({worker, request_id, push,
-                             weight_of(push.kind, commit.samples, samples),
+                             weight_of(push.kind, commit.samples, samples) * scale_of(push.kind),
                              context.port.map(context.roster.workers()[worker], push.address,
                                               wire::RowLayout{push.rows, width}.bytes())});
     }
   }
   for (auto& [id, input] : dense) resolve_kinds(input);
-  return {values_of(std::move(dense)), values_of(std::move(sparse))};
+  return {values_of(std::move(dense)), values_of(std::move(sparse)),
+          have_one_scale ? first_scale : 1};
 }
 
 }  // namespace shardwell::server

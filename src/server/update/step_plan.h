@@ -80,6 +80,9 @@ using StepCommits = std::vector<std::shared_ptr<const WorkerCommit>>;
 struct StepPlan {
   std::vector<DenseInput> dense;
   std::vector<SparseInput> sparse;
+  /// Multiplies the summed gradients. If the workers' scales differ, they are in the weights
+  /// instead. A step that only reads ignores them.
+  float scale = 1;
 };
 
 [[nodiscard]] StepPlan plan_step(const wire::JobContext& context, ServedVariables& variables,

@@ -75,12 +75,14 @@ void StepUpdate::aggregate_rows(Predicate is_wanted, SparseAggregation::Use use)
 void StepUpdate::aggregate_on_gpu(std::span<wire::BlockNorms> norms) {
   if (services_.nccl == nullptr || plan_.dense.empty()) return;
   ++aggregations_;
-  services_.nccl->start(attempt_, {workers_, plan_.dense, norms, [this] { --aggregations_; }});
+  services_.nccl->start(attempt_,
+                        {workers_, plan_.dense, norms, only_reads_, [this] { --aggregations_; }});
 }
 
 // ---- Preparing ----
 
-void StepUpdate::prepare(bool measures_norm) {
+void StepUpdate::prepare(bool measures_norm, bool only_reads) {
+  only_reads_ = only_reads;
   phase_ = Phase::reducing;
   if (measures_norm) {
     for (const DenseInput& input : plan_.dense)
@@ -156,6 +158,17 @@ void StepUpdate::measure(std::size_t input, std::uint64_t chunk,
   }
 }
 
+void StepUpdate::report_prepared() {
+  const auto scale = static_cast<double>(plan_.scale);
+  for (wire::BlockNorms& blocks : norms_) {
+    for (double& square : blocks.squares) square *= scale * scale;
+  }
+  services_.context.port.send(
+      services_.context.roster.coordinator(),
+      wire::ControlMessage(wire::StepPrepared{attempt_, std::move(norms_)}));
+  phase_ = Phase::prepared;
+}
+
 void StepUpdate::discard() {
   phase_ = Phase::discarded;
   sums_.clear();
@@ -175,6 +188,7 @@ void StepUpdate::apply(wire::StepOrder order) {
              .workers = static_cast<int>(workers_.size())};
   only_reads_ = order.only_reads;
   phase_ = only_reads_ ? Phase::reading : Phase::applying;
+  variable_norms_ = std::move(order.norms);
   if (only_reads_) return;
 
   for (const auto& [id, lr] : rates_of(commits_))
@@ -182,9 +196,9 @@ void StepUpdate::apply(wire::StepOrder order) {
 
   const bool clips = order.clip_norm > 0;
   for (DenseInput& input : plan_.dense) input.was_measured = clips;
-  choose_changes(clips ? static_cast<float>(
-                             std::min(1.0, order.clip_norm / (order.gradient_norm + kNormEpsilon)))
-                       : 1);
+  const double clipping =
+      clips ? std::min(1.0, order.clip_norm / (order.gradient_norm + kNormEpsilon)) : 1;
+  choose_changes(plan_.scale * static_cast<float>(clipping));
   aggregate_on_gpu({});
   aggregate_rows(std::mem_fn(&SparseInput::is_mapped),
                  std::bind_front(&StepUpdate::update_rows, this));
@@ -265,7 +279,11 @@ bool StepUpdate::send_means() {
   }
   const auto average = [this](std::size_t i, std::uint64_t chunk, auto sources) {
     const store::ElementRange range = plan_.dense[i].layout.chunk(chunk);
-    mean_.resize(plan_.dense[i].is_gradient ? range.size() : 0);
+    const auto reads = [id = plan_.dense[i].variable](const auto& each) {
+      return each->commit.reads && std::ranges::binary_search(*each->commit.reads, id);
+    };
+    mean_.resize(plan_.dense[i].is_gradient && std::ranges::any_of(commits_, reads) ? range.size()
+                                                                                    : 0);
     kernels::sum(sources, mean_);
     mean_chunk_ = {plan_.dense[i].variable, range.begin, std::span<const float>(mean_)};
     next_reader_ = 0;
@@ -291,10 +309,7 @@ bool StepUpdate::advance() {
       if (!norms_.empty() && visit_next_chunks(std::bind_front(&StepUpdate::measure, this)))
         return true;
       if (receipts_awaited_ > 0) return false;
-      services_.context.port.send(
-          services_.context.roster.coordinator(),
-          wire::ControlMessage(wire::StepPrepared{attempt_, std::move(norms_)}));
-      phase_ = Phase::prepared;
+      report_prepared();
       return true;
     case Phase::applying:
       if (apply_some()) return true;

@@ -40,7 +40,7 @@ class StepUpdate {
   ~StepUpdate() = default;
 
   /// Leads to a `StepPrepared` for ps 0, unless a worker is lost.
-  void prepare(bool measures_norm);
+  void prepare(bool measures_norm, bool only_reads);
   void receive_receipt() { --receipts_awaited_; }
   void discard();
   void apply(wire::StepOrder order);
@@ -63,6 +63,9 @@ class StepUpdate {
   // Once it is ordered:
   [[nodiscard]] const StepResult& result() const { return result_; }
   [[nodiscard]] bool only_reads() const { return only_reads_; }
+  [[nodiscard]] const std::vector<wire::VariableNorm>& variable_norms() const {
+    return variable_norms_;
+  }
   [[nodiscard]] std::vector<wire::ConfirmedPreview> confirmed_for(wire::WorkerIndex worker) const;
   /// Whether previews were right, or would have been.
   [[nodiscard]] bool was_predictable() const { return was_predictable_; }
@@ -93,6 +96,7 @@ class StepUpdate {
   void prepare_rows(const SparseInput& input, wire::PushKind kind,
                     std::span<const store::SparseRows> lists);
   void measure(std::size_t input, std::uint64_t chunk, std::span<const kernels::Source> sources);
+  void report_prepared();
   void choose_changes(float scale);
   void update_rows(const SparseInput& input, wire::PushKind kind,
                    std::span<const store::SparseRows> lists);
@@ -132,6 +136,7 @@ class StepUpdate {
   wire::PullChunk mean_chunk_;
 
   StepResult result_;
+  std::vector<wire::VariableNorm> variable_norms_;
   std::vector<const PendingSum*> confirmed_;
   bool was_predictable_ = true;
   std::uint64_t dense_bytes_ = 0;

@@ -1,0 +1,125 @@
+"""The `.grad` of a parameter between `backward` and the step.
+
+Its memory has this worker's own gradient, which is all that a step needs. Whatever reads it must
+see the mean over the workers, so that is fetched on the first read. The two things that clipping
+does, taking the L2 norm and scaling, work without it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any, Protocol
+
+import torch
+from torch import nn
+
+_DESCRIBES = frozenset(
+    """shape dtype device layout ndim requires_grad requires_grad_ grad_fn detach_ is_leaf is_sparse
+    is_cuda is_cpu is_meta size dim numel nelement stride element_size is_contiguous is_complex
+    is_floating_point __len__ __hash__""".split()  # noqa: SIM905  # A list would fill a page.
+)
+_CLEARS = frozenset(["zero_", "_foreach_zero_"])
+_UNSCALES = "_amp_foreach_non_finite_check_and_unscale_"
+_SCALES = frozenset(["mul_", "__imul__", "_foreach_mul_"])
+_NORMS = frozenset(["norm", "linalg_vector_norm"])
+
+
+class Averager(Protocol):
+    """What turns own gradients into means."""
+
+    def average(self, parameter: nn.Parameter, operation: str) -> None:
+        """Puts the means into the gradients' memory, before an operation on this parameter's."""
+
+    def norm(self, parameter: nn.Parameter) -> float | None:
+        """The L2 norm of the mean, if that can be had without `average`."""
+
+    def note_scaling(self, parameter: nn.Parameter, factor: float) -> None:
+        """The gradient is about to be multiplied."""
+
+    def note_write(self, parameter: nn.Parameter) -> None:
+        """This worker's own gradient is about to be cleared or unscaled."""
+
+
+class PendingGradient(torch.Tensor):
+    parameter: nn.Parameter
+    averager: Averager | None = None
+
+    @classmethod
+    def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        name = func.__self__.__name__ if func.__name__ == "__get__" else func.__name__
+        with torch._C.DisableTorchFunctionSubclass():
+            norm = None if name in _DESCRIBES else _prepare(name, args, kwargs)
+            return func(*args, **kwargs) if norm is None else args[0].new_tensor(norm)
+
+    def __deepcopy__(self, _memo: Any) -> torch.Tensor:
+        """A copy of a model gets this worker's own gradients, as plain tensors."""
+        return own(self).clone()
+
+
+def _pending_in(values: Any) -> Iterator[tuple[Averager, nn.Parameter]]:
+    for value in values:
+        if isinstance(value, list | tuple):
+            yield from _pending_in(value)
+        elif isinstance(value, PendingGradient) and value.averager is not None:
+            yield value.averager, value.parameter
+
+
+def _is_scalar(value: object) -> bool:
+    if isinstance(value, torch.Tensor):
+        return value.numel() == 1 and not isinstance(value, PendingGradient)
+    return isinstance(value, int | float)
+
+
+def _is_whole_l2_norm(name: str, args: Any, kwargs: Any) -> bool:
+    named = {key: value for key, value in kwargs.items() if value not in (None, False)}
+    order = args[1] if len(args) > 1 else named.pop("p", named.pop("ord", 2))
+    return name in _NORMS and len(args) in (1, 2) and not named and order in (2, "fro")
+
+
+def _prepare(name: str, args: Any, kwargs: Any) -> float | None:
+    """Readies the gradients among the arguments. Returns the result, if that is a known norm."""
+    for averager, parameter in list(_pending_in([*args, *kwargs.values()])):
+        if name in _CLEARS or name == _UNSCALES:
+            averager.note_write(parameter)
+        elif name in _SCALES and len(args) == 2 and _is_scalar(args[1]):
+            averager.note_scaling(parameter, float(args[1]))
+        elif (
+            name in _NORMS
+            and _is_whole_l2_norm(name, args, kwargs)
+            and (norm := averager.norm(parameter)) is not None
+        ):
+            return norm
+        else:
+            averager.average(parameter, name)
+    return None
+
+
+def own(gradient: torch.Tensor) -> torch.Tensor:
+    """The memory of a gradient as it is, with no mean fetched."""
+    if not isinstance(gradient, PendingGradient):
+        return gradient
+    with torch._C.DisableTorchFunctionSubclass():
+        return gradient.as_subclass(torch.Tensor)
+
+
+def mark_pending(parameter: nn.Parameter, averager: Averager) -> None:
+    gradient = parameter.grad
+    if not isinstance(gradient, PendingGradient):
+        parameter.grad = gradient = gradient.as_subclass(PendingGradient)
+        gradient.parameter = parameter
+    gradient.averager = averager
+
+
+def unmark(parameter: nn.Parameter) -> None:
+    """The gradient has its mean, and is a plain tensor from now on."""
+    if isinstance(gradient := parameter.grad, PendingGradient):
+        gradient.averager = None
+        parameter.grad = own(gradient)
+
+
+def after_backward(parameter: nn.Parameter, receive: Callable[[nn.Parameter], None]) -> None:
+    """Has `receive` called with each new gradient, even if the parameter is frozen for now."""
+    is_trained = parameter.requires_grad
+    parameter.requires_grad_(True).register_post_accumulate_grad_hook(receive)
+    parameter.requires_grad_(is_trained)

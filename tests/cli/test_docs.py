@@ -76,7 +76,7 @@ def test_a_framework_trains_as_in_one_process(tmp_path, recipe):
         succeed(TORCH_PYTHON, "-c", recipe, ranks=ranks, cwd=tmp_path, env=QUICK_ENV)
         for ranks in (None, 3)
     )
-    results = [re.findall(r"^-?\d+\.\d+$", each.stdout, re.MULTILINE) for each in (alone, together)]
+    results = [re.findall(r"-?\d+\.\d{6,}", each.stdout) for each in (alone, together)]
     assert [*map(float, results[1])] == [pytest.approx(float(results[0][0]), abs=1e-4)]
     assert "for the only one" not in together.stderr
 

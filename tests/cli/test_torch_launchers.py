@@ -19,7 +19,8 @@ while True:
     for x in loader:
         sgd.zero_grad(), model(x).square().mean().backward(), sgd.step(), time.sleep(0.02)
         seen += x.int().flatten().tolist()
-    print(f"{sgd.last_result.workers} workers, {len(set(seen))} samples", file=sys.stderr)"""
+    if seen:  # Else the epoch was over before this worker came.
+        print(f"{sgd.last_result.workers} workers, {len(set(seen))} samples", file=sys.stderr)"""
 
 
 def torchrun(*command):
@@ -35,7 +36,7 @@ def python_servers(*flags):
 def test_torchrun_gives_the_result_of_mpirun(tmp_path):
     program = PYTHON_PROGRAMS / "torch_epochs.py"
     expected = succeed(PYTHON, program, tmp_path / "mpirun", ranks=3, env=QUICK_ENV)
-    assert "is saved at step" in torchrun(program, tmp_path / "torchrun", 7).stderr
+    assert "stopped after step" in torchrun(program, tmp_path / "torchrun", 7).stderr
     resumed = torchrun(program, tmp_path / "torchrun")
     assert (resumed.returncode, resumed.stdout) == (0, expected.stdout), resumed.stderr
 

@@ -107,6 +107,11 @@ def same(loop, *arguments, tolerance=2e-5):
     compared.append(name)
 
 
+def moved_after_training(lib, model):
+    fit(lib, model, lib.SGD(model.parameters(), lr=0.1))
+    return model.cpu().double().float().state_dict()
+
+
 def each_optimizer(lib, model, name, options):
     optimizer = getattr(lib, name)(model.parameters(), lr=0.01, **options)
     return fit(lib, model, optimizer), optimizer.state_dict()["state"]
@@ -417,6 +422,7 @@ for loop in (
     a_compiled_copy,
     after_a_refusal,
     a_hidden_overflow,
+    moved_after_training,
     another_optimizer_takes_over,
     pretrained_buffers_outlast_a_rejected_step,
 ):

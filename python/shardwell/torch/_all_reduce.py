@@ -49,6 +49,9 @@ class AllReduce:
 
     # What `PendingGradient` asks for:
 
+    def has_lost_means(self) -> bool:
+        return False
+
     def average(self, parameter: nn.Parameter, operation: str) -> None:
         if table := self._table_of(parameter):
             table.check_use(operation)

@@ -103,6 +103,9 @@ class Exchange:
 
     # What `PendingGradient` asks for:
 
+    def has_lost_means(self) -> bool:
+        return self._session.has_peers and self._is_committed and not self._has_means
+
     def average(self, parameter: nn.Parameter, operation: str) -> None:
         member = self._members[parameter]
         if isinstance(member, Sparse):

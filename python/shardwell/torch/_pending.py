@@ -16,7 +16,12 @@ from torch import nn
 _DESCRIBES = frozenset(
     """shape dtype device layout ndim requires_grad requires_grad_ grad_fn detach_ is_leaf is_sparse
     is_cuda is_cpu is_meta size dim numel nelement stride element_size is_contiguous is_complex
-    is_floating_point __len__ __hash__""".split()  # noqa: SIM905  # A list would fill a page.
+    is_floating_point __len__ __hash__
+    _has_compatible_shallow_copy_type""".split()  # noqa: SIM905  # A list would fill a page.
+)
+# What `Module.to` and its relatives do to a gradient that is left over from the last step.
+_MOVES = frozenset(
+    ["to", "cpu", "cuda", "type", "float", "double", "half", "bfloat16", "share_memory_", "__set__"]
 )
 _CLEARS = frozenset(["zero_", "_foreach_zero_"])
 _UNSCALES = "_amp_foreach_non_finite_check_and_unscale_"
@@ -26,6 +31,9 @@ _NORMS = frozenset(["norm", "linalg_vector_norm"])
 
 class Averager(Protocol):
     """What turns own gradients into means."""
+
+    def has_lost_means(self) -> bool:
+        """Whether the step is over, and nobody has fetched them."""
 
     def average(self, parameter: nn.Parameter, operation: str) -> None:
         """Puts the means into the gradients' memory, before an operation on this parameter's."""
@@ -49,12 +57,26 @@ class PendingGradient(torch.Tensor):
         kwargs = kwargs or {}
         name = func.__self__.__name__ if func.__name__ == "__get__" else func.__name__
         with torch._C.DisableTorchFunctionSubclass():
+            if name in _MOVES and _has_lost_mean(args[0]):
+                return _as_pending(func(*args, **kwargs), args[0])
             norm = None if name in _DESCRIBES else _prepare(name, args, kwargs)
             return func(*args, **kwargs) if norm is None else args[0].new_tensor(norm)
 
     def __deepcopy__(self, _memo: Any) -> torch.Tensor:
         """A copy of a model gets this worker's own gradients, as plain tensors."""
         return own(self).clone()
+
+
+def _has_lost_mean(gradient: object) -> bool:
+    averager = gradient.averager if isinstance(gradient, PendingGradient) else None
+    return averager is not None and averager.has_lost_means()
+
+
+def _as_pending(moved: Any, original: PendingGradient) -> Any:
+    if isinstance(moved, torch.Tensor) and moved is not original:
+        moved = moved.as_subclass(PendingGradient)
+        moved.parameter, moved.averager = original.parameter, original.averager
+    return moved
 
 
 def _pending_in(values: Any) -> Iterator[tuple[Averager, nn.Parameter]]:

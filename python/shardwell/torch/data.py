@@ -25,9 +25,9 @@ REPLAY_ADVICE = (
 class DataLoader:
     """Takes the arguments of PyTorch's, but `batch_size` counts all workers.
 
-    In a pass for training, each worker gets its part of every batch. In a pass under `no_grad`, with
-    the model in `eval` mode, or before there is a model, each gets whole batches. `split` decides
-    it for all passes.
+    In a pass for training, each worker gets its part of every batch. In a pass under `no_grad`,
+    with the model in `eval` mode, or before there is a model, each gets whole batches. `split`
+    decides it for all passes.
 
     In a resumed job, the passes that were trained on are empty, and the next starts where it
     stopped. Without a `generator`, the order follows the job's seed.

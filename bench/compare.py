@@ -6,6 +6,8 @@ import tempfile
 from collections.abc import Callable
 from functools import partial
 
+import bags
+import finetune
 import wide
 from contest import Contenders, compare, tabulate
 from linear import LinearJob
@@ -162,6 +164,8 @@ JOBS: dict[str, Callable[[int, bool], None]] = {
     "wide": lambda rounds, _has_peers: wide.in_pytorch(rounds),
     "wide-trainer": lambda rounds, _has_peers: wide.in_the_trainer(rounds),
     "traffic": lambda _rounds, _has_peers: wide.traffic(),
+    "bags": lambda rounds, _has_peers: bags.beside_torchrec(rounds),
+    "finetune": lambda rounds, _has_peers: finetune.beside_ddp(rounds),
     "dense": dense_job,
     "sparse": sparse_job,
     "linear": linear_job,

@@ -51,3 +51,11 @@ def train(launcher: Words, *flags: Any) -> dict[str, Any]:
         history = json.loads(Path(out, "history.json").read_text())
         summary: dict[str, Any] = json.loads(Path(out, "summary.json").read_text())
     return summary | {name: values[-1] for name, values in history.items()}
+
+
+def colocated_across_hosts(rate: str, **variables: str) -> Words:
+    """For a Python program of ours, with a worker on each of two hosts."""
+    ours = {"PYTHONPATH": ROOT / "python", "LD_LIBRARY_PATH": ROOT / "build/lib"}
+    exported = ours | {"SHARDWELL_PS": "colocated"} | variables
+    exports = [word for name, value in exported.items() for word in ("-x", f"{name}={value}")]
+    return [*across_hosts(2, rate), *exports]

@@ -1,6 +1,6 @@
 // Fills a table with rows of 16 floats under Adagrad, 50,000 new ids a step, and prints the ps's
-// peak memory beside the raw bytes, and the slowest step beside the median. Run it on two ranks.
-// usage: table_memory [MILLIONS OF ROWS]
+// peak memory for each row, and the slowest step beside the median. Run it on two ranks.
+// usage: table_memory [MILLIONS OF ROWS [STORAGE]]. With a STORAGE, Adagrad is row-wise.
 
 #include <fmt/format.h>
 #include <sys/resource.h>
@@ -18,10 +18,13 @@ int main(int argc, char** argv) {
   constexpr std::size_t kWidth = 16;
   constexpr std::size_t kBatch = 50'000;
   const std::size_t rows = 1'000'000 * (argc > 1 ? std::stoul(argv[1]) : 50);
+  sw::TableOptions options{.optimizer = sw::Adagrad{}};
+  if (argc > 2)
+    options = {.optimizer = sw::RowwiseAdagrad{}, .storage = sw::parse_storage(argv[2])};
 
   sw::Job job;
   if (job.is_worker()) {
-    const sw::Table table = job.worker().table("rows", kWidth, {.optimizer = sw::Adagrad{}});
+    const sw::Table table = job.worker().table("rows", kWidth, options);
     std::vector<std::uint64_t> ids(kBatch);
     const std::vector<float> gradients(kBatch * kWidth, 1);
     std::vector<std::chrono::duration<double, std::milli>> times;
@@ -43,6 +46,5 @@ int main(int argc, char** argv) {
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);
   const double peak = 1024 * static_cast<double>(usage.ru_maxrss);
-  const auto raw = static_cast<double>(rows * 2 * kWidth * sizeof(float));
-  fmt::print("peak {:.3f} GB, raw {:.3f} GB, ratio {:.3f}\n", peak / 1e9, raw / 1e9, peak / raw);
+  fmt::print("peak {:.3f} GB, {:.1f} bytes a row\n", peak / 1e9, peak / static_cast<double>(rows));
 }

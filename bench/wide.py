@@ -18,6 +18,7 @@ from running import (
     TORCH_PYTHON,
     Words,
     across_hosts,
+    colocated_across_hosts,
     in_cluster,
     last_number,
     output_of,
@@ -40,15 +41,9 @@ def batch_for(share: float, seconds_alone: Callable[[int], float]) -> int:
 
 
 def torch_seconds(how: str, batch: int, bucket: int = 25, compress: str = "") -> float:
-    variables = {
-        "PYTHONPATH": ROOT / "python",
-        "LD_LIBRARY_PATH": ROOT / "build/lib",
-        "SHARDWELL_PS": "colocated",
-        "SHARDWELL_COMPRESSION": compress,
-    }
-    exports = [word for name, value in variables.items() for word in ("-x", f"{name}={value}")]
+    launcher = colocated_across_hosts(RATE, SHARDWELL_COMPRESSION=compress)
     script = ROOT / "bench/peers/wide_torch.py"
-    return last_number([*across_hosts(2, RATE), *exports, TORCH_PYTHON, script, how, batch, bucket])
+    return last_number([*launcher, TORCH_PYTHON, script, how, batch, bucket])
 
 
 def in_pytorch(rounds: int) -> None:

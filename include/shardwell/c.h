@@ -233,6 +233,10 @@ SHARDWELL_API sw_status sw_table_pull(const sw_table* table, sw_buffer ids, sw_b
                                       sw_handle** handle);
 SHARDWELL_API sw_status sw_table_lookup(const sw_table* table, sw_buffer ids, sw_buffer rows,
                                         sw_handle** handle);
+/// `lengths` are int64, and `weights` may be null.
+SHARDWELL_API sw_status sw_table_pull_bags(const sw_table* table, sw_buffer ids, sw_buffer lengths,
+                                           const sw_buffer* weights, sw_buffer sums,
+                                           sw_handle** handle);
 SHARDWELL_API sw_status sw_table_size(const sw_table* table, uint64_t* size);
 /// Any status but `SW_OK` ends the scan, which then returns it.
 typedef sw_status (*sw_visitor)(size_t count, const uint64_t* ids, const float* rows,
@@ -263,6 +267,9 @@ SHARDWELL_API sw_status sw_step_assign(sw_step* step, const sw_tensor* tensor, s
 SHARDWELL_API sw_status sw_step_add(sw_step* step, const sw_tensor* tensor, sw_buffer values);
 SHARDWELL_API sw_status sw_step_push_rows(sw_step* step, const sw_table* table, sw_buffer ids,
                                           sw_buffer gradients, sw_handle** handle);
+SHARDWELL_API sw_status sw_step_push_bags(sw_step* step, const sw_table* table, sw_buffer ids,
+                                          sw_buffer lengths, const sw_buffer* weights,
+                                          sw_buffer gradients);
 SHARDWELL_API sw_status sw_step_assign_rows(sw_step* step, const sw_table* table, sw_buffer ids,
                                             sw_buffer rows);
 SHARDWELL_API sw_status sw_step_add_rows(sw_step* step, const sw_table* table, sw_buffer ids,

@@ -113,6 +113,10 @@ class [[nodiscard]] SHARDWELL_API Step {
   Handle push_async(const Table& table, Ids ids, Buffer<const float> gradients);
   void add(const Table& table, Ids ids, Buffer<const float> rows);
 
+  /// Pushes the gradient of `Table::pull_bags`, with a row for each bag. It is the same as a `push`
+  /// of that row, times the weight, for each of the bag's ids.
+  void push_bags(const Table& table, const Bags& bags, Buffer<const float> gradients);
+
   /// Replaces rows, after other workers' gradients have been applied. For each id the lowest
   /// worker's last row wins.
   void assign(const Table& table, Ids ids, Buffer<const float> rows);

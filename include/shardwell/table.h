@@ -6,6 +6,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <type_traits>
 
 #include "shardwell/buffer.h"
@@ -40,6 +41,19 @@ class Ids : public Buffer<const std::uint64_t> {
   // NOLINTEND(*-explicit-*, *-forwarding-reference-overload)
 };
 
+/// Bags of ids, in TorchRec's jagged layout. A bag stands for the weighted sum of its ids' rows.
+struct Bags {
+  Ids ids;                             ///< Those of the first bag, then of the second, and so on.
+  Buffer<const std::int64_t> lengths;  ///< How many each bag has. An empty bag sums to zeros.
+  Buffer<const float> weights{};       ///< One for each id, or none if all are 1.
+};
+
+/// How a ps keeps the values of a table's rows. Optimizer state, and all that travels, is float32.
+enum class Storage : std::uint8_t { float32, float16, bfloat16 };
+
+[[nodiscard]] SHARDWELL_API std::string_view to_string(Storage storage);
+[[nodiscard]] SHARDWELL_API Storage parse_storage(std::string_view text);
+
 /// How a table's rows start, change and go. Name the fields that you set: later releases append
 /// more.
 struct TableOptions {
@@ -59,6 +73,10 @@ struct TableOptions {
   /// At `Options::memory_limit`, evict rows that have long gone without a push, where the job
   /// would otherwise end with an error. Which rows go then depends on the layout.
   bool evict_when_full = false;
+  /// With 16 bits, an update rounds up or down at random, so that small ones count on average. The
+  /// draws follow the job's seed. float16 saturates at 65,504. It cannot change once the table
+  /// exists.
+  Storage storage = Storage::float32;
 };
 
 /// A hash of an id that no other id shares: the finalizer of SplitMix64. Each ps holds an equal
@@ -91,6 +109,11 @@ class SHARDWELL_API Table {
   /// program.
   Handle pull_async(Ids ids, Buffer<float> rows) const;
   Handle lookup_async(Ids ids, Buffer<float> rows) const;
+
+  /// Writes the sum of each bag to `sums`, one after the other. New ids read as in `pull`. Between
+  /// hosts the ps ranks do the pooling where that moves fewer bytes, with the same result.
+  void pull_bags(const Bags& bags, Buffer<float> sums) const;
+  Handle pull_bags_async(const Bags& bags, Buffer<float> sums) const;
 
   /// How many rows there are.
   [[nodiscard]] std::uint64_t size() const;

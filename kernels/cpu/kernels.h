@@ -71,6 +71,25 @@ void pick_rows(const float* rows, std::span<const std::uint32_t> numbers, std::s
 /// number.
 void add_rows(Source rows, std::span<const std::uint32_t> numbers, std::size_t width, float* sums);
 
+/// Bags of rows. Bag `b` has the entries from `ends[b - 1]` up to `ends[b]`.
+struct Bags {
+  std::span<const std::uint32_t> ends;
+  std::span<const std::uint32_t> numbers;  ///< Each entry's row.
+  std::span<const float> weights;          ///< Each entry's factor. Empty if all are 1.
+};
+
+/// Writes the weighted sum of each bag's rows to `out`.
+///
+/// Rows whose keys start with the same three bits are added in the order of the entries, and those
+/// eight sums as a binary tree. So 2, 4 or 8 ps ranks can each pool their own range of keys, and
+/// the `sum` of their results has the same bits.
+void pool_rows(const float* rows, std::span<const std::uint64_t> keys, const Bags& bags,
+               std::size_t width, float* out);
+
+/// The gradient of `pool_rows`: adds each bag's gradient, in order and weighted, to its entries'
+/// rows of `sums`.
+void spread_rows(const float* gradients, const Bags& bags, std::size_t width, float* sums);
+
 /// A row, which its slots of state follow, and its gradient.
 struct RowUpdate {
   float* row = nullptr;

@@ -58,6 +58,42 @@ struct Accumulator {
   float* total = nullptr;
 };
 
+HWY_INLINE float weight_of(const Bags& bags, std::size_t entry) {
+  return bags.weights.empty() ? 1 : bags.weights[entry];
+}
+
+struct Pooler {
+  template <class Tag>
+  HWY_INLINE auto term(Tag tag, std::size_t entry, std::size_t i) const {
+    return hn::Set(tag, weight_of(bags, entry)) *
+           hn::LoadU(tag, rows + bags.numbers[entry] * width + i);
+  }
+
+  template <class Tag>
+  HWY_INLINE void operator()(Tag tag, std::size_t i) const {
+    if (end - begin <= 2) {  // Two terms have the same sum in any order.
+      auto sum = hn::Zero(tag);
+      for (std::size_t entry = begin; entry < end; ++entry) sum = sum + term(tag, entry, i);
+      return hn::StoreU(sum, tag, out + i);
+    }
+    hn::Vec<Tag> s[kGroupSize];  // NOLINT(*-avoid-c-arrays): std::array would drop the alignment.
+    for (auto& sum : s) sum = hn::Zero(tag);
+    for (std::size_t entry = begin; entry < end; ++entry) {
+      auto& sum = s[keys[bags.numbers[entry]] >> 61U];
+      sum = sum + term(tag, entry, i);
+    }
+    hn::StoreU(((s[0] + s[1]) + (s[2] + s[3])) + ((s[4] + s[5]) + (s[6] + s[7])), tag, out + i);
+  }
+
+  const float* rows;
+  const std::uint64_t* keys;
+  Bags bags;
+  std::size_t width;
+  std::size_t begin;
+  std::size_t end;
+  float* out;
+};
+
 template <class R>
 struct RowUpdater {
   template <class Tag>
@@ -142,6 +178,33 @@ void add_rows(Source rows, std::span<const std::uint32_t> numbers, std::size_t f
   });
 }
 
+void pool_rows(const float* rows, std::span<const std::uint64_t> keys, const Bags& bags,
+               std::size_t width, float* out) {
+  std::size_t begin = 0;
+  std::size_t fetched = 0;
+  for (const std::size_t end : bags.ends) {
+    for (; fetched < std::min(end + kRowsAhead, bags.numbers.size()); ++fetched)
+      prefetch(rows + bags.numbers[fetched] * width, width);
+    for_each_vector(width, Pooler{rows, keys.data(), bags, width, begin, end, out});
+    begin = end;
+    out += width;
+  }
+}
+
+void spread_rows(const float* gradients, const Bags& bags, std::size_t floats, float* sums) {
+  with_width(floats, [=](auto width) HWY_ATTR {
+    std::size_t entry = 0;
+    for (std::size_t bag = 0; bag < bags.ends.size(); ++bag) {
+      for (; entry < bags.ends[bag]; ++entry) {
+        if (width > 1 && entry + kRowsAhead < bags.numbers.size())
+          prefetch(sums + bags.numbers[entry + kRowsAhead] * width, width);
+        for_each_vector(width, Accumulator{{gradients + bag * width, weight_of(bags, entry)},
+                                           sums + bags.numbers[entry] * width});
+      }
+    }
+  });
+}
+
 void apply_rows(const Rule& rule, bool rowwise, float scale, float limit,
                 std::span<const RowUpdate> rows, std::size_t width) {
   if (const auto* adagrad = std::get_if<AdagradRule>(&rule); adagrad != nullptr && rowwise) {
@@ -159,6 +222,8 @@ namespace shardwell::kernels {
 HWY_EXPORT(gather_rows);
 HWY_EXPORT(pick_rows);
 HWY_EXPORT(add_rows);
+HWY_EXPORT(pool_rows);
+HWY_EXPORT(spread_rows);
 HWY_EXPORT(apply_rows);
 
 void gather_rows(std::span<const float* const> rows, std::size_t width, float* out) {
@@ -173,6 +238,17 @@ void pick_rows(const float* rows, std::span<const std::uint32_t> numbers, std::s
 void add_rows(Source rows, std::span<const std::uint32_t> numbers, std::size_t width, float* sums) {
   const FlushDenormals flush;
   HWY_DYNAMIC_DISPATCH(add_rows)(rows, numbers, width, sums);
+}
+
+void pool_rows(const float* rows, std::span<const std::uint64_t> keys, const Bags& bags,
+               std::size_t width, float* out) {
+  const FlushDenormals flush;
+  HWY_DYNAMIC_DISPATCH(pool_rows)(rows, keys, bags, width, out);
+}
+
+void spread_rows(const float* gradients, const Bags& bags, std::size_t width, float* sums) {
+  const FlushDenormals flush;
+  HWY_DYNAMIC_DISPATCH(spread_rows)(gradients, bags, width, sums);
 }
 
 void apply_rows(const Rule& rule, bool rowwise, float scale, float limit,

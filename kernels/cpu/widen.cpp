@@ -4,6 +4,8 @@
 #include <bit>
 #include <cmath>
 
+#include "kernels/cpu/random.h"
+
 namespace shardwell::kernels {
 namespace {
 
@@ -41,7 +43,39 @@ std::uint16_t to_float16(float value) {
                                     (std::bit_cast<std::uint32_t>(value) >> 16U & 0x8000U));
 }
 
+// These two take 16 random bits.
+std::uint16_t to_bfloat16(float value, std::uint32_t noise) {
+  return static_cast<std::uint16_t>((std::bit_cast<std::uint32_t>(value) + noise) >> 16U);
+}
+
+std::uint16_t to_float16(float value, std::uint32_t noise) {
+  const float magnitude = std::abs(value);
+  const std::uint32_t bits =
+      magnitude < 0x1p-14F
+          ? (static_cast<std::uint32_t>(magnitude * 0x1p40F) + noise) >> 16U
+          : (std::bit_cast<std::uint32_t>(magnitude) - ((127U - 15U) << 23U) + (noise >> 3U)) >>
+                13U;
+  return static_cast<std::uint16_t>(bits | (std::bit_cast<std::uint32_t>(value) >> 16U & 0x8000U));
+}
+
 }  // namespace
+
+void round_to(Format format, std::span<const float> values, std::optional<std::uint64_t> stream,
+              std::uint16_t* out) {
+  const bool is_half = format == Format::float16;
+  const float largest = is_half ? from_float16(0x7BFF) : from_bfloat16(0x7F7F);
+  std::uint64_t bits = 0;
+  for (std::size_t i = 0; i < values.size(); ++i, bits >>= 16U) {
+    const float value = std::clamp(values[i], -largest, largest);
+    if (!stream) {
+      out[i] = is_half ? to_float16(value) : to_bfloat16(value);
+      continue;
+    }
+    if (i % 4 == 0) bits = draw(*stream, i / 4);
+    const auto noise = static_cast<std::uint16_t>(bits);
+    out[i] = is_half ? to_float16(value, noise) : to_bfloat16(value, noise);
+  }
+}
 
 void narrow(Format format, std::span<const float> values, float scale, std::uint16_t* out) {
   if (format == Format::float16) {

@@ -26,7 +26,7 @@ from .rules import (
 )
 from .step import Step, StepResult, WorkQueue
 from .tasks import Future, Tasks
-from .variables import Handle, OptimizerState, Table, Tensor
+from .variables import Bags, Handle, OptimizerState, Table, Tensor
 from .worker import Counter, Resumed, ShardStats, Timing, Worker
 
 __version__: str = _api.sw_version().decode()
@@ -35,6 +35,7 @@ __all__ = [
     "Adagrad",
     "Adam",
     "AdamW",
+    "Bags",
     "Constant",
     "CosineDecay",
     "Counter",

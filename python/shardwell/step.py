@@ -12,7 +12,7 @@ import numpy as np
 from ._buffers import Array, Buffer, copy_of, lend
 from ._library import CStepResult, CWork, Owner, api, get, text
 from .errors import Error
-from .variables import Handle, Table, Tensor
+from .variables import Bags, Handle, Table, Tensor
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,6 +91,10 @@ class Step(Owner):
     def push_async(self, variable: Tensor | Table, /, *buffers: Buffer) -> Handle:
         function = api.sw_step_push_rows if isinstance(variable, Table) else api.sw_step_push
         return Handle(function, *self._arguments(variable, buffers))
+
+    def push_bags(self, table: Table, bags: Bags, gradients: Buffer) -> None:
+        """Pushes the gradient of `Table.pull_bags`, with a row for each bag."""
+        api.sw_step_push_bags(self._own(), table._pointer, *bags._arguments(), lend(gradients))
 
     @overload
     def assign(self, tensor: Tensor, values: Buffer, /) -> None: ...

@@ -81,6 +81,19 @@ class Tensor(Owner):
         )
 
 
+@dataclass(frozen=True)
+class Bags:
+    """Bags of ids, one after the other. Each stands for the weighted sum of its ids' rows."""
+
+    ids: Buffer
+    lengths: Buffer
+    weights: Buffer | None = None
+
+    def _arguments(self) -> tuple[CBuffer, CBuffer, Any]:
+        weights = None if self.weights is None else c.byref(lend(self.weights))
+        return lend(self.ids), lend(self.lengths), weights
+
+
 class Table(Owner):
     """A row of float32 for each 64-bit id that has been pushed. Ids may repeat."""
 
@@ -117,6 +130,23 @@ class Table(Owner):
 
     def lookup_async(self, ids: Buffer, out: Buffer) -> Handle:
         return Handle(api.sw_table_lookup, self._pointer, lend(ids), lend(out, is_written=True))
+
+    @overload
+    def pull_bags(self, bags: Bags) -> Array: ...
+    @overload
+    def pull_bags(self, bags: Bags, out: B) -> B: ...
+    def pull_bags(self, bags: Bags, out: Any = None) -> Any:
+        """The sum of each bag, in `out` or in a new array."""
+        ids, lengths, weights = bags._arguments()
+        if out is None:
+            out = np.empty((lengths.size, self.width), np.float32)
+        sums = lend(out, is_written=True)
+        api.sw_table_pull_bags(self._pointer, ids, lengths, weights, sums, None)
+        return out
+
+    def pull_bags_async(self, bags: Bags, out: Buffer) -> Handle:
+        sums = lend(out, is_written=True)
+        return Handle(api.sw_table_pull_bags, self._pointer, *bags._arguments(), sums)
 
     def size(self) -> int:
         """How many rows there are."""

@@ -143,6 +143,7 @@ class Worker:
         admit_after: int = 1,
         evict_after: int = 0,
         evict_when_full: bool = False,
+        storage: Literal["float32", "float16", "bfloat16"] = "float32",
     ) -> Table:
         """Creates it if the name is new. By default rows start as `Uniform()` has them."""
         choices = {
@@ -151,6 +152,7 @@ class Worker:
             "admit_after": admit_after,
             "evict_after": evict_after,
             "evict_when_full": evict_when_full,
+            "storage": storage,
         }
         words = options(_rules(init, optimizer, decay) | choices)
         return Table(name, api.sw_worker_table, self._own(), text(name), width, words)

@@ -34,6 +34,7 @@ void parse(Word word, Role& value) { value = parse_role(word); }
 void parse(Word word, Ps& value) { value = parse_ps(word); }
 void parse(Word word, Transport& value) { value = parse_transport(word); }
 void parse(Word word, Device& value) { value = parse_device(word); }
+void parse(Word word, Storage& value) { value = parse_storage(word); }
 void parse(Word word, Compression& value) { value = parse_compression(word); }
 
 template <class T>
@@ -186,6 +187,7 @@ TableOptions table_options(sw_options given) {
   values.read("admit_after", options.admit_after)
       .read("evict_after", options.evict_after)
       .read("evict_when_full", options.evict_when_full)
+      .read("storage", options.storage)
       .refuse_the_rest();
   return options;
 }

@@ -25,6 +25,11 @@ namespace {
 
 Ids ids_in(const sw_buffer& ids) { return elements_in<const std::int64_t>(ids); }
 
+Bags bags_in(const sw_buffer& ids, const sw_buffer& lengths, const sw_buffer* weights) {
+  return {ids_in(ids), elements_in<const std::int64_t>(lengths),
+          weights != nullptr ? elements_in<const float>(*weights) : Buffer<const float>()};
+}
+
 /// Calls `start` for the caller's handle or, without one, `block`.
 template <class Block, class Start>
 sw_status transfer(sw_handle** handle, Block block, Start start) {
@@ -153,6 +158,14 @@ sw_status sw_table_lookup(const sw_table* table, sw_buffer ids, sw_buffer rows,
       [&] { return at(table).lookup_async(ids_in(ids), elements_in<float>(rows)); });
 }
 
+sw_status sw_table_pull_bags(const sw_table* table, sw_buffer ids, sw_buffer lengths,
+                             const sw_buffer* weights, sw_buffer sums, sw_handle** handle) {
+  const auto bags = [&] { return bags_in(ids, lengths, weights); };
+  return transfer(
+      handle, [&] { at(table).pull_bags(bags(), elements_in<float>(sums)); },
+      [&] { return at(table).pull_bags_async(bags(), elements_in<float>(sums)); });
+}
+
 sw_status sw_table_size(const sw_table* table, uint64_t* size) {
   return give(size, [&] { return at(table).size(); });
 }
@@ -235,6 +248,14 @@ sw_status sw_step_push_rows(sw_step* step, const sw_table* table, sw_buffer ids,
   return transfer(
       handle, [&] { at(step).step.push(at(table), ids_in(ids), rows()); },
       [&] { return at(step).step.push_async(at(table), ids_in(ids), rows()); });
+}
+
+sw_status sw_step_push_bags(sw_step* step, const sw_table* table, sw_buffer ids, sw_buffer lengths,
+                            const sw_buffer* weights, sw_buffer gradients) {
+  return attempt([&] {
+    at(step).step.push_bags(at(table), bags_in(ids, lengths, weights),
+                            elements_in<const float>(gradients));
+  });
 }
 
 sw_status sw_step_assign_rows(sw_step* step, const sw_table* table, sw_buffer ids, sw_buffer rows) {

@@ -45,7 +45,7 @@ class CheckpointPartWriter {
   }
 
   static std::size_t value_bytes(const BlockInfo& block, const store::TableImage& table) {
-    return block.array == BlockInfo::kRows ? table.row_floats * sizeof(float)
+    return block.array == BlockInfo::kRows ? table.codec.full_floats() * sizeof(float)
                                            : sizeof(std::uint32_t);
   }
 
@@ -78,13 +78,17 @@ class CheckpointPartWriter {
     auto* const keys = reinterpret_cast<store::Key*>(buffer_.data());
     auto* const ages = reinterpret_cast<std::uint32_t*>(keys + entries.size());
     auto* const values = reinterpret_cast<std::byte*>(ages + entries.size());
+    const auto* const rows = reinterpret_cast<const float*>(table.rows.data);
     for (std::size_t i = 0; i < entries.size(); ++i) {
       const Slot& slot = entries[i];
       keys[i] = slot.key;
       ages[i] = age_of(table, slot);
-      const void* const row =
-          block.array == BlockInfo::kRows ? table.rows.data + (slot.value - 1) * width : nullptr;
-      std::memcpy(values + i * width, row != nullptr ? row : &slot.value, width);
+      if (block.array == BlockInfo::kRows) {
+        table.codec.unpack(rows + (slot.value - 1) * table.codec.stored_floats(),
+                           reinterpret_cast<float*>(values + i * width));
+      } else {
+        std::memcpy(values + i * width, &slot.value, width);
+      }
     }
     append({block.variable, block.array, entries.front().key, entries.back().key, entries.size()});
   }

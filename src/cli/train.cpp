@@ -29,10 +29,10 @@ std::optional<std::uint64_t> count_if_given(const Flags& flags, std::string_view
 train::TrainingFlags recipe_of(const Flags& flags, const train::TrainConfig& config) {
   train::TrainingFlags recipe;
   for (const char* name :
-       {"optimizer",   "lr",          "table-optimizer", "table-lr",     "weight-decay",
-        "momentum",    "schedule",    "warmup-steps",    "decay-epochs", "decay-factor",
-        "dropout",     "batch",       "resample",        "class-weight", "threshold",
-        "admit-after", "evict-after", "patience",        "monitor",      "init-from"}) {
+       {"optimizer", "lr",           "table-optimizer", "table-lr",     "weight-decay", "momentum",
+        "schedule",  "warmup-steps", "decay-epochs",    "decay-factor", "dropout",      "batch",
+        "resample",  "class-weight", "threshold",       "admit-after",  "evict-after",  "patience",
+        "monitor",   "init-from",    "table-storage"}) {
     if (!flags.has(name)) continue;
     const std::string text = data::as_utf8(flags.text(name));
     const auto number = data::parse_number(text, '.');
@@ -61,6 +61,7 @@ void read_training(const Flags& flags, train::TrainConfig& config) {
   config.evict_after =
       static_cast<std::uint32_t>(count_if_given(flags, "evict-after", kMaxSteps).value_or(0));
   config.evict_when_full = flags.has("evict-when-full");
+  config.table_storage = parse_storage(flags.text("table-storage"));
 
   if (flags.has("resample")) config.resample = flags.share("resample");
   if (flags.has("class-weight")) config.class_weight = flags.text("class-weight");
@@ -144,6 +145,7 @@ Command train_command() {
            {"Tables",
             {{"admit-after", "N", "Give an id a row once it has been seen this often", "1"},
              {"evict-after", "STEPS", "Drop a row after this many steps without its id"},
+             {"table-storage", "TYPE", "Keep rows as float32, float16 or bfloat16", "float32"},
              {"memory-limit", "SIZE",
               "What each ps may hold, such as 20G (default from its cgroup and host)"},
              {"evict-when-full", "", "At that limit, drop rows that were long unused, and go on"}}},

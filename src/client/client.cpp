@@ -60,26 +60,6 @@ std::optional<std::span<const float>> Client::values_in_place(const DeclaredVari
                    variable.size);
 }
 
-std::shared_ptr<Operation> Client::pull(const DeclaredVariable& table,
-                                        std::span<const std::uint64_t> ids, bool as_new,
-                                        Buffer<float> rows) {
-  check_rows(table, ids.size(), rows.size());
-  const auto pull_into = [&](float* room) {
-    return submit<PullRowsOperation>(table, group(table, ids), as_new,
-                                     std::span(room, rows.size()));
-  };
-  if (!rows.cuda_stream()) return pull_into(rows.data());
-  check_reach(rows.data(), rows.size());
-  const device::Memory pinned =
-      state_.context.gpu->allocate_roughly(rows.size() * sizeof(float), kPinned);
-  return upload(pull_into(device::as<float>(pinned)), pinned, rows);
-}
-
-std::shared_ptr<ScanOperation> Client::scan(const DeclaredVariable& table,
-                                            ScanOperation::Cursor cursor) {
-  return submit<ScanOperation>(table, cursor);
-}
-
 std::shared_ptr<OptimizerStateOperation> Client::swap_state(const DeclaredVariable& variable,
                                                             const OptimizerState* replacement) {
   for (std::size_t k = 0; replacement != nullptr && k < replacement->slots.size(); ++k) {
@@ -108,23 +88,6 @@ std::shared_ptr<Operation> Client::push(DeclaredVariable& variable, wire::PushKi
   if (values.stream)
     pinned = download(values, state_.context.gpu->allocate(values.bytes(), kPinned));
   return keeping(submit<StageOperation>(stage(variable, kind), values, step_->offers),
-                 std::move(pinned));
-}
-
-std::shared_ptr<Operation> Client::push(const DeclaredVariable& table, wire::PushKind kind,
-                                        std::span<const std::uint64_t> ids,
-                                        Buffer<const float> rows) {
-  check_rows(table, ids.size(), rows.size());
-  device::Memory pinned;
-  if (TypedBuffer values(rows); values.stream) {
-    check_reach(values.data, values.size);
-    pinned = download(values, state_.context.gpu->allocate_roughly(values.bytes(), kPinned));
-    rows = {device::as<const float>(pinned), rows.size()};
-  }
-  auto groups = group(table, ids);
-  auto staged = stage(step_->row_pushes, table, kind,
-                      [&] { return std::make_shared<StagedRows>(table, kind); });
-  return keeping(submit<StageRowsOperation>(std::move(staged), std::move(groups), rows.span()),
                  std::move(pinned));
 }
 
@@ -352,33 +315,6 @@ void Client::receive(wire::Rank from, const wire::Reply& reply) {
 void Client::tick(wire::Duration elapsed) {
   row_buffers_.tick(elapsed);
   trim_row_buffers();
-}
-
-std::shared_ptr<const store::UniqueKeys> Client::group(const DeclaredVariable& table,
-                                                       std::span<const std::uint64_t> ids) {
-  constexpr std::uint64_t kBytesToGroupAnId = 32;
-  trim_row_buffers();
-  row_buffers_.note_call(ids.size() * (kBytesToGroupAnId + table.size * sizeof(float)));
-  return deduplicator_.group(ids);
-}
-
-// An open step or an operation may still have the large buffers on loan.
-void Client::trim_row_buffers() {
-  if (!is_idle() || (step_ && !step_->row_pushes.empty()) || !row_buffers_.take_if_stale()) return;
-  deduplicator_ = {};
-  state_.pulled.clear();
-  state_.merger = {};
-  state_.regions.trim();
-}
-
-void Client::check_rows(const DeclaredVariable& table, std::size_t ids, std::size_t size) const {
-  constexpr std::size_t kMostIds = std::size_t{1} << 30U;
-  if (ids > kMostIds)
-    refuse(fmt::format("passed {} ids for \"{}\", and one call takes 2^30", ids, table.name));
-  if (size != ids * table.size) {
-    refuse(fmt::format("passed a buffer of {} floats for {} ids of \"{}\", whose rows have {}",
-                       size, ids, table.name, table.size));
-  }
 }
 
 void Client::check_size(const DeclaredVariable& variable, std::size_t size) const {

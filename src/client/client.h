@@ -24,6 +24,13 @@
 
 namespace shardwell::client {
 
+/// The caller's `Bags`, in host memory.
+struct HostBags {
+  std::span<const std::uint64_t> ids;
+  std::span<const std::int64_t> lengths;
+  std::span<const float> weights{};
+};
+
 /// The worker's side of the protocol: a state machine without threads, clocks or I/O.
 ///
 /// Each API call validates its arguments and queues an `Operation`; a usage error changes nothing.
@@ -50,6 +57,8 @@ class Client {
   /// `as_new` says whether an id without a row reads as its initial values.
   std::shared_ptr<Operation> pull(const DeclaredVariable& table, std::span<const std::uint64_t> ids,
                                   bool as_new, Buffer<float> rows);
+  std::shared_ptr<Operation> pull(const DeclaredVariable& table, const HostBags& bags,
+                                  Buffer<float> sums);
   std::shared_ptr<ScanOperation> scan(const DeclaredVariable& table, ScanOperation::Cursor cursor);
 
   /// Reads the optimizer's state or, given a replacement, writes it.
@@ -62,6 +71,8 @@ class Client {
                                   TypedBuffer values);
   std::shared_ptr<Operation> push(const DeclaredVariable& table, wire::PushKind kind,
                                   std::span<const std::uint64_t> ids, Buffer<const float> rows);
+  std::shared_ptr<Operation> push(const DeclaredVariable& table, const HostBags& bags,
+                                  Buffer<const float> gradients);
   /// Lends a gradient buffer: in host memory, or on the GPU if a stream is given.
   Buffer<float> lend_gradient(DeclaredVariable& variable, std::optional<CudaStream> stream);
   /// The caller has finished this tensor's gradient, or queued all that writes it.
@@ -144,14 +155,24 @@ class Client {
                   wire::PushKind earlier) const;
   [[nodiscard]] std::string checked_copy(std::span<const std::byte> remembered) const;
   void check_not_pushed(const DeclaredVariable& variable) const;
-  void check_rows(const DeclaredVariable& table, std::size_t ids, std::size_t size) const;
-  [[nodiscard]] std::shared_ptr<const store::UniqueKeys> group(const DeclaredVariable& table,
-                                                               std::span<const std::uint64_t> ids);
-  void trim_row_buffers();
   bool offer_full_bucket();
   void withdraw_offers();
   void check_size(const DeclaredVariable& variable, std::size_t size) const;
   [[noreturn]] void refuse(const std::string& what) const;
+
+  // These are in client_tables.cpp.
+  void check_count(const DeclaredVariable& table, std::size_t count, std::string_view of) const;
+  void check_rows(const DeclaredVariable& table, std::size_t rows, std::size_t size,
+                  std::string_view each = "ids") const;
+  [[nodiscard]] std::shared_ptr<const store::UniqueKeys> group(const DeclaredVariable& table,
+                                                               std::span<const std::uint64_t> ids);
+  [[nodiscard]] IdBags group(const DeclaredVariable& table, const HostBags& bags);
+  /// `start` queues a pull into host memory, which is uploaded if `rows` are on the GPU.
+  template <class Start>
+  std::shared_ptr<Operation> pull_into(Buffer<float> rows, Start start);
+  std::shared_ptr<Operation> stage_rows(const DeclaredVariable& table, wire::PushKind kind,
+                                        StageRowsOperation::Ids ids, Buffer<const float> rows);
+  void trim_row_buffers();
 
   // These are in client_gpu.cpp.
   [[nodiscard]] device::Stream stream_of(CudaStream stream) const;

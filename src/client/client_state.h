@@ -49,6 +49,19 @@ struct ClientState {
     return bytes_awaited < std::clamp<std::uint64_t>(ps_count(), 2, 8) << 20U;
   }
 
+  /// How many keys a worker may have outstanding at one ps, within that ps's budget.
+  [[nodiscard]] std::uint64_t most_keys_awaited() const {
+    return std::max<std::uint64_t>(
+        64, context.settings.row_budget() / sizeof(store::Key) / context.budget_shares());
+  }
+
+  /// Whether rows can pass between this worker and every ps without a message.
+  [[nodiscard]] bool is_mapped_by_every_ps() {
+    const wire::Address address = regions.borrow(0)->address;
+    return std::ranges::all_of(
+        context.roster.ps(), [&](wire::Rank ps) { return context.port.is_mapped_by(ps, address); });
+  }
+
   /// Whether the tensors are so large that copies should use non-temporal stores.
   [[nodiscard]] bool outgrows_cache() const { return tensor_floats > (std::uint64_t{4} << 20U); }
 
@@ -103,6 +116,7 @@ struct ClientState {
       pulled;  ///< The last two, for a prefetch.
   RegionPool regions;
   wire::ChunkCompressor packer;
+  wire::BagPacker bag_packer;
   std::optional<GpuClientState> gpu;
   store::RowMerger merger;  ///< Reused from step to step.
 };

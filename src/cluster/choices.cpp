@@ -1,4 +1,4 @@
-// Parses and prints the enumerations of <shardwell/options.h>.
+// Parses and prints the enumerations of the public options.
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -10,6 +10,7 @@
 
 #include "shardwell/error.h"
 #include "shardwell/options.h"
+#include "shardwell/table.h"
 
 namespace shardwell {
 namespace {
@@ -20,6 +21,7 @@ constexpr auto kRoles = std::to_array<std::string_view>({"ps", "worker", "coloca
 constexpr auto kTransports =
     std::to_array<std::string_view>({"auto", "one-sided", "two-sided", "nccl"});
 constexpr auto kDevices = std::to_array<std::string_view>({"auto", "cpu", "cuda"});
+constexpr auto kStorages = std::to_array<std::string_view>({"float32", "float16", "bfloat16"});
 
 template <class Enum>
 Enum parse(std::string_view what, std::span<const std::string_view> words, std::string_view text) {
@@ -39,6 +41,9 @@ std::string_view to_string(Transport transport) {
   return kTransports.at(static_cast<std::size_t>(transport));
 }
 std::string_view to_string(Device device) { return kDevices.at(static_cast<std::size_t>(device)); }
+std::string_view to_string(Storage storage) {
+  return kStorages.at(static_cast<std::size_t>(storage));
+}
 
 Mode parse_mode(std::string_view text) { return parse<Mode>("mode", kModes, text); }
 Role parse_role(std::string_view text) { return parse<Role>("role", kRoles, text); }
@@ -46,6 +51,9 @@ Transport parse_transport(std::string_view text) {
   return parse<Transport>("transport", kTransports, text);
 }
 Device parse_device(std::string_view text) { return parse<Device>("device", kDevices, text); }
+Storage parse_storage(std::string_view text) {
+  return parse<Storage>("storage type", kStorages, text);
+}
 
 Compression parse_compression(std::string_view text) {
   constexpr auto kKinds = std::to_array<std::string_view>({"none", "float16", "bfloat16", "top-k"});

@@ -237,8 +237,8 @@ void RankStateMachine::fail(const Error& error) noexcept {
   try {
     context_.port.notice(
         fmt::format("WARNING: its last steps could not be saved: {}", error.what()));
-  } catch (
-      const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the job's own error matters more.
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch)
+    // The job's own error matters more.
   }
   announce_failure(*error_after_save_, true);
 }

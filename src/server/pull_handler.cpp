@@ -9,6 +9,8 @@ void PullHandler::receive(wire::WorkerIndex worker, wire::RequestId request_id, 
   Pending& pending = pending_.emplace_back(Pending{worker, request_id, read});
   if (const auto* rows = std::get_if<wire::ReadRows>(&read)) {
     pending.keys.assign(rows->keys.begin(), rows->keys.end());
+  } else if (const auto* bags = std::get_if<wire::ReadBags>(&read)) {
+    pending.bags = wire::UnpackedBags(bags->bags);
   }
 }
 
@@ -42,6 +44,17 @@ void PullHandler::answer(Pending& pending, const wire::ReadRows& read) {
              numbers_.data(), context_.threads);
   bytes_out_ += floats * sizeof(float);
   context_.reply(pending.worker, pending.request_id, wire::PulledRows{read.first, sent, numbers_});
+}
+
+void PullHandler::answer(Pending& pending, const wire::ReadBags& read) {
+  store::TableShard& shard = variables_.at(read.variable).table();
+  const wire::UnpackedBags& bags = pending.bags;
+  const std::span<float> rows = scratch((bags.keys.size() + bags.ends.size()) * shard.width());
+  const std::span<float> sums = rows.last(bags.ends.size() * shard.width());
+  shard.read(bags.keys, true, rows.data(), nullptr, context_.threads);
+  kernels::pool_rows(rows.data(), bags.keys, bags.view(), shard.width(), sums.data());
+  bytes_out_ += sums.size_bytes();
+  context_.reply(pending.worker, pending.request_id, wire::PulledRows{read.first, sums, {}});
 }
 
 void PullHandler::answer(Pending& pending, const wire::ScanRows& scan) {

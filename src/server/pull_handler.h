@@ -18,7 +18,7 @@ class PullHandler {
   PullHandler(const wire::JobContext& context, ServedVariables& variables)
       : context_(context), variables_(variables) {}
 
-  using Read = std::variant<wire::ReadChunk, wire::ReadRows, wire::ScanRows>;
+  using Read = std::variant<wire::ReadChunk, wire::ReadRows, wire::ReadBags, wire::ScanRows>;
   void receive(wire::WorkerIndex worker, wire::RequestId request_id, const Read& read);
 
   /// Answers one request. Returns false if it could not.
@@ -31,11 +31,14 @@ class PullHandler {
     wire::WorkerIndex worker = 0;
     wire::RequestId request_id = 0;
     Read read;
-    std::vector<store::Key> keys{};  // A copy of a `ReadRows`' keys, which outlives its frame.
+    // Copies of what `read` has in its frame, which they outlive.
+    std::vector<store::Key> keys{};
+    wire::UnpackedBags bags{};
   };
 
   void answer(Pending& pending, const wire::ReadChunk& read);
   void answer(Pending& pending, const wire::ReadRows& read);
+  void answer(Pending& pending, const wire::ReadBags& read);
   void answer(Pending& pending, const wire::ScanRows& scan);
   [[nodiscard]] std::span<float> scratch(std::size_t floats);
 

@@ -71,6 +71,14 @@ void validate_offer(ServedVariables& variables, const wire::Offer& offer) {
   for (const wire::RateChange& rate : offer.rates) expect_valid(offered.contains(rate.variable));
 }
 
+void validate_read(const wire::JobContext& context, ServedVariables& variables,
+                   const wire::ReadBags& read) {
+  const std::size_t width = shard_of<store::TableShard>(variables, read.variable).width();
+  expect_valid(read.bags.is_consistent() &&
+               std::max(read.bags.keys.size(), read.bags.lengths.size()) <=
+                   wire::most_packed(context, width));
+}
+
 void validate_contribution(const wire::CollectiveInput& input, bool is_root) {
   using enum wire::CollectiveKind;
   const auto& [kind, element, reduction, root, bytes, block_bytes] = input.collective;
@@ -115,20 +123,20 @@ void validate_size(const store::VariableSpec& spec, const ServedVariables& varia
 
 }  // namespace
 
+void Server::validate_chunk(wire::WorkerIndex worker, const wire::PushChunk& payload) {
+  const auto asked = fetcher_.request_for(worker, payload.buffer);
+  expect_valid(asked.has_value());
+  // Only what was merely offered may be taken back.
+  const wire::Commit* const commit = updater_.commit_of(worker);
+  const bool may_be_withdrawn =
+      payload.values.empty() && asked->push != 0 &&
+      (commit == nullptr || std::ranges::count(commit->pushes, asked->push, &wire::Push::id) == 0);
+  expect_valid(may_be_withdrawn || payload.values.size() == asked->range.size());
+  validate_values(payload.values);
+}
+
 void Server::validate(wire::Rank from, const wire::Request& request) {
   const wire::WorkerIndex worker = context_.roster.worker_at(from);
-  const auto validate_chunk = [&](const wire::PushChunk& payload) {
-    const auto asked = fetcher_.request_for(worker, payload.buffer);
-    expect_valid(asked.has_value());
-    // Only what was merely offered may be taken back.
-    const wire::Commit* const commit = updater_.commit_of(worker);
-    const bool may_be_withdrawn =
-        payload.values.empty() && asked->push != 0 &&
-        (commit == nullptr ||
-         std::ranges::count(commit->pushes, asked->push, &wire::Push::id) == 0);
-    expect_valid(may_be_withdrawn || payload.values.size() == asked->range.size());
-    validate_values(payload.values);
-  };
   const auto for_ps_0 = [&] { coordinator().validate(worker, request.body); };
   std::visit(
       store::Overloaded{
@@ -144,12 +152,16 @@ void Server::validate(wire::Rank from, const wire::Request& request) {
           [&](wire::WithdrawOffers /*withdraw*/) {
             expect_valid(updater_.commit_of(worker) == nullptr);
           },
-          [&](const wire::PushChunk& payload) { validate_chunk(payload); },
-          [&](const wire::CompressedPushChunk& payload) { validate_chunk(unpacked(payload)); },
+          [&](const wire::PushChunk& payload) { validate_chunk(worker, payload); },
+          [&](const wire::CompressedPushChunk& payload) {
+            validate_chunk(worker, unpacked(payload));
+          },
           [&](const wire::PushedRows& payload) {
             expect_valid(sparse_.expects(worker, payload));
             validate_values(payload.values);
           },
+          [&](const wire::PushedBags& payload) { expect_valid(sparse_.expects(worker, payload)); },
+          [&](const wire::ReadBags& read) { validate_read(context_, variables_, read); },
           [&](const wire::ReadChunk& read) {
             expect_valid(read.chunk <
                          shard_of<store::DenseShard>(variables_, read.variable).layout().chunks());

@@ -43,6 +43,8 @@ void Server::receive(wire::Rank from, wire::Request request) {
           [&](wire::PushChunk& payload) { fetcher_.receive(payload); },
           [&](wire::CompressedPushChunk& payload) { fetcher_.receive(unpacked(payload)); },
           [&](wire::PushedRows& payload) { sparse_.receive(payload); },
+          [&](wire::PushedBags& payload) { sparse_.receive(payload); },
+          [&](wire::ReadBags& read) { reader_.receive(worker, request_id, read); },
           [&](wire::ReadChunk& read) { reader_.receive(worker, request_id, read); },
           [&](wire::ReadRows& read) { reader_.receive(worker, request_id, read); },
           [&](wire::ScanRows& scan) { reader_.receive(worker, request_id, scan); },

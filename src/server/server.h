@@ -54,6 +54,7 @@ class Server {
   [[nodiscard]] std::optional<std::string> describe_wait() const;
 
  private:
+  void validate_chunk(wire::WorkerIndex worker, const wire::PushChunk& payload);
   /// The result is valid until the next call.
   [[nodiscard]] wire::PushChunk unpacked(const wire::CompressedPushChunk& payload);
   void forget(wire::WorkerIndex worker);

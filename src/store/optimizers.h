@@ -17,6 +17,7 @@ struct UpdateOp {
   kernels::Rule rule;
   float scale = 1;
   float limit = std::numeric_limits<float>::infinity();
+  std::uint64_t step = 0;  ///< Seeds the rounding of 16-bit rows.
 };
 
 /// The largest gradient that a step may carry. Its square, and any sum of such squares, is finite.

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "device/gpu.h"
+#include "store/table/row_codec.h"
 #include "store/tensor/blocks.h"
 
 // A shard's state as a few flat arrays, for checkpoints. They point at the shard's own memory, and
@@ -42,9 +43,9 @@ struct IndexImage {
 
 struct TableImage {
   MemoryRange rows;
-  std::size_t row_floats = 0;  ///< With their state.
-  IndexImage numbers;          ///< Of the rows.
-  IndexImage occurrences;      ///< The push counts of ids that wait for admission.
+  RowCodec codec;
+  IndexImage numbers;      ///< Of the rows.
+  IndexImage occurrences;  ///< The push counts of ids that wait for admission.
   std::uint32_t now = 0;
   bool keeps_ages = false;
   std::uint32_t evict_after = 0;

@@ -135,6 +135,8 @@ void check_name(std::string_view name) {
 
 void check(const VariableSpec& spec) {
   if (spec.is_table && spec.shape.size() != 1) refuse("a table's rows must have one dimension");
+  if (spec.storage > (spec.is_table ? Storage::bfloat16 : Storage::float32))
+    refuse("it has no such storage type");
   const auto as_declared =
       Overloaded{[](SuppliedValues /*values*/) -> Initializer { return Constant{}; },
                  [](const auto& rule) -> Initializer { return rule; }};
@@ -153,8 +155,9 @@ VariableSpec table_spec(std::string_view name, std::size_t width, const TableOpt
                                options.schedule,
                                options.clip_value,
                                {options.admit_after, options.evict_after, options.evict_when_full}};
-  return completed({std::string(name), Shape(width).extents(), Constant{}, config, true},
-                   options.init);
+  return completed(
+      {std::string(name), Shape(width).extents(), Constant{}, config, true, options.storage},
+      options.init);
 }
 
 std::optional<std::string> conflict(const VariableSpec& declared, const VariableSpec& existing) {
@@ -165,6 +168,8 @@ std::optional<std::string> conflict(const VariableSpec& declared, const Variable
     return fmt::format("with {}, but it exists with {}", name_of(declared.config.optimizer),
                        name_of(existing.config.optimizer));
   }
+  if (declared.storage != existing.storage)
+    return "with another storage type than the one that it exists with";
   if (declared.is_table && slot_count(declared.config) != slot_count(existing.config)) {
     return fmt::format("with {} floats of optimizer state per parameter, but it exists with {}",
                        slot_count(declared.config), slot_count(existing.config));

@@ -56,6 +56,7 @@ struct VariableSpec {
   InitRule init;
   OptimizerConfig config;
   bool is_table = false;  ///< Then the shape is that of a row.
+  Storage storage = Storage::float32;
 
   /// The number of elements.
   [[nodiscard]] std::uint64_t size() const;

@@ -11,6 +11,7 @@
 #include "data/training_data.h"
 #include "device/blas.h"
 #include "shardwell/optimizer.h"
+#include "shardwell/table.h"
 #include "train/model/architecture.h"
 
 // The options of `shardwell train`.
@@ -51,6 +52,7 @@ struct TrainConfig {
   std::uint32_t admit_after = 1;
   std::uint32_t evict_after = 0;
   bool evict_when_full = false;
+  Storage table_storage = Storage::float32;
 
   std::optional<double> resample;
   std::optional<std::string> class_weight;

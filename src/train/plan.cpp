@@ -117,7 +117,8 @@ TableOptions table_options(const TrainConfig& config, const TrainingPlan& plan,
           .schedule = plan.tensors.schedule,
           .admit_after = config.admit_after,
           .evict_after = config.evict_after,
-          .evict_when_full = config.evict_when_full};
+          .evict_when_full = config.evict_when_full,
+          .storage = config.table_storage};
 }
 
 /// The share of each class in a bounded sample, with none quite 0.

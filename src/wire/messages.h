@@ -15,6 +15,7 @@
 #include "store/spec.h"
 #include "store/table/row_merger.h"
 #include "store/tensor/blocks.h"
+#include "wire/bags.h"
 #include "wire/collective_messages.h"
 #include "wire/compression.h"
 #include "wire/queue_messages.h"
@@ -27,7 +28,7 @@
 namespace shardwell::wire {
 
 /// Ranks refuse each other unless this matches. Raise it with every change to this file.
-inline constexpr std::uint32_t kProtocolVersion = 8;
+inline constexpr std::uint32_t kProtocolVersion = 9;
 
 using VariableId = std::uint32_t;
 /// Names the values that one worker has staged for a tensor. If they change, they get a new id.
@@ -90,7 +91,7 @@ struct RowPush {
   std::uint64_t rows = 0;
   std::uint64_t share = 0;          ///< How many of them are for this ps. It may be none.
   store::KeyRange keys;             ///< The smallest and largest key of this ps's rows.
-  std::vector<store::Key> marks{};  ///< Every `rows_per_mark`-th of those keys.
+  std::vector<store::Key> marks{};  ///< Every `rows_per_mark`-th of those keys, if any.
   static auto fields(auto& m) {
     return std::tie(m.variable, m.kind, m.address, m.rows, m.share, m.keys, m.marks);
   }
@@ -187,6 +188,23 @@ struct PushedRows {
   static auto fields(auto& m) { return std::tie(m.slice, m.part, m.keys, m.notes, m.values); }
 };
 
+/// Answers a `FetchRows` with a gradient for each bag, from which the ps works out the rows'.
+struct PushedBags {
+  std::uint64_t slice = 0;
+  std::uint32_t part = 0;
+  PackedBags bags;
+  std::span<const float> gradients;
+  static auto fields(auto& m) { return std::tie(m.slice, m.part, m.bags, m.gradients); }
+};
+
+/// Asks for the sum of each bag's rows.
+struct ReadBags {
+  VariableId variable = 0;
+  std::uint64_t first = 0;  ///< Identifies the bags in the reply.
+  PackedBags bags;
+  static auto fields(auto& m) { return std::tie(m.variable, m.first, m.bags); }
+};
+
 /// Asks for the rows of ascending keys.
 struct ReadRows {
   VariableId variable = 0;
@@ -251,11 +269,12 @@ struct SitOut {};
 struct Leave {};
 
 struct Request {
-  using Body = std::variant<DeclareVariable, Commit, PushChunk, ReadChunk, CollectiveInput,
-                            AddToCounter, GetShardStats, SitOut, Leave, PushedRows, ReadRows,
-                            ScanRows, ReadOnGpu, GetResumePoint, CheckpointRequest, TakeWork,
-                            CompressedPushChunk, QueueCall, AccessOptimizerState, WatchCheckpoints,
-                            Offer, WithdrawOffers, Receipt, CollectiveSlice, FindVariable>;
+  using Body =
+      std::variant<DeclareVariable, Commit, PushChunk, ReadChunk, CollectiveInput, AddToCounter,
+                   GetShardStats, SitOut, Leave, PushedRows, ReadRows, ScanRows, ReadOnGpu,
+                   GetResumePoint, CheckpointRequest, TakeWork, CompressedPushChunk, QueueCall,
+                   AccessOptimizerState, WatchCheckpoints, Offer, WithdrawOffers, Receipt,
+                   CollectiveSlice, FindVariable, PushedBags, ReadBags>;
   RequestId request_id = 0;
   Body body;
   static auto fields(auto& m) { return std::tie(m.request_id, m.body); }
@@ -385,7 +404,7 @@ struct PullChunk {
   }
 };
 
-/// Answers a `ReadRows`.
+/// Answers a `ReadRows`, or a `ReadBags` with its sums and no numbers.
 struct PulledRows {
   std::uint64_t first = 0;
   std::span<const float> values;           ///< Empty if they were written in place.

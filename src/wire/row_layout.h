@@ -43,6 +43,18 @@ struct RowLayout {
   return std::max<std::uint64_t>(1, bytes / RowLayout{1, width}.bytes());
 }
 
+/// A share of so many rows goes unmarked if it may travel as bags, since each slice would need all
+/// their gradients.
+[[nodiscard]] inline std::uint64_t most_unmarked_rows(const JobContext& job, std::uint64_t width) {
+  return job.settings.row_budget() / 2 / job.budget_shares() / RowLayout{1, width}.bytes();
+}
+
+/// The most keys, and the most bags, that one message with bags has.
+[[nodiscard]] inline std::uint64_t most_packed(const JobContext& job, std::uint64_t width) {
+  return std::min<std::uint64_t>(PackedBags::kMostEntries,
+                                 job.settings.row_budget() / (width * sizeof(float)));
+}
+
 /// The most rows that one message of a pull or a scan carries.
 [[nodiscard]] inline std::uint64_t rows_per_chunk(std::uint64_t width) {
   return std::max<std::uint64_t>(1, store::kChunkElements / (width + 2));

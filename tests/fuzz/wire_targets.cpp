@@ -19,6 +19,9 @@ std::vector<std::vector<wire::Request>> conversations() {
   static const std::vector<float> values(8, 0.5F);
   static const std::vector<store::Key> keys{3, 9};
   static const std::vector<store::RowMetadata> notes{{1, 0}, {2, 0}};
+  static const std::vector<std::uint16_t> lengths{2, 1};
+  static const std::vector<std::uint16_t> numbers{0, 1, 1};
+  const wire::PackedBags bags{keys, lengths, numbers, std::span(values).first(3)};
   static wire::ChunkCompressor packer;
   const auto four = std::span(values).first(4);
   const wire::DeclareVariable tensor{store::tensor_spec("w", {4}, {Normal{}, Adam{}})};
@@ -54,6 +57,9 @@ std::vector<std::vector<wire::Request>> conversations() {
        {0, wire::ReadRows{0, 0, true, {}, keys}},
        {0, sparse},
        {0, wire::PushedRows{1, 0, keys, notes, values}},
+       {0, wire::ReadBags{0, 0, bags}},
+       {0, sparse},
+       {0, wire::PushedBags{2, 0, bags, values}},
        {1, wire::ScanRows{}},
        {2, wire::GetShardStats{0, 0}}},
       {{0, sum}, {1, sum}, {2, sum}, {0, gather}, {1, gather}, {2, wire::Leave{}}},

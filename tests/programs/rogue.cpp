@@ -105,6 +105,19 @@ std::map<std::string, std::function<void(Rogue&)>> offences() {
        asks(wire::DeclareVariable{{"bad", {4}, Constant{std::nan("")}, {}}})},
       {"a chunk that is too long", answers_fetch(1, 0)},
       {"a chunk of NaN", answers_fetch(0, std::nanf(""))},
+      {"a bag with a row that is not there",
+       [](Rogue& rogue) {
+         const std::array<store::Key, 1> keys{1};
+         const std::array<std::uint16_t, 1> one{1};
+         rogue.ask(wire::ReadBags{kTable, 0, {keys, one, one, {}}});
+       }},
+      {"bags without gradients",
+       [](Rogue& rogue) {
+         rogue.commit();
+         const auto fetch = rogue.await<wire::FetchRows>();
+         const std::array<std::uint16_t, 1> empty{};
+         rogue.ask(wire::PushedBags{fetch.slice, fetch.part, {{}, empty, {}, {}}, {}});
+       }},
       {"rows without values",
        [](Rogue& rogue) {
          rogue.commit();

@@ -12,7 +12,9 @@ out, *fault = sys.argv[1:]
 worker = sw.init(out=out, checkpoint_every_steps=7)
 torch.manual_seed(0)
 data = torch.utils.data.TensorDataset(torch.randint(50, (100, 3)), torch.randn(100, 1))
-model = nn.Sequential(sw.EmbeddingBag(50, 4), nn.BatchNorm1d(4), nn.Linear(4, 1))
+model = nn.Sequential(
+    sw.EmbeddingBag(50, 4, storage="bfloat16"), nn.BatchNorm1d(4), nn.Linear(4, 1)
+)
 optimizer = sw.Adam(model.parameters())
 model[2].load_state_dict(nn.Linear(4, 1).state_dict())
 scheduler = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.1, 41)

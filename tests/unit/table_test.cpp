@@ -123,6 +123,31 @@ TEST(TableShard, AdamOnTenOfTenMillionRowsChangesThoseAlone) {
   EXPECT_EQ(table.shard.count_rows(), kRows);
 }
 
+TEST(TableShard, RowsOf16BitsTakeHalfTheRoomAndSaturate) {
+  Bench table(16, {.init = Constant{-60'000},
+                   .optimizer = RowwiseAdagrad{.lr = 10'000},
+                   .storage = Storage::float16});
+  const std::uint64_t empty = table.shard.bytes();
+  table.step(0, 100);
+  EXPECT_EQ(table.shard.bytes() - empty, 100 * (32 + 4));
+  EXPECT_THAT(table.rows(0, 100), ::testing::Each(-65'504));
+}
+
+TEST(Rounding, AtRandomIsUnbiasedForSmallAndLargeValues) {
+  for (const auto format : {kernels::Format::float16, kernels::Format::bfloat16}) {
+    for (const float value : {0.0F, -3.1e-8F, 5.3e-6F, 0.1F, -999.9F}) {
+      std::vector<float> values(40'000, value);
+      std::vector<std::uint16_t> bits(values.size());
+      kernels::round_to(format, values, 7, bits.data());
+      kernels::widen(format, bits.data(), values);
+      const auto [low, high] = std::ranges::minmax(values);
+      EXPECT_LE(high - low, std::max(0x1p-24F, std::abs(value) * 0x1p-7F));
+      EXPECT_NEAR(std::reduce(values.begin(), values.end(), 0.0) / 40'000, value,
+                  (high - low) / 100);
+    }
+  }
+}
+
 TEST(TableShard, OldRowsGiveTheirMemoryToNewOnes) {
   Bench table(8, {.optimizer = Sgd{}, .evict_after = 8});
   for (std::uint64_t step = 0; step < 200; ++step) table.step(step * 2000, 2000);

@@ -99,11 +99,8 @@ class AllReduce:
         self._pending -= mine.keys()
         offered = [(number, each.numel()) for number, each in mine.items() if each.grad is not None]
         sizes, weight = self._agree(offered)
-        chosen = [self._parameters.get(number) for number in sizes]
-        if any(
-            each is None or each.numel() != size
-            for each, size in zip(chosen, sizes.values(), strict=True)
-        ):
+        chosen = [each for number in sizes if (each := self._parameters.get(number)) is not None]
+        if [each.numel() for each in chosen] != list(sizes.values()):
             raise _workers_differ("have trained different models")
         if not chosen:
             return

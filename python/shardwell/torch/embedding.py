@@ -11,7 +11,7 @@ from torch import nn
 from ..errors import Error
 from ..rules import Initializer, Normal, Optimizer
 from ..step import Step
-from ..variables import Table
+from ..variables import Bags, Table
 from ..worker import Worker
 from . import _session
 from ._memory import floats, lend
@@ -42,7 +42,7 @@ class TableModule(nn.Module):
 
     A step changes only the rows that it uses, as with `sparse=True`. With `num_embeddings` None
     any 64-bit id has a row, and the `state_dict` has `ids` and `rows` in place of `weight`.
-    `options` are `admit_after`, `evict_after` and `evict_when_full` of `Worker.table`.
+    `options` are `admit_after`, `evict_after`, `evict_when_full` and `storage` of `Worker.table`.
     """
 
     def __init__(
@@ -68,7 +68,7 @@ class TableModule(nn.Module):
         self._options = {"init": init, **options}
         self._table: Table | None = None
         self._is_resumed = False  # Whether it came with rows from a checkpoint.
-        self._gradients: list[tuple[torch.Tensor, torch.Tensor]] = []
+        self._gradients: list[tuple[torch.Tensor | Bags, torch.Tensor]] = []  # For ids or bags.
         self._first_rows: list[tuple[torch.Tensor, torch.Tensor]] = []  # Until it is declared.
         session.tables[id(self.anchor)] = self
         if padding_idx is not None:
@@ -126,7 +126,7 @@ class TableModule(nn.Module):
         self._variable.pull(lend(ids), lend(rows))
         return rows
 
-    def _rows(self, ids: torch.Tensor) -> torch.Tensor:
+    def _checked_copy(self, ids: torch.Tensor) -> torch.Tensor:
         if ids.is_floating_point():
             raise TypeError(f"ids must be integers, not {ids.dtype}")
         if self.anchor.dtype == torch.float16:
@@ -135,8 +135,10 @@ class TableModule(nn.Module):
             low, high = map(int, ids.aminmax())
             if low < 0 or high >= self.num_embeddings:
                 raise IndexError(f"{self.name} has no row {low if low < 0 else high}")
-        copy = ids.to(torch.int64, memory_format=torch.contiguous_format, copy=True)
-        return _Pull.apply(self.anchor, self, copy)
+        return ids.to(torch.int64, memory_format=torch.contiguous_format, copy=True)
+
+    def _rows(self, ids: torch.Tensor) -> torch.Tensor:
+        return _Pull.apply(self.anchor, self, self._checked_copy(ids))
 
     def _catch_up(self) -> None:
         """Does to the rows' gradients what has been done to the anchor's."""
@@ -148,9 +150,9 @@ class TableModule(nn.Module):
         if factor != 0:
             own(self.anchor.grad).fill_(_UNIT)
 
-    def _receive(self, ids: torch.Tensor, rows: torch.Tensor) -> None:
+    def _receive(self, ids: torch.Tensor | Bags, rows: torch.Tensor) -> None:
         self._catch_up()
-        if self.padding_idx is not None:
+        if self.padding_idx is not None and not isinstance(ids, Bags):
             ids, rows = ids[ids != self.padding_idx], rows[ids != self.padding_idx]
         self._gradients.append((ids, rows))
         # NaN if they overflowed, which a GradScaler must see.
@@ -161,7 +163,10 @@ class TableModule(nn.Module):
     def _push(self, step: Step) -> None:
         self._catch_up()
         for ids, rows in self._gradients:
-            step.push(self._variable, lend(ids), floats(rows))
+            if isinstance(ids, Bags):
+                step.push_bags(self._variable, ids, floats(rows))
+            else:
+                step.push(self._variable, lend(ids), floats(rows))
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         if self.num_embeddings is not None:
@@ -215,42 +220,3 @@ class Embedding(TableModule):
         if self.padding_idx is not None and evicts:  # Nothing pushes its row, so that will go.
             rows = rows.masked_fill((input == self.padding_idx).unsqueeze(-1), 0)
         return rows
-
-
-class EmbeddingBag(TableModule):
-    """`torch.nn.EmbeddingBag`, backed by a table."""
-
-    def __init__(
-        self,
-        num_embeddings: int | None,
-        embedding_dim: int,
-        *,
-        mode: str = "mean",
-        include_last_offset: bool = False,
-        **named: Any,
-    ) -> None:
-        super().__init__(num_embeddings, embedding_dim, **named)
-        self.mode, self.include_last_offset = mode, include_last_offset
-
-    def forward(
-        self,
-        input: torch.Tensor,
-        offsets: torch.Tensor | None = None,
-        per_sample_weights: torch.Tensor | None = None,
-    ) -> torch.Tensor:
-        rows = self._rows(input.flatten())
-        places = torch.arange(len(rows), dtype=input.dtype, device=input.device).view_as(input)
-        padding = None
-        if self.padding_idx is not None:
-            padding = len(rows)
-            places = places.masked_fill(input == self.padding_idx, padding)
-            rows = nn.functional.pad(rows, (0, 0, 0, 1))
-        return nn.functional.embedding_bag(
-            places,
-            rows,
-            offsets,
-            mode=self.mode,
-            per_sample_weights=per_sample_weights,
-            include_last_offset=self.include_last_offset,
-            padding_idx=padding,
-        )

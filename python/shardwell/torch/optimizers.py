@@ -57,7 +57,7 @@ class ServedOptimizer(torch.optim.Optimizer):
         self._name = f"optimizer{self._session.count('optimizers')}"
         self._members = []
         self._by_parameter: dict[nn.Parameter, Member] = {}
-        self._rules: list[rules.Optimizer] = []
+        self._rules: list[Any] = []  # By group. Each of them has an `lr`.
         self._all_reduce = start.replicas().all_reduce
         self._session.drop_step()
         self._exchange = Exchange(
@@ -441,9 +441,12 @@ class AdamW(ServedOptimizer, torch.optim.AdamW):
 
 
 class Adagrad(ServedOptimizer, torch.optim.Adagrad):
+    """A group of tables with `"rowwise": True` keeps one float of state for each row."""
+
     def _rule(self, group: Group) -> rules.Optimizer:
         first = group["initial_accumulator_value"]
-        return rules.Adagrad(**_numbers(group, "lr_decay", "eps"), initial_accumulator=first)
+        rule = rules.RowwiseAdagrad if group.get("rowwise") else rules.Adagrad
+        return rule(**_numbers(group, "lr_decay", "eps"), initial_accumulator=first)
 
     def _slot_names(self, rule: Any) -> list[str | None]:
         return ["sum"]

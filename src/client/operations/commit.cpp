@@ -70,12 +70,6 @@ std::vector<wire::Commit> PendingStep::announce(ClientState& state) {
   return commits;
 }
 
-wire::PushedRows PendingStep::rows_for(const wire::FetchRows& fetch) const {
-  const StagedRows& staged = *row_pushes.at(fetch.variable);
-  const store::SparseRows rows = staged.rows().slice(fetch.keys, staged.width());
-  return {fetch.slice, fetch.part, rows.keys, rows.notes, rows.values};
-}
-
 bool CommitOperation::advance(ClientState& state) {
   if (!is_announced_ && step_.gpu_check.is_done()) {
     announce(state);
@@ -118,7 +112,8 @@ void CommitOperation::announce(ClientState& state) {
 void CommitOperation::receive(ClientState& state, wire::PsIndex from,
                               const wire::Reply::Body& reply) {
   if (const auto* fetch = std::get_if<wire::FetchRows>(&reply))
-    return state.send(from, request_id(), step_.rows_for(*fetch));
+    return state.send(from, request_id(),
+                      step_.row_pushes.at(fetch->variable)->answer(state, *fetch));
   const auto& [result, confirmed] = expect<wire::StepApplied>(reply);
   for (const wire::ConfirmedPreview& preview : confirmed) confirm(state, from, preview);
   result_ = result;

@@ -49,7 +49,6 @@ struct PendingStep {
   /// over no samples are dropped first, since they have no weight and may be NaN. REQUIRES:
   /// `gpu_check.is_done()`.
   [[nodiscard]] std::vector<wire::Commit> announce(ClientState& state);
-  [[nodiscard]] wire::PushedRows rows_for(const wire::FetchRows& fetch) const;
 };
 
 /// Commits a step: checks its values, announces it to every ps, and answers their fetches until all

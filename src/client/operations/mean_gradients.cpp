@@ -48,7 +48,8 @@ void MeanGradientsOperation::announce(ClientState& state) {
 void MeanGradientsOperation::receive(ClientState& state, wire::PsIndex from,
                                      const wire::Reply::Body& reply) {
   if (const auto* const fetch = std::get_if<wire::FetchRows>(&reply))
-    return state.send(from, request_id(), step_.rows_for(*fetch));
+    return state.send(from, request_id(),
+                      step_.row_pushes.at(fetch->variable)->answer(state, *fetch));
   if (const auto* const chunk = std::get_if<wire::PullChunk>(&reply))
     return store_chunk(state, *chunk, room_for(chunk->variable));
   const auto& sent = expect<wire::MeansSent>(reply);

@@ -6,22 +6,16 @@
 #include "wire/row_layout.h"
 
 namespace shardwell::client {
-namespace {
-
-/// Returns how many keys a worker may have outstanding at one ps, within that ps's budget.
-std::uint64_t most_keys_awaited(const wire::JobContext& job) {
-  return std::max<std::uint64_t>(
-      64, job.settings.row_budget() / sizeof(store::Key) / job.budget_shares());
-}
-
-}  // namespace
 
 void PullRowsOperation::start(ClientState& state) {
   for (wire::PsIndex ps = 0; ps < state.ps_count(); ++ps) {
     unasked_.push_back(state.keys_of(ps).within(groups_->keys()));
   }
   numbers_.resize(groups_->keys().size());
-  if (groups_->keys().empty()) return finish();
+  if (groups_->keys().empty()) {
+    std::ranges::fill(rows_, 0.0F);  // Of bags, which are all empty.
+    return finish();
+  }
   distinct_ = state.regions.borrow(groups_->keys().size() * table_.size * sizeof(float));
 }
 
@@ -29,7 +23,7 @@ bool PullRowsOperation::advance(ClientState& state) {
   bool asked = false;
   for (wire::PsIndex turn = 0; turn < state.ps_count() && state.may_ask(); ++turn) {
     const wire::PsIndex ps = (turn + state.worker) % state.ps_count();
-    if (unasked_[ps].size() == 0 || 2 * state.keys_awaited[ps] > most_keys_awaited(state.context)) {
+    if (unasked_[ps].size() == 0 || 2 * state.keys_awaited[ps] > state.most_keys_awaited()) {
       continue;
     }
     ask(state, ps);
@@ -39,8 +33,8 @@ bool PullRowsOperation::advance(ClientState& state) {
 }
 
 void PullRowsOperation::ask(ClientState& state, wire::PsIndex ps) {
-  const std::uint64_t size = std::min({unasked_[ps].size(), wire::rows_per_chunk(table_.size),
-                                       most_keys_awaited(state.context) / 2});
+  const std::uint64_t size = std::min(
+      {unasked_[ps].size(), wire::rows_per_chunk(table_.size), state.most_keys_awaited() / 2});
   const std::uint64_t first = std::exchange(unasked_[ps].begin, unasked_[ps].begin + size);
   const std::uint64_t row_bytes = table_.size * sizeof(float);
   awaited_[first] = size;
@@ -67,7 +61,12 @@ void PullRowsOperation::receive(ClientState& state, wire::PsIndex from,
   state.bytes_awaited -= size * table_.size * sizeof(float);
   state.keys_awaited[from] -= size;
   if ((arrived_ += size) == groups_->keys().size()) {
-    kernels::pick_rows(distinct, groups_->groups(), table_.size, rows_.data());
+    if (bags_) {
+      kernels::pool_rows(distinct, groups_->keys(), bags_->view(), table_.size, rows_.data());
+    } else {
+      kernels::pick_rows(distinct, groups_->groups(), table_.size, rows_.data());
+    }
+    bags_.reset();
     distinct_.reset();
     auto& [last, before] = state.pulled[table_.id];
     before = std::exchange(last, {std::move(groups_), std::move(numbers_)});

@@ -8,13 +8,14 @@
 #include <vector>
 
 #include "client/operations/operation.h"
+#include "client/staging/id_bags.h"
 #include "client/variable.h"
 #include "store/table/keys.h"
 
 namespace shardwell::client {
 
 /// Pulls table rows: asks each ps for its unique keys in chunks, then expands them to the caller's
-/// ids. A ps on the same host writes straight into this worker's window.
+/// ids or pools them. A ps on the same host writes straight into this worker's window.
 class PullRowsOperation final : public Operation {
  public:
   PullRowsOperation(const DeclaredVariable& table, std::shared_ptr<const store::UniqueKeys> groups,
@@ -24,6 +25,10 @@ class PullRowsOperation final : public Operation {
         groups_(std::move(groups)),
         as_new_(as_new),
         rows_(rows) {}
+  PullRowsOperation(const DeclaredVariable& table, IdBags bags, std::span<float> sums)
+      : PullRowsOperation(table, bags.unique, true, sums) {
+    bags_ = std::move(bags);
+  }
 
  private:
   void start(ClientState& state) override;
@@ -33,6 +38,7 @@ class PullRowsOperation final : public Operation {
 
   const DeclaredVariable& table_;
   std::shared_ptr<const store::UniqueKeys> groups_;
+  std::optional<IdBags> bags_;
   bool as_new_;
   std::span<float> rows_;
   std::vector<store::ElementRange> unasked_;  // By ps: the unique keys not yet requested.

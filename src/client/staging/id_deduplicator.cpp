@@ -4,14 +4,16 @@
 
 namespace shardwell::client {
 
-std::shared_ptr<const store::UniqueKeys> IdDeduplicator::group(std::span<const std::uint64_t> ids) {
-  for (const Recent& recent : recent_) {
-    if (recent.groups && std::equal(ids.begin(), ids.end(), recent.ids.begin(), recent.ids.end())) {
-      return recent.groups;
+std::shared_ptr<const store::UniqueKeys> IdDeduplicator::group(wire::VariableId table,
+                                                               std::span<const std::uint64_t> ids) {
+  for (const wire::VariableId likely : {table, last_table_}) {
+    for (const Recent& recent : recent_[likely]) {
+      if (recent.groups && std::ranges::equal(ids, recent.ids)) return recent.groups;
     }
   }
-  std::rotate(recent_.begin(), recent_.end() - 1, recent_.end());
-  auto& [own_ids, groups] = recent_.front();
+  auto& own = recent_[last_table_ = table];
+  std::rotate(own.begin(), own.end() - 1, own.end());
+  auto& [own_ids, groups] = own.front();
   if (groups.use_count() != 1) groups = std::make_shared<store::UniqueKeys>();
   own_ids.assign(ids.begin(), ids.end());
   keys_.resize(ids.size());

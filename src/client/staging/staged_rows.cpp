@@ -19,8 +19,8 @@ std::pair<store::RowMetadata*, float*> StagedRows::append(ClientState& state,
           reinterpret_cast<float*>(data)};
 }
 
-void StagedRows::add(ClientState& state, const store::UniqueKeys& groups,
-                     std::span<const float> values) {
+float* StagedRows::append_zeros(ClientState& state, const store::UniqueKeys& groups) {
+  bags_.reset();
   const auto [notes, out] = append(state, groups.keys());
   const std::uint32_t* numbers = nullptr;
   for (const RowNumberHints& pulled : state.pulled[table_.id]) {
@@ -30,7 +30,22 @@ void StagedRows::add(ClientState& state, const store::UniqueKeys& groups,
     notes[i] = {0, numbers != nullptr ? numbers[i] : 0};
   for (const std::uint32_t group : groups.groups()) ++notes[group].occurrences;
   std::fill_n(out, groups.keys().size() * width(), 0.0F);
-  store::merge_rows({values.data()}, groups.groups(), width(), wire::merge_for(kind_), out);
+  return out;
+}
+
+void StagedRows::add(ClientState& state, const store::UniqueKeys& groups,
+                     std::span<const float> values) {
+  store::merge_rows({values.data()}, groups.groups(), width(), wire::merge_for(kind_),
+                    append_zeros(state, groups));
+}
+
+void StagedRows::add(ClientState& state, IdBags bags, std::span<const float> gradients) {
+  kernels::spread_rows(gradients.data(), bags.view(), width(), append_zeros(state, *bags.unique));
+  if (lists_.size() > 1 || !bags.are_smaller_than_rows(width(), state.ps_count()) ||
+      state.is_mapped_by_every_ps() || !wire::cannot_overflow(gradients, bags.weights))
+    return;
+  bags_ = std::move(bags);
+  bag_gradients_.assign(gradients.begin(), gradients.end());
 }
 
 void StagedRows::seal(ClientState& state) {
@@ -48,14 +63,36 @@ wire::RowPush StagedRows::push(const ClientState& state, wire::PsIndex ps) const
   const store::ElementRange share = state.keys_of(ps).within(all);
   wire::RowPush push{table_.id, kind_, memory_->address, all.size(), share.size(), {}};
   if (share.size() > 0) push.keys = {all[share.begin], all[share.end - 1]};
+  if (bags_ && share.size() <= wire::most_unmarked_rows(state.context, width())) return push;
   const std::uint64_t interval = wire::rows_per_mark(state.context, width());
   for (std::uint64_t end = share.begin + interval; end < share.end; end += interval)
     push.marks.push_back(all[end - 1]);
   return push;
 }
 
+wire::Request::Body StagedRows::answer(ClientState& state, const wire::FetchRows& fetch) const {
+  const store::SparseRows asked = rows().slice(fetch.keys, width());
+  if (bags_ && bag_gradients_.size() < asked.values.size() &&
+      asked.keys.size() <= wire::most_packed(state.context, width())) {
+    if (const auto packed = state.bag_packer.pack(rows().keys, bags_->view(), fetch.keys))
+      return wire::PushedBags{fetch.slice, fetch.part, *packed, bag_gradients_};
+  }
+  return wire::PushedRows{fetch.slice, fetch.part, asked.keys, asked.notes, asked.values};
+}
+
 std::optional<std::string> StagedRows::fault() const {
   return fault_of(kernels::largest_magnitude(rows().values), table_, kind_);
+}
+
+void StageRowsOperation::start(ClientState& state) {
+  const std::shared_ptr<StagedRows> staged = std::move(staged_);
+  Ids ids = std::move(ids_);
+  if (auto* const bags = std::get_if<IdBags>(&ids)) {
+    staged->add(state, std::move(*bags), values_);
+  } else {
+    staged->add(state, *std::get<0>(ids), values_);
+  }
+  finish();
 }
 
 }  // namespace shardwell::client

@@ -5,9 +5,11 @@
 #include <span>
 #include <string>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "client/operations/operation.h"
+#include "client/staging/id_bags.h"
 #include "client/variable.h"
 #include "store/table/row_merger.h"
 
@@ -22,6 +24,8 @@ class StagedRows {
 
   /// `values` has a row for each id that `groups` was made from.
   void add(ClientState& state, const store::UniqueKeys& groups, std::span<const float> values);
+  /// `gradients` has a row for each bag.
+  void add(ClientState& state, IdBags bags, std::span<const float> gradients);
 
   /// Merges the lists of all calls to `add`. Call this before the functions below.
   void seal(ClientState& state);
@@ -31,6 +35,9 @@ class StagedRows {
   [[nodiscard]] std::size_t width() const { return table_.size; }
   /// Returns the announcement of the rows that belong to this ps.
   [[nodiscard]] wire::RowPush push(const ClientState& state, wire::PsIndex ps) const;
+  /// Answers a ps with the rows or, if they are smaller, with the bags. That lasts until the next
+  /// call.
+  [[nodiscard]] wire::Request::Body answer(ClientState& state, const wire::FetchRows& fetch) const;
   /// Describes a value that must not be applied, as a phrase to follow the worker's name.
   [[nodiscard]] std::optional<std::string> fault() const;
 
@@ -38,32 +45,34 @@ class StagedRows {
   /// Adds a list, and returns where the caller must write its metadata and values.
   std::pair<store::RowMetadata*, float*> append(ClientState& state,
                                                 std::span<const store::Key> keys);
+  /// Adds a list of zeros for these ids, and returns its values.
+  float* append_zeros(ClientState& state, const store::UniqueKeys& groups);
 
   const DeclaredVariable& table_;
   wire::PushKind kind_;
   std::vector<store::SparseRows> lists_;
   RegionPool::Loan memory_;  // Holds the first list, usually the only one.
   std::vector<wire::Bytes> later_lists_;
+  std::optional<IdBags> bags_;  // If the only list came from bags, which may travel in its place.
+  std::vector<float> bag_gradients_;
 };
 
-/// Copies the caller's rows into a step.
+/// Copies the caller's rows, or the gradients of its bags, into a step.
 class StageRowsOperation final : public Operation {
  public:
-  StageRowsOperation(std::shared_ptr<StagedRows> staged,
-                     std::shared_ptr<const store::UniqueKeys> groups, std::span<const float> values)
+  using Ids = std::variant<std::shared_ptr<const store::UniqueKeys>, IdBags>;
+
+  StageRowsOperation(std::shared_ptr<StagedRows> staged, Ids ids, std::span<const float> values)
       : Operation(Ordering::local),
         staged_(std::move(staged)),
-        groups_(std::move(groups)),
+        ids_(std::move(ids)),
         values_(values) {}
 
  private:
-  void start(ClientState& state) override {
-    std::exchange(staged_, {})->add(state, *std::exchange(groups_, {}), values_);
-    finish();
-  }
+  void start(ClientState& state) override;
 
   std::shared_ptr<StagedRows> staged_;
-  std::shared_ptr<const store::UniqueKeys> groups_;
+  Ids ids_;
   std::span<const float> values_;
 };
 

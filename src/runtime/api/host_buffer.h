@@ -42,4 +42,18 @@ class HostBuffer {
 
 using HostIds = HostBuffer<const std::uint64_t>;
 
+/// The same for the buffers of some bags.
+class HostBagBuffers {
+ public:
+  HostBagBuffers(RankRuntime& node, const Bags& bags)
+      : ids_(node, bags.ids), lengths_(node, bags.lengths), weights_(node, bags.weights) {}
+
+  [[nodiscard]] client::HostBags bags() { return {ids_.span(), lengths_.span(), weights_.span()}; }
+
+ private:
+  HostIds ids_;
+  HostBuffer<const std::int64_t> lengths_;
+  HostBuffer<const float> weights_;
+};
+
 }  // namespace shardwell::runtime

@@ -121,6 +121,12 @@ Handle Step::push_async(const Table& table, Ids ids, Buffer<const float> gradien
                         gradients));
 }
 
+void Step::push_bags(const Table& table, const Bags& bags, Buffer<const float> gradients) {
+  runtime::HostBagBuffers here(open(node_), bags);
+  const RankRuntime::ApiCall call(*node_, runtime::Activity::push);
+  call.wait(*call->push(ApiAccess::variable(table, *node_), here.bags(), gradients));
+}
+
 void Step::add(const Table& table, Ids ids, Buffer<const float> rows) {
   copy_in(open(node_), table, wire::PushKind::add, ids, rows);
 }

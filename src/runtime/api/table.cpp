@@ -50,6 +50,18 @@ Handle Table::lookup_async(Ids ids, Buffer<float> rows) const {
   return start_pull(node_, *variable_, ids, false, rows);
 }
 
+void Table::pull_bags(const Bags& bags, Buffer<float> sums) const {
+  runtime::HostBagBuffers here(*node_, bags);
+  const RankRuntime::ApiCall call(*node_, runtime::Activity::pull);
+  call.wait(*call->pull(*variable_, here.bags(), sums));
+}
+
+Handle Table::pull_bags_async(const Bags& bags, Buffer<float> sums) const {
+  runtime::HostBagBuffers here(*node_, bags);
+  const RankRuntime::ApiCall call(*node_, runtime::Activity::pull);
+  return ApiAccess::make<Handle>(node_, call->pull(*variable_, here.bags(), sums));
+}
+
 std::uint64_t Table::size() const {
   const RankRuntime::ApiCall call(*node_);
   const auto report = call->report(variable_->id);

@@ -68,6 +68,7 @@ wire::JoinRequest application(const Options& options, const WorkerSession& sessi
   settings.checkpoints = options.checkpoints;
   settings.expected_workers = session.membership.listed_workers;
   std::vector<std::string> servers;
+  servers.reserve(session.membership.servers.size());
   for (const cluster::HostPort& address : session.membership.servers)
     servers.push_back(address.text());
   return {job,

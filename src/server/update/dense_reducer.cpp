@@ -11,7 +11,7 @@ PendingSum::PendingSum(ServedVariable& variable, DenseInput input, std::optional
                        wire::Rank self)
     : variable_(variable),
       fetch_(std::make_shared<ShardFetch>(ShardFetch{std::move(input)})),
-      basis_(std::move(basis)) {
+      basis_(basis) {
   if (basis_) choose_recipients(self);
   if (variable.spare_sums.empty())
     variable.spare_sums.emplace_back(variable.layout().range().size() * sizeof(float));
@@ -60,8 +60,7 @@ std::span<float> PendingSum::values_of(std::uint64_t chunk) const {
 std::shared_ptr<PendingSum> DenseReducer::start(DenseInput input,
                                                 std::optional<UpdateBasis> basis) {
   ServedVariable& variable = variables_.at(input.variable);
-  auto sum =
-      std::make_shared<PendingSum>(variable, std::move(input), std::move(basis), context_.self);
+  auto sum = std::make_shared<PendingSum>(variable, std::move(input), basis, context_.self);
   sum->fetch_->use = [this, weak = std::weak_ptr(sum)](std::uint64_t chunk, auto sources) {
     const std::shared_ptr<PendingSum> own(weak);
     kernels::sum(sources, own->values_of(chunk));

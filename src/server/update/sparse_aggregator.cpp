@@ -83,21 +83,38 @@ bool SparseAggregator::start_slice() {
   return true;
 }
 
+const SparseInput* SparseAggregator::asked_of(wire::WorkerIndex worker, std::uint64_t slice,
+                                              std::uint32_t part,
+                                              std::span<const store::Key> keys) const {
+  const auto found = slices_.find(slice);
+  if (found == slices_.end() || !found->second.awaited.contains(part)) return nullptr;
+  const SparseInput& input = found->second.source();
+  const store::KeyRange asked = found->second.awaited.at(part);
+  const bool is_as_asked =
+      input.parts[part].worker == worker &&
+      std::ranges::adjacent_find(keys, std::greater_equal()) == keys.end() &&
+      (keys.empty() || (keys.front() >= asked.first && keys.back() <= asked.last));
+  return is_as_asked ? &input : nullptr;
+}
+
 bool SparseAggregator::expects(wire::WorkerIndex worker, const wire::PushedRows& payload) const {
-  const auto slice = slices_.find(payload.slice);
-  if (slice == slices_.end() || !slice->second.awaited.contains(payload.part)) return false;
-  const SparseInput& input = *slice->second.running->aggregation.inputs[slice->second.input];
-  const store::KeyRange asked = slice->second.awaited.at(payload.part);
-  const std::span<const store::Key> keys = payload.keys;
-  return input.parts[payload.part].worker == worker && payload.notes.size() == keys.size() &&
-         payload.values.size() == keys.size() * input.width &&
-         std::ranges::adjacent_find(keys, std::greater_equal()) == keys.end() &&
-         (keys.empty() || (keys.front() >= asked.first && keys.back() <= asked.last));
+  const SparseInput* const input = asked_of(worker, payload.slice, payload.part, payload.keys);
+  return input != nullptr && payload.notes.size() == payload.keys.size() &&
+         payload.values.size() == payload.keys.size() * input->width;
+}
+
+bool SparseAggregator::expects(wire::WorkerIndex worker, const wire::PushedBags& payload) const {
+  const wire::PackedBags& bags = payload.bags;
+  const SparseInput* const input = asked_of(worker, payload.slice, payload.part, bags.keys);
+  return input != nullptr && bags.is_consistent() &&
+         bags.keys.size() <= wire::most_packed(context_, input->width) &&
+         payload.gradients.size() == bags.lengths.size() * input->width &&
+         wire::cannot_overflow(payload.gradients, bags.weights);
 }
 
 void SparseAggregator::lose(wire::WorkerIndex worker) {
   for (auto& [number, slice] : slices_) {
-    const std::vector<SparsePush>& parts = slice.running->aggregation.inputs[slice.input]->parts;
+    const std::vector<SparsePush>& parts = slice.source().parts;
     for (std::uint32_t part = 0; part < parts.size(); ++part) {
       if (parts[part].worker == worker && slice.awaited.erase(part) > 0)
         slice.running->is_whole = false;
@@ -106,23 +123,37 @@ void SparseAggregator::lose(wire::WorkerIndex worker) {
 }
 
 void SparseAggregator::receive(const wire::PushedRows& payload) {
-  Slice& slice = slices_.at(payload.slice);
-  const std::size_t width = slice.running->aggregation.inputs[slice.input]->width;
-  if (slice.awaited.erase(payload.part) == 0 || payload.notes.size() != payload.keys.size() ||
-      payload.values.size() != payload.keys.size() * width) {
+  accept(payload.slice, payload.part,
+         {{payload.keys.begin(), payload.keys.end()},
+          {payload.notes.begin(), payload.notes.end()},
+          {payload.values.begin(), payload.values.end()}});
+}
+
+void SparseAggregator::receive(const wire::PushedBags& payload) {
+  const std::size_t width = slices_.at(payload.slice).source().width;
+  wire::UnpackedBags bags(payload.bags);
+  if (payload.gradients.size() != bags.ends.size() * width) wire::malformed();
+  std::vector<store::RowMetadata> notes(bags.keys.size());
+  for (const std::uint32_t number : bags.numbers) ++notes.at(number).occurrences;
+  std::vector<float> values(bags.keys.size() * width);
+  kernels::spread_rows(payload.gradients.data(), bags.view(), width, values.data());
+  accept(payload.slice, payload.part, {std::move(bags.keys), std::move(notes), std::move(values)});
+}
+
+void SparseAggregator::accept(std::uint64_t slice, std::uint32_t part, Fetched rows) {
+  Slice& open = slices_.at(slice);
+  if (open.awaited.erase(part) == 0 || rows.notes.size() != rows.keys.size() ||
+      rows.values.size() != rows.keys.size() * open.source().width) {
     wire::malformed();
   }
-  const Fetched& copy =
-      slice.fetched.emplace_back(Fetched{{payload.keys.begin(), payload.keys.end()},
-                                         {payload.notes.begin(), payload.notes.end()},
-                                         {payload.values.begin(), payload.values.end()}});
-  slice.parts.at(payload.part) = {copy.keys, copy.notes, copy.values};
+  const Fetched& kept = open.fetched.emplace_back(std::move(rows));
+  open.parts.at(part) = {kept.keys, kept.notes, kept.values};
 }
 
 void SparseAggregator::finish(const Slice& slice) {
   using enum wire::PushKind;
   const SparseAggregation& aggregation = slice.running->aggregation;
-  const SparseInput& input = *aggregation.inputs[slice.input];
+  const SparseInput& input = slice.source();
   for (const wire::PushKind kind : {gradient, assign, add}) {
     chosen_.clear();
     for (std::size_t i = 0; i < slice.parts.size(); ++i) {

@@ -36,7 +36,9 @@ class SparseAggregator {
   void start(SparseAggregation aggregation) { running_.push_back({std::move(aggregation)}); }
   /// Whether this is what was asked of the worker.
   [[nodiscard]] bool expects(wire::WorkerIndex worker, const wire::PushedRows& payload) const;
+  [[nodiscard]] bool expects(wire::WorkerIndex worker, const wire::PushedBags& payload) const;
   void receive(const wire::PushedRows& payload);
+  void receive(const wire::PushedBags& payload);
   /// Stops waiting for the worker's rows. REQUIRES: it has been added to the lost workers.
   void lose(wire::WorkerIndex worker);
 
@@ -74,9 +76,16 @@ class SparseAggregator {
     std::vector<store::SparseRows> parts{};
     std::list<Fetched> fetched{};
     std::map<std::uint32_t, store::KeyRange> awaited{};  // By part.
+
+    [[nodiscard]] const SparseInput& source() const { return *running->aggregation.inputs[input]; }
   };
 
   [[nodiscard]] SliceBounds cut(const SparseInput& input) const;
+  /// Returns the input whose part was asked of the worker for such keys, or null.
+  [[nodiscard]] const SparseInput* asked_of(wire::WorkerIndex worker, std::uint64_t slice,
+                                            std::uint32_t part,
+                                            std::span<const store::Key> keys) const;
+  void accept(std::uint64_t slice, std::uint32_t part, Fetched rows);
   bool start_slice();
   void finish(const Slice& slice);
 

@@ -233,9 +233,9 @@ void StepUpdate::choose_changes(float scale) {
 
 void StepUpdate::update_rows(const SparseInput& input, wire::PushKind kind,
                              std::span<const store::SparseRows> lists) {
-  services_.variables[input.variable].table().update(
-      lists, kind == wire::PushKind::gradient ? input.change : plain_op(kind),
-      services_.context.threads);
+  store::UpdateOp change = kind == wire::PushKind::gradient ? input.change : plain_op(kind);
+  change.step = result_.number;
+  services_.variables[input.variable].table().update(lists, change, services_.context.threads);
 }
 
 bool StepUpdate::apply_some() {

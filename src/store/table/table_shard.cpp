@@ -10,6 +10,7 @@ namespace shardwell::store {
 namespace {
 
 constexpr std::size_t kRowsPerTask = 512;
+constexpr std::size_t kRowsAhead = 16;
 
 /// Memory that a thread keeps from task to task.
 struct Scratch {
@@ -19,6 +20,8 @@ struct Scratch {
   std::vector<std::size_t> places;
   std::vector<KeyIndex::Slot*> found;
   std::vector<kernels::RowUpdate> updates;
+  std::vector<Key> updated;
+  std::vector<float> full_rows;
 };
 
 Scratch& scratch() {
@@ -35,7 +38,8 @@ TableShard::TableShard(const VariableSpec& spec, std::uint64_t seed, MemoryBudge
       stream_(stream_of(seed, spec.name)),
       rowwise_(std::holds_alternative<RowwiseAdagrad>(spec.config.optimizer)),
       budget_(budget),
-      pool_(width_ + first_row_state(spec.config, width_).size()) {
+      codec_{spec.storage, width_, first_row_state(spec.config, width_).size()},
+      pool_(codec_.stored_floats()) {
   reconfigure(spec.config);
   budget_.charge(bytes());
 }
@@ -74,7 +78,12 @@ void TableShard::read(std::span<const Key> keys, bool as_new, float* values, std
         std::fill_n(row, width_, 0.0F);
       }
     }
-    kernels::gather_rows({sources.data(), count}, width_, values + first * width_);
+    float* const out = values + first * width_;
+    if (!codec_.is_packed()) return kernels::gather_rows({sources.data(), count}, width_, out);
+    for (std::size_t i = 0; i < count; ++i) {
+      if (i + kRowsAhead < count) __builtin_prefetch(sources[i + kRowsAhead]);
+      if (sources[i] != out + i * width_) codec_.unpack_values(sources[i], out + i * width_);
+    }
   };
   threads.run(divide_up(keys.size(), kRowsPerTask), std::cref(read_some));
 }
@@ -109,18 +118,20 @@ void TableShard::update(std::span<const SparseRows> lists, const UpdateOp& chang
 
 void TableShard::update_existing(std::span<const SparseRows> lists, KeyRange keys,
                                  const UpdateOp& change, MissingRows& missing) const {
-  auto& [parts, merger, unknown, places, found, updates] = scratch();
+  auto& [parts, merger, unknown, places, found, updates, updated, full_rows] = scratch();
   parts.clear();
   for (const SparseRows& list : lists) parts.push_back(list.slice(keys, width_));
   const bool assigns = std::holds_alternative<kernels::AssignRule>(change.rule);
   const SparseRows rows = merger.merge(parts, width_, assigns ? Merge::last : Merge::sum);
 
   updates.resize(rows.keys.size());
+  updated.resize(rows.keys.size());
   unknown.clear();
   places.clear();
   std::size_t count = 0;
   for (std::size_t i = 0; i < rows.keys.size(); ++i) {
     if (keeps_numbers_ && pool_.has(rows.notes[i].number)) {
+      updated[count] = rows.keys[i];
       updates[count++] = {pool_.at(rows.notes[i].number), &rows.values[i * width_]};
     } else {
       unknown.push_back(rows.keys[i]);
@@ -137,31 +148,70 @@ void TableShard::update_existing(std::span<const SparseRows> lists, KeyRange key
     if (is_live(*found[i])) {
       // Now, so that making room for new rows does not evict it.
       if (retention_.evicts()) found[i]->step = open_step();
+      updated[count] = unknown[i];
       updates[count++] = {pool_.at(found[i]->value), values};
     } else {
       missing.entries.push_back({unknown[i], rows.notes[places[i]].occurrences});
       missing.values.insert(missing.values.end(), values, values + width_);
     }
   }
-  kernels::apply_rows(change.rule, rowwise_, change.scale, change.limit, {updates.data(), count},
-                      width_);
+  apply(change, {updates.data(), count}, updated);
 }
 
 void TableShard::update_new(const MissingRows& missing, const UpdateOp& change) const {
-  std::vector<kernels::RowUpdate>& updates = scratch().updates;
-  updates.clear();
+  Scratch& own = scratch();
+  own.updates.clear();
+  own.updated.clear();
+  own.full_rows.resize(width_);
   for (std::size_t i = 0; i < missing.entries.size(); ++i) {
-    if (missing.entries[i].number == 0) continue;
-    float* const row = pool_.at(missing.entries[i].number);
-    write_initial_values(missing.entries[i].key, row);
-    std::ranges::copy(first_state_, row + width_);
-    updates.push_back({row, &missing.values[i * width_]});
+    const auto [key, occurrences, number] = missing.entries[i];
+    if (number == 0) continue;
+    float* const row = pool_.at(number);
+    float* const values = codec_.is_packed() ? own.full_rows.data() : row;
+    initialize(init_, stream_of(stream_, key), 0, {values, width_});
+    if (codec_.is_packed()) codec_.pack_values(values, row);
+    std::ranges::copy(first_state_, row + codec_.value_floats());
+    own.updates.push_back({row, &missing.values[i * width_]});
+    own.updated.push_back(key);
   }
-  kernels::apply_rows(change.rule, rowwise_, change.scale, change.limit, updates, width_);
+  apply(change, own.updates, own.updated);
+}
+
+void TableShard::apply(const UpdateOp& change, std::span<const kernels::RowUpdate> updates,
+                       std::span<const Key> keys) const {
+  const auto apply_to = [&](std::span<const kernels::RowUpdate> rows) {
+    kernels::apply_rows(change.rule, rowwise_, change.scale, change.limit, rows, width_);
+  };
+  if (!codec_.is_packed()) return apply_to(updates);
+
+  const bool assigns = std::holds_alternative<kernels::AssignRule>(change.rule);
+  const std::uint64_t of_step = stream_of(~stream_, change.step);
+  std::vector<float>& full = scratch().full_rows;
+  full.resize(kRowsAhead * codec_.full_floats());
+  std::array<kernels::RowUpdate, kRowsAhead> unpacked;
+  for (std::size_t first = 0; first < updates.size(); first += kRowsAhead) {
+    const std::size_t count = std::min(kRowsAhead, updates.size() - first);
+    for (std::size_t i = 0; i < count; ++i) {
+      if (first + i + kRowsAhead < updates.size())
+        __builtin_prefetch(updates[first + i + kRowsAhead].row);
+      unpacked[i] = {&full[i * codec_.full_floats()], updates[first + i].gradient};
+      codec_.unpack(updates[first + i].row, unpacked[i].row);
+    }
+    apply_to(std::span(unpacked).first(count));
+    for (std::size_t i = 0; i < count; ++i) {
+      codec_.pack(unpacked[i].row, updates[first + i].row,
+                  assigns ? std::nullopt : std::optional(stream_of(of_step, keys[first + i])));
+    }
+  }
 }
 
 void TableShard::write_initial_values(Key key, float* values) const {
   initialize(init_, stream_of(stream_, key), 0, {values, width_});
+  if (!codec_.is_packed()) return;
+  std::vector<float>& stored = scratch().full_rows;
+  stored.resize(codec_.value_floats());
+  codec_.pack_values(values, stored.data());
+  codec_.unpack_values(stored.data(), values);
 }
 
 std::optional<Key> TableShard::list(Key from, std::size_t most, std::vector<Key>& keys) const {
@@ -183,14 +233,18 @@ std::optional<Key> TableShard::list(Key from, std::size_t most, std::vector<Key>
 }
 
 TableImage TableShard::image() const {
-  return {{pool_.data(), pool_.bytes()}, pool_.row_bytes() / sizeof(float), rows_.index.image(),
-          candidates_.index.image(),     static_cast<std::uint32_t>(now_),  retention_.evicts(),
+  return {{pool_.data(), pool_.bytes()},
+          codec_,
+          rows_.index.image(),
+          candidates_.index.image(),
+          static_cast<std::uint32_t>(now_),
+          retention_.evicts(),
           retention_.evict_after};
 }
 
 void TableShard::restore_row(Key key, std::uint32_t age, const float* row) {
   const std::uint32_t number = take_row();
-  std::copy_n(row, pool_.row_bytes() / sizeof(float), pool_.at(number));
+  codec_.pack(row, pool_.at(number));
   insert(rows_, {key, number, static_cast<std::uint32_t>(now_) - age});
 }
 

@@ -97,12 +97,16 @@ class TableShard {
   void update_existing(std::span<const SparseRows> lists, KeyRange keys, const UpdateOp& change,
                        MissingRows& missing) const;
   void update_new(const MissingRows& missing, const UpdateOp& change) const;
+  /// `keys` are those of the updates, if the rows are packed.
+  void apply(const UpdateOp& change, std::span<const kernels::RowUpdate> updates,
+             std::span<const Key> keys) const;
 
   [[nodiscard]] bool admit(Key key, std::uint32_t occurrences);
   [[nodiscard]] std::uint32_t make_row(Key key);
   [[nodiscard]] std::uint32_t take_row();
   void insert(AgingIndex& ledger, const Slot& slot);
   void make_room_in_index(AgingIndex& ledger, Key key);
+  /// They are rounded as the table would store them.
   void write_initial_values(Key key, float* values) const;
 
   // These two return whether they evicted anything.
@@ -121,6 +125,7 @@ class TableShard {
   std::vector<float> first_state_;
   MemoryBudget& budget_;
 
+  RowCodec codec_;
   RowPool pool_;
   AgingIndex rows_;
   AgingIndex candidates_;

@@ -7,8 +7,8 @@ namespace shardwell::store {
 std::uint64_t block_elements(std::uint64_t size) {
   constexpr std::uint64_t kBlocksWanted = 1024;  // Dozens of ps ranks get even shares.
   constexpr std::uint64_t kSmallest = 256;
-  constexpr std::uint64_t kCacheLine = 16;
-  return std::clamp(round_up(divide_up(size, kBlocksWanted), kCacheLine), kSmallest,
+  constexpr std::uint64_t kFloatsInLine = 16;
+  return std::clamp(round_up(divide_up(size, kBlocksWanted), kFloatsInLine), kSmallest,
                     kChunkElements);
 }
 

@@ -90,6 +90,7 @@ Model::Model(Worker& worker, const Architecture& architecture, const TrainingPla
       assign_rows(worker, *variables_.embeddings, first->embeddings());
     if (!worker.is_elastic()) worker.barrier();
   }
+  storage_ = plan.embeddings.storage;
   evicts_ = plan.embeddings.evict_after > 0 || plan.embeddings.evict_when_full;
   variables_.are_predicted = plan.commits > 1 && is_predictable(plan.tensors.optimizer);
   backend_ = worker.gpu() ? gpu_backend(architecture, variables_, worker, precision)
@@ -108,7 +109,8 @@ ModelVariables Model::declare_copy() const {
   };
   const auto table = [&](const std::optional<Table>& own) -> std::optional<Table> {
     if (!own) return std::nullopt;
-    return worker_.table("best/" + own->name(), own->width(), {.init = Constant{}});
+    return worker_.table("best/" + own->name(), own->width(),
+                         {.init = Constant{}, .storage = storage_});
   };
   ModelVariables copy{{}, table(variables_.wide_table), table(variables_.embeddings)};
   for (const auto& [weight, bias] : variables_.layers)

@@ -39,6 +39,7 @@ class Model {
 
   Worker& worker_;
   ModelVariables variables_;
+  Storage storage_ = Storage::float32;
   bool evicts_ = false;
   std::unique_ptr<ComputeBackend> backend_;
 };

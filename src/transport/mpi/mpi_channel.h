@@ -42,7 +42,7 @@ class MpiChannel final : public Channel {
   MPI_Comm comm_;
   std::map<wire::Rank, wire::Bytes> filling_;
   std::map<wire::Rank, std::deque<Batch>> outgoing_;  // No queue is empty.
-  std::list<Batch> incoming_;  // In the order in which they were matched.
+  std::list<Batch> incoming_;                         // In the order in which they were matched.
   std::vector<wire::Bytes> spare_outgoing_;
   std::list<Batch> spare_incoming_;
   std::size_t backlog_ = 0;

@@ -1,0 +1,30 @@
+"""Pooled embeddings in PyTorch."""
+
+import random
+
+from launch import PYTHON_PROGRAMS, QUICK_ENV, ROOT, needs_torch, succeed
+from launch import TORCH_PYTHON as PYTHON
+
+pytestmark = needs_torch
+
+
+def test_bags_match_one_process_and_have_the_same_bits_wherever_they_are_pooled():
+    def digest(ranks, ps, transport):
+        env = QUICK_ENV | {"SHARDWELL_PS": ps}
+        return succeed(PYTHON, PYTHON_PROGRAMS / "torch_bags.py", transport, ranks=ranks, env=env)
+
+    on_workers, on_ps_ranks = digest(3, "1", "one-sided"), digest(2, "colocated", "two-sided")
+    assert on_workers.stdout == on_ps_ranks.stdout != ""
+
+
+def test_the_dlrm_example_learns(tmp_path):
+    draw = random.Random(0)
+    films = [f"{film},Film {film},{'Drama' if film % 2 else 'Comedy|War'}" for film in range(50)]
+    ratings = [
+        f"{time % 100},{film},{4.5 if (film % 2 == 1) == (draw.random() < 0.9) else 2},{time}"
+        for time, film in enumerate(draw.choices(range(50), k=8000))
+    ]
+    (tmp_path / "movies.csv").write_text("\n".join(["movieId,title,genres", *films]))
+    (tmp_path / "ratings.csv").write_text("\n".join(["userId,movieId,rating,timestamp", *ratings]))
+    command = [PYTHON, ROOT / "examples/dlrm.py", tmp_path, "--storage", "bfloat16"]
+    assert float(succeed(*command, ranks=3, env=QUICK_ENV).stdout.split()[-1]) > 0.85

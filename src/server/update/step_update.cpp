@@ -125,6 +125,7 @@ void StepUpdate::prepare_rows(const SparseInput& input, wire::PushKind kind,
                    {merged.keys.begin(), merged.keys.end()},
                    {merged.notes.begin(), merged.notes.end()},
                    {merged.values.begin(), merged.values.end()}});
+  services_.variables[input.variable].table().prepare(rows_.back().keys, rows_.back().metadata);
 }
 
 bool StepUpdate::is_reduced() {

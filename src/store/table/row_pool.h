@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -36,6 +37,13 @@ class RowPool {
     const std::uint32_t row = spare_;
     std::memcpy(&spare_, at(row), sizeof spare_);
     return row;
+  }
+
+  /// Takes the page faults of so many new rows now, as far as they fit without moving the array.
+  void prefault(std::uint64_t rows) {
+    constexpr std::uint64_t kPage = 4096;
+    const std::uint64_t end = std::min<std::uint64_t>(bytes() + rows * row_bytes(), memory_.size());
+    for (std::uint64_t at = bytes(); at < end; at += kPage) memory_.data()[at] = {};
   }
 
   void give_back(std::uint32_t row) {

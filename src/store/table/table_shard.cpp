@@ -88,6 +88,17 @@ void TableShard::read(std::span<const Key> keys, bool as_new, float* values, std
   threads.run(divide_up(keys.size(), kRowsPerTask), std::cref(read_some));
 }
 
+void TableShard::prepare(std::span<const Key> keys, std::span<RowMetadata> notes) {
+  if (!keeps_numbers_) return;
+  std::vector<Slot*>& found = scratch().found;
+  found.resize(keys.size());
+  rows_.index.find_all(keys, found.data());
+  std::uint64_t missing = 0;
+  for (std::size_t i = 0; i < keys.size(); ++i)
+    missing += (notes[i].number = found[i]->value) == 0 ? 1U : 0U;
+  if (retention_.admit_after <= 1) pool_.prefault(missing);
+}
+
 // Each task takes a range of keys from merge to update while it is in the cache. Only the making
 // of rows, which changes the index, is left to one thread.
 void TableShard::update(std::span<const SparseRows> lists, const UpdateOp& change,

@@ -36,6 +36,10 @@ class TableShard {
   void read(std::span<const Key> keys, bool as_new, float* values, std::uint32_t* numbers,
             TaskRunner& threads) const;
 
+  /// Does the part of an update that changes no row, while a step waits for other tables to arrive.
+  /// It looks up the numbers of ascending keys, and readies memory for those that have none.
+  void prepare(std::span<const Key> keys, std::span<RowMetadata> notes);
+
   /// Merges the lists, creates the rows that are admitted, and updates each row once. Of several
   /// assignments the last wins. Throws a storage error if the rows do not fit. REQUIRES: some list
   /// has rows.

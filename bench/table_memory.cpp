@@ -1,5 +1,5 @@
-// Fills a table with rows of 16 floats under Adagrad, 50,000 new ids a step, and prints the ps's
-// peak memory for each row, and the slowest step beside the median. Run it on two ranks.
+// Fills a table with rows of 16 floats under Adagrad, 50,000 new ids a step, and prints how the
+// ps's peak memory grew for each row, and the slowest step beside the median. Run it on two ranks.
 // usage: table_memory [MILLIONS OF ROWS [STORAGE]]. With a STORAGE, Adagrad is row-wise.
 
 #include <fmt/format.h>
@@ -13,6 +13,16 @@
 
 #include "shardwell/shardwell.h"
 
+namespace {
+
+double peak_bytes() {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  return 1024 * static_cast<double>(usage.ru_maxrss);
+}
+
+}  // namespace
+
 int main(int argc, char** argv) {
   namespace sw = shardwell;
   constexpr std::size_t kWidth = 16;
@@ -23,6 +33,7 @@ int main(int argc, char** argv) {
     options = {.optimizer = sw::RowwiseAdagrad{}, .storage = sw::parse_storage(argv[2])};
 
   sw::Job job;
+  const double before = peak_bytes();
   if (job.is_worker()) {
     const sw::Table table = job.worker().table("rows", kWidth, options);
     std::vector<std::uint64_t> ids(kBatch);
@@ -43,8 +54,5 @@ int main(int argc, char** argv) {
   job.finish();
   if (job.role() == sw::Role::worker) return 0;
 
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  const double peak = 1024 * static_cast<double>(usage.ru_maxrss);
-  fmt::print("peak {:.3f} GB, {:.1f} bytes a row\n", peak / 1e9, peak / static_cast<double>(rows));
+  fmt::print("{:.1f} bytes a row\n", (peak_bytes() - before) / static_cast<double>(rows));
 }

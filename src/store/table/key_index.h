@@ -45,7 +45,7 @@ class KeyIndex {
     return memory_.as<Slot>().subspan(leaves_[leaf].place * kLeafSlots, kLeafSlots);
   }
   [[nodiscard]] bool is_full(std::size_t leaf) const {
-    return leaves_[leaf].size >= kLeafSlots * 27 / 32;
+    return leaves_[leaf].size >= kLeafSlots * 55 / 64;
   }
 
   /// The key's slot, or the free one that it would take. Inserting or erasing moves slots.

@@ -80,7 +80,8 @@ class Dlrm(nn.Module):
             {"user": users, "film": films, "genres": genres, "history": films}
         )
         self.bottom = nn.Sequential(nn.Linear(2, 32), nn.ReLU(), nn.Linear(32, WIDTH))
-        self.pairs = torch.triu_indices(len(self.bags) + 1, len(self.bags) + 1, offset=1)
+        vectors = len(self.bags.features) + 1
+        self.pairs = torch.triu_indices(vectors, vectors, offset=1)
         inputs = WIDTH + self.pairs.shape[1]
         self.top = nn.Sequential(nn.Linear(inputs, 64), nn.ReLU(), nn.Linear(64, 1))
 
@@ -103,7 +104,7 @@ def auc(model: Dlrm, samples: list[Sample]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--epochs", type=int, default=2)
+    parser.add_argument("--epochs", type=int, default=1)
     parser.add_argument("--storage", default="float32")
     arguments = parser.parse_args()
 

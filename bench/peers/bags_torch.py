@@ -64,7 +64,7 @@ def on_shardwell(*, is_collection: bool) -> Trainer:
 
     def one_by_one(ids: torch.Tensor) -> torch.Tensor:
         parts = ids.split([BATCH * size for size in BAG_SIZES])
-        pairs = zip(bags.values(), parts, strict=True)
+        pairs = zip(bags.tables, parts, strict=True)
         return torch.cat([bag(part.view(BATCH, -1)) for bag, part in pairs], 1)
 
     if is_collection:

@@ -270,6 +270,7 @@ SHARDWELL_API sw_status sw_step_push_rows(sw_step* step, const sw_table* table, 
 SHARDWELL_API sw_status sw_step_push_bags(sw_step* step, const sw_table* table, sw_buffer ids,
                                           sw_buffer lengths, const sw_buffer* weights,
                                           sw_buffer gradients);
+SHARDWELL_API sw_status sw_step_erase_rows(sw_step* step, const sw_table* table, sw_buffer ids);
 SHARDWELL_API sw_status sw_step_assign_rows(sw_step* step, const sw_table* table, sw_buffer ids,
                                             sw_buffer rows);
 SHARDWELL_API sw_status sw_step_add_rows(sw_step* step, const sw_table* table, sw_buffer ids,

@@ -121,6 +121,10 @@ class [[nodiscard]] SHARDWELL_API Step {
   /// worker's last row wins.
   void assign(const Table& table, Ids ids, Buffer<const float> rows);
 
+  /// Removes rows with their optimizer state, after all else that the step does to the table. The
+  /// ids then read as new.
+  void erase(const Table& table, Ids ids);
+
   /// Sets the rate that the variable's schedule multiplies, from this step on, even if the step is
   /// rejected. Of several workers in a sync step the lowest wins.
   void set_learning_rate(const Tensor& tensor, double lr);

@@ -114,6 +114,10 @@ class Step(Owner):
         function = api.sw_step_add_rows if isinstance(variable, Table) else api.sw_step_add
         function(*self._arguments(variable, buffers))
 
+    def erase(self, table: Table, ids: Buffer) -> None:
+        """Removes rows, whose ids then read as new."""
+        api.sw_step_erase_rows(self._own(), table._pointer, lend(ids))
+
     def gradient(self, tensor: Tensor) -> Array:
         """An array of zeros to write the gradient into, which the commit pushes."""
         self._own()

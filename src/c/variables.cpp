@@ -258,6 +258,10 @@ sw_status sw_step_push_bags(sw_step* step, const sw_table* table, sw_buffer ids,
   });
 }
 
+sw_status sw_step_erase_rows(sw_step* step, const sw_table* table, sw_buffer ids) {
+  return attempt([&] { at(step).step.erase(at(table), ids_in(ids)); });
+}
+
 sw_status sw_step_assign_rows(sw_step* step, const sw_table* table, sw_buffer ids, sw_buffer rows) {
   return attempt(
       [&] { at(step).step.assign(at(table), ids_in(ids), elements_in<const float>(rows)); });

@@ -147,7 +147,10 @@ void Client::check_kind(const DeclaredVariable& variable, wire::PushKind kind,
                        variable.name));
   }
   if (kind != earlier)
-    refuse(fmt::format("both assigned and updated \"{}\" in one step", variable.name));
+    refuse(
+        fmt::format("both {} and updated \"{}\" in one step",
+                    std::max(kind, earlier) == wire::PushKind::erase ? "erased from" : "assigned",
+                    variable.name));
 }
 
 void Client::set_learning_rate(const DeclaredVariable* variable, double lr) {

@@ -50,7 +50,8 @@ void validate_commit(ServedVariables& variables, const wire::Commit& commit) {
     shard_of<store::TableShard>(variables, push.variable);
     expect_valid(push.share <= push.rows && push.rows <= std::uint64_t{1} << 32U &&
                  std::ranges::count(push.marks, store::KeyRange{}.last) == 0);
-    validate_push(push.variable, push.kind);
+    validate_push(push.variable,
+                  push.kind == wire::PushKind::erase ? wire::PushKind::assign : push.kind);
   }
   expect_valid(commit.reads ? std::ranges::is_sorted(*commit.reads) : !commit.reads_norms);
   expect_valid(commit.scale >= 0 && commit.scale <= 1);

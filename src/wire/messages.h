@@ -62,7 +62,8 @@ struct FindVariable {
   static auto fields(auto& m) { return std::tie(m.name); }
 };
 
-enum class PushKind : std::uint8_t { gradient, add, assign };
+/// Only rows can be erased. They are pushed with values that mean nothing.
+enum class PushKind : std::uint8_t { gradient, add, assign, erase };
 
 /// Announces the values for a whole tensor. The worker keeps them until the step is applied.
 struct Push {

@@ -26,5 +26,31 @@ def test_the_dlrm_example_learns(tmp_path):
     ]
     (tmp_path / "movies.csv").write_text("\n".join(["movieId,title,genres", *films]))
     (tmp_path / "ratings.csv").write_text("\n".join(["userId,movieId,rating,timestamp", *ratings]))
-    command = [PYTHON, ROOT / "examples/dlrm.py", tmp_path, "--storage", "bfloat16"]
+    command = [PYTHON, ROOT / "examples/dlrm.py", tmp_path, "--storage", "bfloat16", "--epochs", 2]
     assert float(succeed(*command, ranks=3, env=QUICK_ENV).stdout.split()[-1]) > 0.85
+
+
+def test_what_a_collection_would_misread_is_refused():
+    code = """import types, torch, shardwell.torch as sw
+sw.init()
+bag, one = sw.EmbeddingBag(None, 2, mode="sum"), torch.ones(2, dtype=torch.int64)
+bags = sw.EmbeddingBagCollection({"items": bag, "user.id": bag})
+uneven = types.SimpleNamespace(weights_or_none=None, variable_stride_per_key=lambda: True)
+assert bags(one, one).shape == (1, 4)
+for mistake, message in [
+    (lambda: bags(uneven), "a bag for each sample"),
+    (lambda: bags(uneven, weights=one), "tensors of one dimension"),
+    (lambda: bags(one), "or a KeyedJaggedTensor"),
+    (lambda: bags(one, one.view(1, 2)), "tensors of one dimension"),
+    (lambda: bags(one, 2 * one), "do not fit 2 features with 2 ids"),
+    (lambda: bags(one, one, one[:1]), "1 weights for 2 ids"),
+    (lambda: sw.Adam([{"params": bags.parameters(), "rowwise": True}]), "only under Adagrad"),
+    (lambda: sw.Adam(bags.parameters()), "was used before it had an optimizer"),
+]:
+    try:
+        mistake()
+    except Exception as error:
+        assert message in str(error), error
+    else:
+        raise AssertionError(message)"""
+    succeed(PYTHON, "-c", code, env=QUICK_ENV)

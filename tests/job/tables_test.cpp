@@ -112,6 +112,23 @@ TEST_P(Tables, AnIdFiveTimesInOnePushIsSummedUpdatedOnceAndTravelsOnce) {
   });
 }
 
+TEST_P(Tables, ErasedRowsReadAsNewAndTheirMemoryServesOthers) {
+  job([](Worker& worker) {
+    const Table table = worker.table("t", 1, {Constant{3}, Sgd{.lr = 1}});
+    const IdList ids = counting(50);
+    commit_rows(worker, table, ids);
+    pulled(table, ids);  // It remembers the rows' numbers, which other rows are about to get.
+    Step step = worker.step(0);
+    step.erase(table, counting(100, 1));
+    step.commit();
+    EXPECT_EQ(table.size(), 1U);
+    commit_rows(worker, table, counting(49, 1000), 2);
+    commit_rows(worker, table, ids);
+    EXPECT_THAT(pulled(table, counting(49, 1)), AllNear(2, 1e-6F));
+    EXPECT_THAT(pulled(table, counting(49, 1000)), AllNear(1, 1e-6F));
+  });
+}
+
 TEST_P(Tables, ReadsMakeNoRowsAndALookupGivesZerosForThoseMissing) {
   job([](Worker& worker) {
     const Table table = worker.table("t", 2, {Constant{3}, Sgd{.lr = 1}});

@@ -44,6 +44,7 @@ class Keyed:
         ids, lengths, _ = map(torch.cat, zip(*features.values(), strict=True))
         self.keys, self.weights_or_none = lambda: list(features), lambda: None
         self.values, self.lengths = lambda: ids, lambda: lengths.int()
+        self.variable_stride_per_key = lambda: False
 
 
 def random_bags():
@@ -78,7 +79,7 @@ for _ in range(100):
         reference.zero_grad()
         for batch in batches:
             ids, lengths, weights = batch["learned"]
-            pooled = [single(theirs[name], *batch[name][:2]) for name in plain]
+            pooled = [single(theirs[name], *batch[name][:2]) for name in plain.features]
             pooled.append(single(theirs["weighted"], *batch["weighted"]))
             pooled.append(single(theirs["learned"], ids, lengths, weights * gains[1]))
             (loss(pooled) / worker.count).backward()

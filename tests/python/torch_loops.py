@@ -391,6 +391,19 @@ def only_the_chief_has_pretrained_rows():
     assert_close(table.state_dict()["weight"], rows)
 
 
+def loading_a_table_forgets_later_rows():
+    forget_optimizers()
+    table, ids = sw.Embedding(None, 2), torch.tensor([1, 2], device=DEVICE)
+    optimizer = sw.SGD(table.parameters(), 1.0)
+    table(ids[:1]).sum().backward()
+    optimizer.step()
+    best, rows = table.state_dict(), table(ids).detach()
+    table(ids).sum().backward()
+    optimizer.step()
+    table.load_state_dict(best)
+    assert_close((table.state_dict(), table(ids)), (best, rows))
+
+
 def a_sampler_draws_alike_on_all_workers():
     torch.manual_seed(worker.index)
     sampler = torch.utils.data.SubsetRandomSampler(range(50))
@@ -445,5 +458,6 @@ pushes_start_in_the_backward_pass()
 any_id_has_a_row()
 padding_outlasts_eviction()
 only_the_chief_has_pretrained_rows()
+loading_a_table_forgets_later_rows()
 a_sampler_draws_alike_on_all_workers()
 print(f"passed {len(compared)} loops on {DEVICE}, {worker.transport}")

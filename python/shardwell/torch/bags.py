@@ -134,14 +134,39 @@ class EmbeddingBag(TableModule):
         return _pool([_Feature(self, ids, lengths, weights)])[0].to(input.device)
 
 
-class EmbeddingBagCollection(nn.ModuleDict):
+def _unpack(batch: Any) -> tuple[list[str], torch.Tensor, torch.Tensor, torch.Tensor | None]:
+    """The names, values, lengths and weights of TorchRec's `KeyedJaggedTensor`."""
+    if not hasattr(batch, "weights_or_none"):
+        raise TypeError("give values and lengths as tensors, or a KeyedJaggedTensor alone")
+    if batch.variable_stride_per_key():
+        raise ValueError("every feature must have a bag for each sample of the batch")
+    return batch.keys(), batch.values(), batch.lengths(), batch.weights_or_none()
+
+
+def _check_layout(features: int, values: Any, lengths: Any, weights: Any) -> None:
+    if not all(isinstance(each, torch.Tensor) and each.dim() == 1 for each in (values, lengths)):
+        raise TypeError("values and lengths must be tensors of one dimension")
+    if lengths.is_floating_point() or len(lengths) % features or lengths.sum() != len(values):
+        raise ValueError(
+            f"{len(lengths)} lengths of {lengths.dtype} with a sum of {lengths.sum().item()} do "
+            f"not fit {features} features with {len(values)} ids"
+        )
+    if weights is not None and weights.shape != values.shape:
+        raise ValueError(f"there are {weights.numel()} weights for {len(values)} ids")
+
+
+class EmbeddingBagCollection(nn.Module):
     """Looks up the bags of many features in one round trip.
 
-    It maps each feature's name to its `EmbeddingBag`. Features may share one.
+    `features` maps each feature's name to its `EmbeddingBag`. Features may share one.
     """
 
     def __init__(self, features: Mapping[str, EmbeddingBag]) -> None:
-        super().__init__(features)
+        super().__init__()
+        if not features or not all(isinstance(each, EmbeddingBag) for each in features.values()):
+            raise TypeError("a collection takes one or more of shardwell.torch.EmbeddingBag")
+        self.features = dict(features)
+        self.tables = nn.ModuleList(dict.fromkeys(features.values()))
 
     def forward(
         self,
@@ -155,21 +180,17 @@ class EmbeddingBagCollection(nn.ModuleDict):
         `lengths` has the size of each of those bags, and `weights` a factor for each id. In place
         of the three, give TorchRec's `KeyedJaggedTensor`, whose features may be in any order.
         """
-        names = list(self)
-        if lengths is None:
-            names, lengths, weights = values.keys(), values.lengths(), values.weights_or_none()
-            values = values.values()
-        if missing := [name for name in self if name not in names]:
+        names = list(self.features)
+        if lengths is None and weights is None:
+            names, values, lengths, weights = _unpack(values)
+        if missing := [name for name in self.features if name not in names]:
             raise ValueError(f"the batch lacks the features {', '.join(missing)}")
-        if lengths.numel() % len(names) or lengths.sum() != len(values):
-            raise ValueError(
-                f"{lengths.numel()} lengths with a sum of {int(lengths.sum())} do not fit "
-                f"{len(names)} features with {len(values)} ids"
-            )
+        _check_layout(len(names), values, lengths, weights)
+        assert lengths is not None
         lengths = lengths.cpu().reshape(len(names), -1)
         sizes = lengths.sum(1).tolist()
         factors = [None] * len(names) if weights is None else weights.cpu().split(sizes)
         parts = zip(values.cpu().split(sizes), lengths, factors, strict=True)
         by_name = dict(zip(names, parts, strict=True))
-        pooled = _pool([_Feature(module, *by_name[name]) for name, module in self.items()])
+        pooled = _pool([_Feature(bag, *by_name[name]) for name, bag in self.features.items()])
         return torch.cat(pooled, 1).to(values.device)

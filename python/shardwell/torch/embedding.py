@@ -67,6 +67,7 @@ class TableModule(nn.Module):
         self.after_backward: Callable[[], None] | None = None  # Set by its optimizer.
         self._options = {"init": init, **options}
         self._table: Table | None = None
+        self._is_untrainable = False
         self._is_resumed = False  # Whether it came with rows from a checkpoint.
         self._gradients: list[tuple[torch.Tensor | Bags, torch.Tensor]] = []  # For ids or bags.
         self._first_rows: list[tuple[torch.Tensor, torch.Tensor]] = []  # Until it is declared.
@@ -98,7 +99,12 @@ class TableModule(nn.Module):
         """With `keeps_rule`, a table that exists is left as it is."""
         session, is_first = _session.current(), self._table is None
         found = worker.find_table(self.name) if keeps_rule else None
+        if self._is_untrainable and rule is not None:
+            raise Error(
+                "usage", f"{self.name} was used before it had an optimizer. Make that one first"
+            )
         if found is None or found.width != self.embedding_dim:
+            self._is_untrainable = rule is None
             found = worker.table(self.name, self.embedding_dim, optimizer=rule, **self._options)
         self._table = found
         if is_first:
@@ -109,7 +115,7 @@ class TableModule(nn.Module):
             self._assign(*self._first_rows.pop(0))
         return self._table
 
-    def _assign(self, ids: torch.Tensor, rows: torch.Tensor) -> None:
+    def _assign(self, ids: torch.Tensor, rows: torch.Tensor, erases_others: bool = False) -> None:
         session = _session.current()
         if self._table is None:
             self._first_rows.append((ids, rows))
@@ -117,6 +123,13 @@ class TableModule(nn.Module):
         if self._is_resumed and session.steps == 0:  # The job's own rows are newer.
             return
         most = max(1, _FLOATS_IN_STEP // self.embedding_dim)
+        if self.num_embeddings is None and erases_others:
+            present = [torch.empty(0, dtype=torch.int64)]
+            self._table.scan(lambda some_ids, _: present.append(torch.from_numpy(some_ids)))
+            others = torch.cat(present)
+            for some_ids in others[~torch.isin(others, ids.cpu())].split(most):
+                with session.writing() as step:
+                    step.erase(self._table, lend(some_ids))
         for some_ids, some_rows in zip(ids.split(most), rows.split(most), strict=False):
             with session.writing() as step:
                 step.assign(self._table, lend(some_ids.contiguous()), floats(some_rows))
@@ -127,7 +140,7 @@ class TableModule(nn.Module):
         return rows
 
     def _checked_copy(self, ids: torch.Tensor) -> torch.Tensor:
-        if ids.is_floating_point():
+        if ids.is_floating_point() or ids.dtype == torch.bool:
             raise TypeError(f"ids must be integers, not {ids.dtype}")
         if self.anchor.dtype == torch.float16:
             raise Error("usage", "a table is float32. Use autocast in place of half()")
@@ -204,7 +217,7 @@ class TableModule(nn.Module):
             else torch.arange(self.num_embeddings)
         )
         if rows.shape == (len(ids), self.embedding_dim):
-            self._assign(ids, rows)
+            self._assign(ids, rows, erases_others=True)
         else:
             error_msgs.append(
                 f"{keys[-1]} is {list(rows.shape)}, not {[len(ids), self.embedding_dim]}"

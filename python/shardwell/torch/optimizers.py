@@ -131,6 +131,9 @@ class ServedOptimizer(torch.optim.Optimizer):
                 raise Error(
                     "usage", f"shardwell's optimizers do not have {option}. PyTorch's own work too"
                 )
+        are_tables = all(id(each) in self._session.tables for each in group["params"])
+        if group.get("rowwise") and not (are_tables and isinstance(self, Adagrad)):
+            raise Error("usage", "only a group of tables can be rowwise, and only under Adagrad")
         for parameter in group["params"]:
             if parameter.dtype not in (torch.float32, torch.float16, torch.bfloat16):
                 raise Error(
@@ -384,6 +387,15 @@ class ServedOptimizer(torch.optim.Optimizer):
             return
         super().load_state_dict(state_dict)
         self._retune_all()
+        if self._session.worker.is_chief and any(
+            self._slot_names(rule) and any(isinstance(each, Sparse) for each in members)
+            for members, rule in self._with_rules()
+        ):
+            warnings.warn(
+                "a state_dict lacks the optimizer state of tables, which stays as it is. To resume "
+                "that too, give shardwell.torch.init an `out`",
+                stacklevel=2,
+            )
         for dense, names in self._with_names():
             if state := self.state.get(dense.parameter):
                 zeros = torch.zeros(dense.parameter.shape)

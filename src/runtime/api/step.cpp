@@ -135,6 +135,11 @@ void Step::assign(const Table& table, Ids ids, Buffer<const float> rows) {
   copy_in(open(node_), table, wire::PushKind::assign, ids, rows);
 }
 
+void Step::erase(const Table& table, Ids ids) {
+  const std::vector<float> unused(ids.size() * table.width());
+  copy_in(open(node_), table, wire::PushKind::erase, ids, unused);
+}
+
 void Step::set_learning_rate(const Table& table, double lr) {
   const RankRuntime::ApiCall call(open(node_));
   call->set_learning_rate(&ApiAccess::variable(table, *node_), lr);

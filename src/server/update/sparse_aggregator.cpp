@@ -154,7 +154,7 @@ void SparseAggregator::finish(const Slice& slice) {
   using enum wire::PushKind;
   const SparseAggregation& aggregation = slice.running->aggregation;
   const SparseInput& input = slice.source();
-  for (const wire::PushKind kind : {gradient, assign, add}) {
+  for (const wire::PushKind kind : {gradient, assign, add, erase}) {
     chosen_.clear();
     for (std::size_t i = 0; i < slice.parts.size(); ++i) {
       if (input.parts[i].push.kind != kind || slice.parts[i].keys.empty()) continue;

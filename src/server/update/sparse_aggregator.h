@@ -19,8 +19,8 @@ struct SparseAggregation {
 
   std::vector<const SparseInput*> inputs;  ///< Each has at least one push, and lives until `done`.
   /// Receives the workers' rows for a key range, once for each kind of push: gradients,
-  /// assignments, then additions. Lists are in worker order, reversed for assignments so that the
-  /// lowest wins.
+  /// assignments, additions, then erasures. Lists are in worker order, reversed for assignments so
+  /// that the lowest wins.
   Use use;
   /// Is told whether all rows came, which they do unless a worker is lost.
   std::function<void(bool is_whole)> done;

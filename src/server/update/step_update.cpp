@@ -234,9 +234,14 @@ void StepUpdate::choose_changes(float scale) {
 
 void StepUpdate::update_rows(const SparseInput& input, wire::PushKind kind,
                              std::span<const store::SparseRows> lists) {
+  store::TableShard& table = services_.variables[input.variable].table();
+  if (kind == wire::PushKind::erase) {
+    for (const store::SparseRows& list : lists) table.erase(list.keys);
+    return;
+  }
   store::UpdateOp change = kind == wire::PushKind::gradient ? input.change : plain_op(kind);
   change.step = result_.number;
-  services_.variables[input.variable].table().update(lists, change, services_.context.threads);
+  table.update(lists, change, services_.context.threads);
 }
 
 bool StepUpdate::apply_some() {

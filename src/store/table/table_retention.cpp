@@ -1,4 +1,4 @@
-// The members of `TableShard` for admission, eviction by age, and the memory limit.
+// The members of `TableShard` for admission, erasure, eviction by age, and the memory limit.
 
 #include <fmt/format.h>
 
@@ -79,6 +79,18 @@ void TableShard::make_room_in_index(AgingIndex& ledger, Key key) {
     in_vain = other != index.leaf_of(key) && make_room(ledger, other) ? 0 : in_vain + 1;
   }
   if (!make_room(ledger, index.leaf_of(key))) fail_full();
+}
+
+void TableShard::erase(std::span<const Key> keys) {
+  keeps_numbers_ = false;
+  for (const Key key : keys) {
+    for (AgingIndex* ledger : {&rows_, &candidates_}) {
+      Slot& slot = ledger->index.find(ledger->index.leaf_of(key), key);
+      if (slot.value == 0) continue;
+      if (ledger == &rows_) pool_.give_back(slot.value);
+      ledger->index.erase(slot);
+    }
+  }
 }
 
 void TableShard::end_step() {

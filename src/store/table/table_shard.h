@@ -45,6 +45,9 @@ class TableShard {
   /// has rows.
   void update(std::span<const SparseRows> lists, const UpdateOp& change, TaskRunner& threads);
 
+  /// Forgets these keys: their rows, or their counts towards admission.
+  void erase(std::span<const Key> keys);
+
   /// Ages the rows, and does a step's share of clearing out old ones.
   void end_step();
 
@@ -124,7 +127,7 @@ class TableShard {
   InitRule init_;
   std::uint64_t stream_;
   RetentionPolicy retention_;
-  bool keeps_numbers_ = true;  // Row numbers are stable unless the table has ever evicted.
+  bool keeps_numbers_ = true;  // Row numbers are stable unless the table has ever lost a row.
   bool rowwise_;
   std::vector<float> first_state_;
   MemoryBudget& budget_;

@@ -136,7 +136,8 @@ void Cluster::wake(wire::Rank rank) {
 
 void for_each_seed(std::uint64_t count, const std::function<void(std::uint64_t)>& run) {
   const auto only = setting("SHARDWELL_SIM_SEED");
-  const std::uint64_t end = only ? *only + 1 : setting("SHARDWELL_SIM_SEEDS").value_or(count);
+  const std::uint64_t percent = setting("SHARDWELL_SIM_PERCENT").value_or(100);
+  const std::uint64_t end = only ? *only + 1 : (count * percent + 99) / 100;
   for (std::uint64_t seed = only.value_or(0); seed < end; ++seed) {
     ASSERT_NO_THROW(run(seed)) << "replay with SHARDWELL_SIM_SEED=" << seed;
   }

@@ -72,7 +72,8 @@ class Cluster {
   std::vector<Report> reports_;
 };
 
-/// Calls `run` with so many seeds, or as SHARDWELL_SIM_SEEDS says, or only with SHARDWELL_SIM_SEED.
+/// Calls `run` with so many seeds, or SHARDWELL_SIM_PERCENT of them, or only with
+/// SHARDWELL_SIM_SEED.
 void for_each_seed(std::uint64_t count, const std::function<void(std::uint64_t)>& run);
 
 }  // namespace shardwell::test

@@ -85,13 +85,13 @@ struct Pooler {
     hn::StoreU(((s[0] + s[1]) + (s[2] + s[3])) + ((s[4] + s[5]) + (s[6] + s[7])), tag, out + i);
   }
 
-  const float* rows;
-  const std::uint64_t* keys;
+  const float* rows = nullptr;
+  const std::uint64_t* keys = nullptr;
   Bags bags;
-  std::size_t width;
-  std::size_t begin;
-  std::size_t end;
-  float* out;
+  std::size_t width = 0;
+  std::size_t begin = 0;
+  std::size_t end = 0;
+  float* out = nullptr;
 };
 
 template <class R>

@@ -116,7 +116,8 @@ TEST_P(Pooling, OnlySumsTravelInMessages) {
     const std::vector<ShardStats> shards = worker.shards();
     if (!std::has_single_bit(shards.size()) || (worker.is_colocated() && worker.count() == 1))
       return;
-    EXPECT_EQ(shards.front().bytes_out, sums.size() * sizeof(float) * worker.count());
+    EXPECT_EQ(shards.front().bytes_out,
+              sums.size() * sizeof(float) * static_cast<std::size_t>(worker.count()));
   });
 }
 

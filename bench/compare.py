@@ -14,6 +14,7 @@ from linear import LinearJob
 from running import (
     DENSE,
     MPIRUN,
+    OUR_PACKAGE,
     PROGRAMS,
     ROOT,
     Words,
@@ -121,7 +122,6 @@ def linear_job(rounds: int, has_peers: bool) -> None:
 
 
 def torch_job(rounds: int, _has_peers: bool) -> None:
-    python, libraries = str(ROOT / "python"), str(ROOT / "build/lib")
     for job in "dense", "sparse":
 
         def ours(count: int, ps: str, job: str = job) -> float:
@@ -132,8 +132,7 @@ def torch_job(rounds: int, _has_peers: bool) -> None:
                 "shardwell",
                 workers=count,
                 SHARDWELL_PS=ps,
-                PYTHONPATH=python,
-                LD_LIBRARY_PATH=libraries,
+                **OUR_PACKAGE,
             )
 
         name = "PyTorch DistributedDataParallel"

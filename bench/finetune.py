@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from running import (
     MPIRUN,
+    OUR_PACKAGE,
     ROOT,
     TORCH_PYTHON,
     Words,
@@ -22,7 +23,7 @@ print(snapshot_download("distilbert/distilgpt2", allow_patterns=["config.json", 
 
 
 def launchers() -> dict[str, Words]:
-    ours = [f"PYTHONPATH={ROOT / 'python'}", f"LD_LIBRARY_PATH={ROOT / 'build/lib'}"]
+    ours = [f"{name}={value}" for name, value in OUR_PACKAGE.items()]
     here = ["env", *ours, "SHARDWELL_PS=colocated", "GLOO_SOCKET_IFNAME=lo"]
     port = str(20_000 + os.getpid() % 10_000)
     torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]

@@ -55,8 +55,8 @@ struct World {
   wire::Roster roster;
   wire::JobSettings settings{};
   store::TaskRunner threads{};
-  std::map<std::size_t, store::PageBuffer>
-      memory{};  // By size. It is all zeros, so hosts share it.
+  /// By size. It is all zeros, so hosts share it.
+  std::map<std::size_t, store::PageBuffer> memory{};
   std::vector<std::unique_ptr<Host>> hosts{};
   std::multimap<double, std::function<void()>> events{};
   double now = 0;

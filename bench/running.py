@@ -13,6 +13,7 @@ MPIRUN = ROOT / "scripts/mpirun-here"
 SHARDWELL = ROOT / "build/bin/shardwell"
 PROGRAMS = ROOT / "build/bench"
 TORCH_PYTHON = ROOT / "build/torch/bin/python"  # That of the tests.
+OUR_PACKAGE = {"PYTHONPATH": str(ROOT / "python"), "LD_LIBRARY_PATH": str(ROOT / "build/lib")}
 FASHION_MNIST = "/usr/share/datasets/fashion-mnist"
 DENSE = ["--data", FASHION_MNIST, "--hidden", "256,128,100", "--optimizer", "adam"]
 
@@ -55,7 +56,6 @@ def train(launcher: Words, *flags: Any) -> dict[str, Any]:
 
 def colocated_across_hosts(rate: str, **variables: str) -> Words:
     """For a Python program of ours, with a worker on each of two hosts."""
-    ours = {"PYTHONPATH": ROOT / "python", "LD_LIBRARY_PATH": ROOT / "build/lib"}
-    exported = ours | {"SHARDWELL_PS": "colocated"} | variables
+    exported = OUR_PACKAGE | {"SHARDWELL_PS": "colocated"} | variables
     exports = [word for name, value in exported.items() for word in ("-x", f"{name}={value}")]
     return [*across_hosts(2, rate), *exports]

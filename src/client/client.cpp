@@ -193,8 +193,10 @@ std::shared_ptr<MeanGradientsOperation> Client::mean_gradients(
 
 std::shared_ptr<CommitOperation> Client::commit() {
   try {
-    if (state_.gpu) state_.gpu->end_views();
-    if (state_.gpu) finish_gpu_pushes();
+    if (state_.gpu) {
+      state_.gpu->end_views();
+      finish_gpu_pushes();
+    }
   } catch (const Error& /*of_the_gpu*/) {
     drop_step();
     throw;

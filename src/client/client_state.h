@@ -55,11 +55,15 @@ struct ClientState {
         64, context.settings.row_budget() / sizeof(store::Key) / context.budget_shares());
   }
 
-  /// Whether rows can pass between this worker and every ps without a message.
-  [[nodiscard]] bool is_mapped_by_every_ps() {
-    const wire::Address address = regions.borrow(0)->address;
-    return std::ranges::all_of(
-        context.roster.ps(), [&](wire::Rank ps) { return context.port.is_mapped_by(ps, address); });
+  /// Whether every ps can read this worker's memory at the address in place.
+  [[nodiscard]] bool is_mapped_by_every_ps(wire::Address own) const {
+    return std::ranges::all_of(context.roster.ps(),
+                               [&](wire::Rank ps) { return context.port.is_mapped_by(ps, own); });
+  }
+
+  /// Whether table rows need messages to pass between this worker and some ps.
+  [[nodiscard]] bool sends_rows_in_messages() {
+    return !is_mapped_by_every_ps(regions.borrow(0)->address);
   }
 
   /// Whether the tensors are so large that copies should use non-temporal stores.

@@ -30,7 +30,7 @@ std::shared_ptr<Operation> Client::pull(const DeclaredVariable& table, const Hos
   check_rows(table, bags.lengths.size(), sums.size(), "bags");
   return pull_into(sums, [&](std::span<float> room) -> std::shared_ptr<Operation> {
     IdBags grouped = group(table, bags);
-    if (PullBagsOperation::pays(state_, table, grouped))
+    if (PullBagsOperation::should_pool_on_ps(state_, table, grouped))
       return submit<PullBagsOperation>(table, std::move(grouped), room);
     return submit<PullRowsOperation>(table, std::move(grouped), room);
   });

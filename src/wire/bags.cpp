@@ -4,6 +4,8 @@
 #include <functional>
 #include <numeric>
 
+#include "store/optimizers.h"
+
 namespace shardwell::wire {
 
 bool PackedBags::is_consistent() const {
@@ -47,9 +49,8 @@ UnpackedBags::UnpackedBags(const PackedBags& packed)
 }
 
 bool cannot_overflow(std::span<const float> gradients, std::span<const float> weights) {
-  constexpr float kLargest = 0x1p50F;
-  return kernels::largest_magnitude(gradients) <= kLargest &&
-         kernels::largest_magnitude(weights) <= kLargest;
+  return kernels::largest_magnitude(gradients) <= store::kMaxGradient &&
+         kernels::largest_magnitude(weights) <= store::kMaxGradient;
 }
 
 }  // namespace shardwell::wire

@@ -11,8 +11,8 @@
 #include "kernels/cpu/kernels.h"
 #include "store/table/keys.h"
 
-// How bags of ids travel. Where bags share many rows, one sum or one gradient for each bag takes
-// fewer bytes than one for each row.
+// How bags of ids travel. Where a batch has more distinct rows than bags, one sum or one gradient
+// for each bag takes fewer bytes than one for each row.
 
 namespace shardwell::wire {
 

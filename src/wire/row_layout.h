@@ -43,8 +43,8 @@ struct RowLayout {
   return std::max<std::uint64_t>(1, bytes / RowLayout{1, width}.bytes());
 }
 
-/// A share of so many rows goes unmarked if it may travel as bags, since each slice would need all
-/// their gradients.
+/// A push of bags with up to so many rows for a ps has no marks, and is fetched in one slice. Each
+/// further slice would carry the gradients of all bags again.
 [[nodiscard]] inline std::uint64_t most_unmarked_rows(const JobContext& job, std::uint64_t width) {
   return job.settings.row_budget() / 2 / job.budget_shares() / RowLayout{1, width}.bytes();
 }

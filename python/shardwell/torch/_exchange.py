@@ -123,10 +123,10 @@ class Exchange:
 
     def norm(self, parameter: nn.Parameter) -> float | None:
         member = self._members[parameter]
-        if self._is_committed or (self._has_means and self._has_changed(member)):
+        if self._is_committed:
+            return None
+        if self._has_means and self._has_changed(member):
             self._norms = None
-            if self._is_committed:
-                return None
         if self._norms is None:
             tensors = [each for each in self._members.values() if isinstance(each, Dense)]
             tables = [each for each in self._members.values() if isinstance(each, Sparse)]

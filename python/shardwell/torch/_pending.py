@@ -93,10 +93,10 @@ def _is_scalar(value: object) -> bool:
     return isinstance(value, int | float)
 
 
-def _is_whole_l2_norm(name: str, args: Any, kwargs: Any) -> bool:
+def _is_whole_l2_norm(args: Any, kwargs: Any) -> bool:
     named = {key: value for key, value in kwargs.items() if value not in (None, False)}
     order = args[1] if len(args) > 1 else named.pop("p", named.pop("ord", 2))
-    return name in _NORMS and len(args) in (1, 2) and not named and order in (2, "fro")
+    return len(args) in (1, 2) and not named and order in (2, "fro")
 
 
 def _prepare(name: str, args: Any, kwargs: Any) -> float | None:
@@ -108,7 +108,7 @@ def _prepare(name: str, args: Any, kwargs: Any) -> float | None:
             averager.note_scaling(parameter, float(args[1]))
         elif (
             name in _NORMS
-            and _is_whole_l2_norm(name, args, kwargs)
+            and _is_whole_l2_norm(args, kwargs)
             and (norm := averager.norm(parameter)) is not None
         ):
             return norm

@@ -86,7 +86,7 @@ class Replicas:
             self.all_reduce.receive(parameter)
 
     def _is_replicated(self, optimizer: torch.optim.Optimizer) -> bool:
-        return not (self._is_local or any(optimizer is each for each in self._session.optimizers))
+        return not (self._is_local or optimizer in self._session.optimizers)
 
     def _needs_means(self, optimizer: torch.optim.Optimizer) -> bool:
         parameters = _parameters_of(optimizer)

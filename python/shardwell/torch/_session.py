@@ -89,9 +89,7 @@ class Session:
         self.last_samples = 1
         self.dense_writes = 0
         self.is_unwinding = False  # Whether an exception has left the script's loops.
-        self.replays_epochs = (
-            False  # Whether the last pass was one that an earlier run had finished.
-        )
+        self.replays_epochs = False  # Whether an earlier run had finished the last pass.
         self.has_validated_replay = False
 
         self._drop_step: Callable[[], None] | None = None
@@ -185,7 +183,7 @@ class Session:
                 optimizer._restore_groups()
 
     def before_step(self, optimizer: object) -> None:
-        if any(optimizer is each for each in self._have_stepped):
+        if optimizer in self._have_stepped:
             self._end_batch()
             if self._must_stop or self.loader is None:
                 self.save_if_due()

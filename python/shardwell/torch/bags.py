@@ -11,7 +11,7 @@ from torch import nn
 
 from ..variables import Bags
 from ._memory import floats, lend
-from .embedding import TableModule
+from .embedding import PullRows, TableModule
 
 
 @dataclass
@@ -44,7 +44,7 @@ class _Feature:
     def pool_rows(self) -> torch.Tensor:
         return nn.functional.embedding_bag(
             torch.arange(len(self.ids)),
-            self.module._rows(self.ids),
+            PullRows.apply(self.module.anchor, self.module, self.ids),
             self.lengths.cumsum(0) - self.lengths,
             mode=self.module.mode,
             per_sample_weights=self.weights,

@@ -25,7 +25,7 @@ _UNIT = 2.0**-60
 _FLOATS_IN_STEP = 1 << 24
 
 
-class _Pull(torch.autograd.Function):
+class PullRows(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, _anchor: torch.Tensor, module: TableModule, ids: torch.Tensor) -> Any:
         context.module, context.ids = module, ids
@@ -151,7 +151,7 @@ class TableModule(nn.Module):
         return ids.to(torch.int64, memory_format=torch.contiguous_format, copy=True)
 
     def _rows(self, ids: torch.Tensor) -> torch.Tensor:
-        return _Pull.apply(self.anchor, self, self._checked_copy(ids))
+        return PullRows.apply(self.anchor, self, self._checked_copy(ids))
 
     def _catch_up(self) -> None:
         """Does to the rows' gradients what has been done to the anchor's."""

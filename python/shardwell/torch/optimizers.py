@@ -234,7 +234,7 @@ class ServedOptimizer(torch.optim.Optimizer):
             parameter.grad = parameter.grad.to_dense()
         if self._streams():
             self._exchange.receive(self._by_parameter[parameter])
-        elif any(each is self for each in self._session.optimizers):
+        elif self in self._session.optimizers:
             self._all_reduce.receive(parameter)
 
     def _send_writes(self) -> None:

@@ -24,9 +24,7 @@ std::optional<std::string> first_fault(const Pushes& pushes) {
 template <class Pushes>
 bool are_mapped_by_all(const ClientState& state, const Pushes& pushes) {
   return std::ranges::all_of(pushes, [&](const auto& entry) {
-    return std::ranges::all_of(state.context.roster.ps(), [&](wire::Rank ps) {
-      return state.context.port.is_mapped_by(ps, entry.second->address());
-    });
+    return state.is_mapped_by_every_ps(entry.second->address());
   });
 }
 

@@ -16,14 +16,14 @@ std::size_t longest_run(const ClientState& state, const DeclaredVariable& table)
 
 }  // namespace
 
-bool PullBagsOperation::pays(ClientState& state, const DeclaredVariable& table,
-                             const IdBags& bags) {
+bool PullBagsOperation::should_pool_on_ps(ClientState& state, const DeclaredVariable& table,
+                                          const IdBags& bags) {
   const std::size_t longest = longest_run(state, table);
   std::uint32_t begin = 0;
   const auto fits = [&](std::uint32_t end) { return end - std::exchange(begin, end) <= longest; };
   return std::has_single_bit(state.ps_count()) && state.ps_count() <= kernels::kGroupSize &&
          bags.are_smaller_than_rows(table.size, state.ps_count()) &&
-         std::ranges::all_of(bags.ends, fits) && !state.is_mapped_by_every_ps();
+         std::ranges::all_of(bags.ends, fits) && state.sends_rows_in_messages();
 }
 
 IdBags PullBagsOperation::take_run(std::size_t most) {

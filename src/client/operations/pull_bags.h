@@ -16,11 +16,11 @@ namespace shardwell::client {
 /// runs of bags.
 class PullBagsOperation final : public Operation {
  public:
-  /// Whether this gives the bits of pooling on the worker, and moves fewer bytes between hosts.
-  [[nodiscard]] static bool pays(ClientState& state, const DeclaredVariable& table,
-                                 const IdBags& bags);
+  /// Whether that moves fewer bytes than pooling on the worker, and gives the same bits.
+  [[nodiscard]] static bool should_pool_on_ps(ClientState& state, const DeclaredVariable& table,
+                                              const IdBags& bags);
 
-  /// REQUIRES: `pays`.
+  /// REQUIRES: `should_pool_on_ps`.
   PullBagsOperation(const DeclaredVariable& table, IdBags bags, std::span<float> sums)
       : Operation(Ordering::shared), table_(table), bags_(std::move(bags)), sums_(sums) {}
 

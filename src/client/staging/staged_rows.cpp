@@ -42,7 +42,7 @@ void StagedRows::add(ClientState& state, const store::UniqueKeys& groups,
 void StagedRows::add(ClientState& state, IdBags bags, std::span<const float> gradients) {
   kernels::spread_rows(gradients.data(), bags.view(), width(), append_zeros(state, *bags.unique));
   if (lists_.size() > 1 || !bags.are_smaller_than_rows(width(), state.ps_count()) ||
-      state.is_mapped_by_every_ps() || !wire::cannot_overflow(gradients, bags.weights))
+      !state.sends_rows_in_messages() || !wire::cannot_overflow(gradients, bags.weights))
     return;
   bags_ = std::move(bags);
   bag_gradients_.assign(gradients.begin(), gradients.end());

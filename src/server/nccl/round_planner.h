@@ -19,8 +19,8 @@ struct NcclAggregation {
   std::span<const DenseInput> inputs;  ///< By ascending variable; the same on every ps.
   /// If not empty, this receives the norm of each input, and no shard is updated.
   std::span<wire::BlockNorms> norms;
-  bool keeps_gradients =
-      false;  ///< They will be used again, so no reduce-scatter may overwrite them.
+  /// Whether the gradients will be used again, so that no reduce-scatter may overwrite them.
+  bool keeps_gradients = false;
   std::function<void()> done;
 };
 

@@ -24,6 +24,10 @@ std::map<wire::VariableId, double> rates_of(const StepCommits& commits) {
   return rates;
 }
 
+bool reads_mean_of(const wire::Commit& commit, wire::VariableId tensor) {
+  return commit.reads && std::ranges::binary_search(*commit.reads, tensor);
+}
+
 }  // namespace
 
 StepUpdate::StepUpdate(const Services& services, wire::AttemptId attempt, StepCommits commits,
@@ -278,15 +282,14 @@ bool StepUpdate::send_means() {
   if (context.port.backlog() >= context.settings.reply_budget()) return false;
   if (mean_chunk_.size() > 0 && next_reader_ < commits_.size()) {
     const auto& [worker, request_id, commit] = *commits_[next_reader_++];
-    if (commit.reads && !services_.lost.contains(worker) &&
-        std::ranges::binary_search(*commit.reads, mean_chunk_.variable))
+    if (reads_mean_of(commit, mean_chunk_.variable) && !services_.lost.contains(worker))
       context.reply(worker, request_id, mean_chunk_);
     return true;
   }
   const auto average = [this](std::size_t i, std::uint64_t chunk, auto sources) {
     const store::ElementRange range = plan_.dense[i].layout.chunk(chunk);
     const auto reads = [id = plan_.dense[i].variable](const auto& each) {
-      return each->commit.reads && std::ranges::binary_search(*each->commit.reads, id);
+      return reads_mean_of(each->commit, id);
     };
     mean_.resize(plan_.dense[i].is_gradient && std::ranges::any_of(commits_, reads) ? range.size()
                                                                                     : 0);

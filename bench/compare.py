@@ -17,6 +17,7 @@ from running import (
     OUR_PACKAGE,
     PROGRAMS,
     ROOT,
+    TORCH_PYTHON,
     Words,
     across_hosts,
     last_number,
@@ -144,6 +145,19 @@ def torch_job(rounds: int, _has_peers: bool) -> None:
         compare(f"{job} in PyTorch", contenders, rounds)
 
 
+def keras_job(rounds: int, _has_peers: bool) -> None:
+    def ours(backend: str) -> float:
+        command = [*ranks(3), TORCH_PYTHON, ROOT / "bench/keras_dense.py"]
+        return last_number(command, KERAS_BACKEND=backend, **OUR_PACKAGE)
+
+    name = "TensorFlow ParameterServerStrategy"
+    backends: Contenders = {
+        f"shardwell.keras on {each}, 2 workers, 1 ps": partial(ours, each)
+        for each in ("tensorflow", "jax", "torch")
+    }
+    compare("dense in Keras", backends | {name: peers("dense")[name]}, rounds)
+
+
 def all_reduce_job(rounds: int, _has_peers: bool) -> None:
     places = (
         ("one host", ranks(2), 15),
@@ -169,6 +183,7 @@ JOBS: dict[str, Callable[[int, bool], None]] = {
     "sparse": sparse_job,
     "linear": linear_job,
     "torch": torch_job,
+    "keras": keras_job,
     "all-reduce": all_reduce_job,
 }
 

@@ -28,6 +28,7 @@ struct MomentumRule {
   float lr, weight_decay, momentum;
   float intake;  ///< 1 - dampening, but 1 on the first step.
   bool nesterov;
+  float shrink = 1;  ///< Decoupled weight decay, as a factor on the weight.
 };
 
 /// Adam and AdamW.
@@ -46,6 +47,8 @@ struct AdamRule {
 struct AdagradRule {
   static constexpr int kSlots = 1;
   float lr, weight_decay, eps;
+  float eps_in_root = 0;
+  float shrink = 1;
 };
 
 /// One slot is the plain rule; the second adds momentum, and the third centers.
@@ -55,6 +58,9 @@ struct RmsPropRule {
   float lr, weight_decay, alpha;
   float intake;  ///< 1 - alpha
   float eps, momentum;
+  float eps_in_root = 0;
+  float shrink = 1;
+  float gain = 1;  ///< On what enters the velocity.
 };
 
 struct FtrlRule {

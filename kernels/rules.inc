@@ -28,10 +28,10 @@ SHARDWELL_RULE void update(const SgdRule& rule, V g, V& w, V* /*s*/) {
 template <class V>
 SHARDWELL_RULE void update(const MomentumRule& rule, V g, V& w, V* s) {
   V& velocity = s[0];
-  g = g + splat<V>(rule.weight_decay) * w;
-  velocity = splat<V>(rule.momentum) * velocity + splat<V>(rule.intake) * g;
+  g = splat<V>(rule.intake) * (g + splat<V>(rule.weight_decay) * w);
+  velocity = splat<V>(rule.momentum) * velocity + g;
   const V direction = rule.nesterov ? g + splat<V>(rule.momentum) * velocity : velocity;
-  w = w - splat<V>(rule.lr) * direction;
+  w = splat<V>(rule.shrink) * w - splat<V>(rule.lr) * direction;
 }
 
 template <class V>
@@ -50,7 +50,8 @@ SHARDWELL_RULE void update(const AdagradRule& rule, V g, V& w, V* s) {
   V& squares = s[0];
   g = g + splat<V>(rule.weight_decay) * w;
   squares = squares + g * g;
-  w = w - splat<V>(rule.lr) * (g / (square_root(squares) + splat<V>(rule.eps)));
+  const V scale = square_root(squares + splat<V>(rule.eps_in_root)) + splat<V>(rule.eps);
+  w = splat<V>(rule.shrink) * w - splat<V>(rule.lr) * (g / scale);
 }
 
 template <class V, int Slots>
@@ -64,13 +65,13 @@ SHARDWELL_RULE void update(const RmsPropRule<Slots>& rule, V g, V& w, V* s) {
     mean = mean + splat<V>(rule.intake) * (g - mean);
     variance = square - mean * mean;
   }
-  V direction = g / (square_root(variance) + splat<V>(rule.eps));
+  V direction = g / (square_root(variance + splat<V>(rule.eps_in_root)) + splat<V>(rule.eps));
   if constexpr (Slots > 1) {
     V& velocity = s[1];
-    velocity = splat<V>(rule.momentum) * velocity + direction;
+    velocity = splat<V>(rule.momentum) * velocity + splat<V>(rule.gain) * direction;
     direction = velocity;
   }
-  w = w - splat<V>(rule.lr) * direction;
+  w = splat<V>(rule.shrink) * w - splat<V>(rule.lr) * direction;
 }
 
 // In the paper a weight is a function of z and n. Where the weight is not zero we invert that

@@ -96,6 +96,16 @@ struct RowwiseAdagrad {
 using Optimizer =
     std::variant<NoOptimizer, Sgd, Momentum, Adam, AdamW, Adagrad, RmsProp, Ftrl, RowwiseAdagrad>;
 
+/// Whose arithmetic an optimizer follows, where the frameworks differ.
+enum class Convention : std::uint8_t {
+  pytorch,
+  /// Weight decay shrinks the weights, and is never added to the gradient. A velocity sums
+  /// gradients times their learning rates, without dampening. Adam adds `eps` before its bias
+  /// correction, and `Adagrad` and `RmsProp` add it under the root. Not for `Ftrl` or
+  /// `RowwiseAdagrad`.
+  keras,
+};
+
 /// The rate stays as it is.
 struct NoDecay {
   friend bool operator==(const NoDecay&, const NoDecay&) = default;

@@ -77,6 +77,7 @@ struct TableOptions {
   /// draws follow the job's seed. float16 saturates at 65,504. It cannot change once the table
   /// exists.
   Storage storage = Storage::float32;
+  Convention convention = Convention::pytorch;
 };
 
 /// A hash of an id that no other id shares: the finalizer of SplitMix64. Each ps holds an equal

@@ -27,6 +27,7 @@ struct TensorOptions {
   Schedule schedule{};
   /// Clamps each element of the averaged gradient to this magnitude, after `clip_norm`. 0 is off.
   double clip_value = 0;
+  Convention convention = Convention::pytorch;
 };
 
 /// What a tensor's optimizer has learnt.

@@ -15,6 +15,8 @@ from .rules import Decay, Initializer, Optimizer
 from .step import Step, WorkQueue
 from .variables import Table, Tensor
 
+Convention = Literal["pytorch", "keras"]
+
 _REDUCTIONS = ("sum", "min", "max")
 
 
@@ -119,11 +121,12 @@ class Worker:
         decay: Decay | None = None,
         warmup_steps: int = 0,
         clip_value: float = 0,
+        convention: Convention = "pytorch",
     ) -> Tensor:
         """Creates it if the name is new. It starts from zeros, a rule or worker 0's values."""
         rule = init if isinstance(init, Initializer) else None
         values = None if init is None or isinstance(init, Initializer) else lend(init)
-        choices = {"warmup_steps": warmup_steps, "clip_value": clip_value}
+        choices = {"warmup_steps": warmup_steps, "clip_value": clip_value, "convention": convention}
         words = options(_rules(rule, optimizer, decay) | choices)
         extents = (c.c_int64 * len(shape))(*shape)
         first = None if values is None else c.byref(values)
@@ -144,6 +147,7 @@ class Worker:
         evict_after: int = 0,
         evict_when_full: bool = False,
         storage: Literal["float32", "float16", "bfloat16"] = "float32",
+        convention: Convention = "pytorch",
     ) -> Table:
         """Creates it if the name is new. By default rows start as `Uniform()` has them."""
         choices = {
@@ -153,6 +157,7 @@ class Worker:
             "evict_after": evict_after,
             "evict_when_full": evict_when_full,
             "storage": storage,
+            "convention": convention,
         }
         words = options(_rules(init, optimizer, decay) | choices)
         return Table(name, api.sw_worker_table, self._own(), text(name), width, words)

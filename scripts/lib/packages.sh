@@ -51,11 +51,11 @@ need_python_tools() {
   PATH=$venv/bin:$PATH
 }
 
-# Puts a Python with PyTorch into build/torch. conda-forge's is a tenth the size of PyPI's, which
-# brings CUDA's libraries.
+# Puts a Python with PyTorch, Keras and its other back ends into build/torch. conda-forge's PyTorch is
+# a tenth the size of PyPI's, which brings CUDA's libraries.
 need_torch() {
   local place=$PWD/build/torch
-  local frameworks=(accelerate lightning transformers)
+  local frameworks=(accelerate jax keras lightning pytest scipy tensorflow-cpu transformers)
   [[ $(cat "$place/complete" 2>/dev/null) != "${frameworks[*]}" ]] || return 0
   echo "Installing PyTorch in $place" >&2
   rm -rf "$place"

@@ -35,6 +35,11 @@ void parse(Word word, Ps& value) { value = parse_ps(word); }
 void parse(Word word, Transport& value) { value = parse_transport(word); }
 void parse(Word word, Device& value) { value = parse_device(word); }
 void parse(Word word, Storage& value) { value = parse_storage(word); }
+void parse(Word word, Convention& value) {
+  value = word == "keras" ? Convention::keras : Convention::pytorch;
+  if (word != "keras" && word != "pytorch")
+    throw Error(ErrorCategory::usage, fmt::format("\"{}\" is neither pytorch nor keras", word));
+}
 void parse(Word word, Compression& value) { value = parse_compression(word); }
 
 template <class T>
@@ -134,7 +139,9 @@ void read_variable(Given& given, VariableOptions& options) {
   std::visit(read_rule, options.optimizer);
   given.choose("decay", {"none", "step", "cosine"}, options.schedule.decay);
   std::visit(read_rule, options.schedule.decay);
-  given.read("warmup_steps", options.schedule.warmup_steps).read("clip_value", options.clip_value);
+  given.read("warmup_steps", options.schedule.warmup_steps)
+      .read("clip_value", options.clip_value)
+      .read("convention", options.convention);
 }
 
 }  // namespace

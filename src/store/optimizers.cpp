@@ -5,6 +5,7 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "shardwell/error.h"
 #include "store/exact_math.h"
@@ -124,6 +125,39 @@ struct RuleMaker {
   }
 };
 
+/// Restates PyTorch's rule for one update as Keras has it. `lr` is the rate of this update.
+struct KerasConvention {
+  double lr;
+
+  void operator()(kernels::MomentumRule& rule) const {
+    decouple(rule);
+    rule.intake = std::exchange(rule.lr, 1.0F);
+  }
+
+  void operator()(kernels::AdamRule& rule) const {
+    decouple(rule);
+    rule.eps *= rule.unbias;
+  }
+
+  void operator()(kernels::AdagradRule& rule) const {
+    decouple(rule);
+    std::swap(rule.eps, rule.eps_in_root);
+  }
+
+  template <int Slots>
+  void operator()(kernels::RmsPropRule<Slots>& rule) const {
+    decouple(rule);
+    std::swap(rule.eps, rule.eps_in_root);
+    if constexpr (Slots > 1) std::swap(rule.lr, rule.gain);
+  }
+
+  void operator()(const auto& /*the same in both*/) const {}
+
+  void decouple(auto& rule) const {
+    rule.shrink *= narrow(1 - lr * static_cast<double>(std::exchange(rule.weight_decay, 0.0F)));
+  }
+};
+
 }  // namespace
 
 std::string_view name_of(const Optimizer& optimizer) {
@@ -139,6 +173,12 @@ void check_learning_rate(double lr) { check_non_negative("the learning rate", lr
 void check(const OptimizerConfig& config) {
   std::visit([](const auto& optimizer) { check_fields(optimizer); }, config.optimizer);
   check_non_negative("clip_value", config.clip_value);
+  if (config.convention != Convention::pytorch &&
+      (config.convention != Convention::keras || std::holds_alternative<Ftrl>(config.optimizer) ||
+       std::holds_alternative<RowwiseAdagrad>(config.optimizer))) {
+    throw Error(ErrorCategory::usage,
+                fmt::format("{} has no such convention", name_of(config.optimizer)));
+  }
   if (const auto* decay = std::get_if<StepDecay>(&config.schedule.decay)) {
     require(decay->every > 0, "the schedule's every", 0, "at least 1");
     check_fraction("the schedule's factor", decay->factor);
@@ -179,7 +219,11 @@ double rate_factor(const Schedule& schedule, std::uint64_t step) {
 }
 
 kernels::Rule rule_for(const OptimizerConfig& config, std::uint64_t update, std::uint64_t step) {
-  return std::visit(RuleMaker{rate_factor(config.schedule, step), update}, config.optimizer);
+  const double factor = rate_factor(config.schedule, step);
+  kernels::Rule rule = std::visit(RuleMaker{factor, update}, config.optimizer);
+  if (config.convention == Convention::keras)
+    std::visit(KerasConvention{learning_rate(config.optimizer) * factor}, rule);
+  return rule;
 }
 
 UpdateOp gradient_op(const OptimizerConfig& config, std::uint64_t update, std::uint64_t step) {

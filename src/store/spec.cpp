@@ -146,7 +146,8 @@ void check(const VariableSpec& spec) {
 }
 
 VariableSpec tensor_spec(std::string_view name, const Shape& shape, const TensorOptions& options) {
-  const OptimizerConfig config{options.optimizer, options.schedule, options.clip_value};
+  const OptimizerConfig config{
+      options.optimizer, options.schedule, options.clip_value, {}, options.convention};
   return completed({std::string(name), shape.extents(), Constant{}, config}, options.init);
 }
 
@@ -154,7 +155,8 @@ VariableSpec table_spec(std::string_view name, std::size_t width, const TableOpt
   const OptimizerConfig config{options.optimizer,
                                options.schedule,
                                options.clip_value,
-                               {options.admit_after, options.evict_after, options.evict_when_full}};
+                               {options.admit_after, options.evict_after, options.evict_when_full},
+                               options.convention};
   return completed(
       {std::string(name), Shape(width).extents(), Constant{}, config, true, options.storage},
       options.init);

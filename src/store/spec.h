@@ -45,6 +45,7 @@ struct OptimizerConfig {
   Schedule schedule;
   double clip_value = 0;
   RetentionPolicy retention{};
+  Convention convention = Convention::pytorch;
 
   friend bool operator==(const OptimizerConfig&, const OptimizerConfig&) = default;
 };

@@ -42,7 +42,7 @@ SHARDWELL_FIELDS(CosineDecay, steps, floor);
 SHARDWELL_FIELDS(Schedule, warmup_steps, decay);
 SHARDWELL_FIELDS(store::KeyRange, first, last);
 SHARDWELL_FIELDS(store::RetentionPolicy, admit_after, evict_after, evict_when_full);
-SHARDWELL_FIELDS(store::OptimizerConfig, optimizer, schedule, clip_value, retention);
+SHARDWELL_FIELDS(store::OptimizerConfig, optimizer, schedule, clip_value, retention, convention);
 SHARDWELL_FIELDS(store::VariableSpec, name, shape, init, config, is_table, storage);
 
 }  // namespace shardwell::wire

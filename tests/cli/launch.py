@@ -69,6 +69,10 @@ PYTHON_ENV = with_our_python(os.environ)
 QUICK_ENV = PYTHON_ENV | {"PYTHONPATH": f"{PYTHON_ENV['PYTHONPATH']}:{PYTHON_PROGRAMS}/lazy_gc"}
 
 
+def keras_env(backend):
+    return QUICK_ENV | {"KERAS_BACKEND": backend, "TF_CPP_MIN_LOG_LEVEL": "2"}
+
+
 def run(*command, ranks=None, timeout=120, stdin="", **options):
     words = [str(word) for word in ((MPIRUN, "-n", ranks) if ranks else ()) + command]
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)

@@ -65,6 +65,10 @@ def test_the_cpp_fragments(tmp_path):
         succeed(program, number, ranks=3, cwd=tmp_path)
 
 
+def needs_frameworks(script):
+    return "torch" in script or "keras" in script
+
+
 RECIPES = blocks("python", [ROOT / "docs/frameworks.md"])
 SCRIPTS = [each for each in blocks("python") if each not in RECIPES]
 
@@ -83,11 +87,11 @@ def test_a_framework_trains_as_in_one_process(tmp_path, recipe):
 
 @pytest.mark.parametrize(
     "script",
-    [pytest.param(each, marks=[needs_torch] * ("torch" in each)) for each in SCRIPTS],
+    [pytest.param(each, marks=[needs_torch] * needs_frameworks(each)) for each in SCRIPTS],
     ids=len,
 )
 def test_a_python_script(tmp_path, script):
-    python = TORCH_PYTHON if "torch" in script else sys.executable
+    python = TORCH_PYTHON if needs_frameworks(script) else sys.executable
     succeed(python, "-c", script, ranks=3, cwd=tmp_path, env=PYTHON_ENV)
 
 

@@ -5,14 +5,11 @@ from __future__ import annotations
 import itertools
 import zlib
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
+from .._frameworks.shares import share_of
 from ._session import Session
-
-
-def _share_of(batch: Sequence[Any], index: int, count: int) -> Sequence[Any]:
-    return batch[len(batch) * index // count : len(batch) * (index + 1) // count]
 
 
 def _digest(value: object) -> int:
@@ -41,7 +38,7 @@ class Shares:
             if number == 0:
                 self.digest = _digest(batch)
             worker = self._session.worker
-            share = _share_of(batch, worker.index, worker.count) if self.splits else batch
+            share = share_of(batch, worker.index, worker.count) if self.splits else batch
             self.sizes.append(len(share))
             yield share if len(share) else batch[:1]  # It weighs nothing, and keeps us in step.
 
@@ -98,5 +95,5 @@ class SplittingCollate:
     def __call__(self, batch: list[Any]) -> tuple[int, int | None, Any]:
         digest = _digest(self._collate(batch)) if self.is_first else None
         self.is_first = False
-        share = _share_of(batch, self.index, self.count)
+        share = share_of(batch, self.index, self.count)
         return len(share), digest, self._collate(share or batch[:1])

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import torch
 from torch import nn
 
+from .._frameworks.rows import assign_rows, erase_other_rows, read_rows
 from ..errors import Error
 from ..rules import Initializer, Normal, Optimizer
 from ..step import Step
@@ -22,7 +23,6 @@ M = TypeVar("M", bound="TableModule")
 # The anchor's gradient stands for the rows': what scales or clears it does so to them. It is too
 # small to count in any norm.
 _UNIT = 2.0**-60
-_FLOATS_IN_STEP = 1 << 24
 
 
 class PullRows(torch.autograd.Function):
@@ -122,17 +122,10 @@ class TableModule(nn.Module):
             return
         if self._is_resumed and session.steps == 0:  # The job's own rows are newer.
             return
-        most = max(1, _FLOATS_IN_STEP // self.embedding_dim)
+        on_host = ids.cpu().long().numpy()
         if self.num_embeddings is None and erases_others:
-            present = [torch.empty(0, dtype=torch.int64)]
-            self._table.scan(lambda some_ids, _: present.append(torch.from_numpy(some_ids)))
-            others = torch.cat(present)
-            for some_ids in others[~torch.isin(others, ids.cpu())].split(most):
-                with session.writing() as step:
-                    step.erase(self._table, lend(some_ids))
-        for some_ids, some_rows in zip(ids.split(most), rows.split(most), strict=False):
-            with session.writing() as step:
-                step.assign(self._table, lend(some_ids.contiguous()), floats(some_rows))
+            erase_other_rows(self._table, on_host, session.writing)
+        assign_rows(self._table, on_host, rows.detach().cpu().float().numpy(), session.writing)
 
     def _pull(self, ids: torch.Tensor) -> torch.Tensor:
         rows = torch.empty((*ids.shape, self.embedding_dim), dtype=torch.float32, device=ids.device)
@@ -185,14 +178,8 @@ class TableModule(nn.Module):
         if self.num_embeddings is not None:
             destination[f"{prefix}weight"] = self._pull(torch.arange(self.num_embeddings))
             return
-        ids, rows = [torch.empty(0, dtype=torch.int64)], [torch.empty(0, self.embedding_dim)]
-
-        def take(some_ids: Any, some_rows: Any) -> None:
-            ids.append(torch.from_numpy(some_ids))
-            rows.append(torch.from_numpy(some_rows))
-
-        self._variable.scan(take)
-        destination[f"{prefix}ids"], destination[f"{prefix}rows"] = torch.cat(ids), torch.cat(rows)
+        ids, rows = map(torch.from_numpy, read_rows(self._variable))
+        destination[f"{prefix}ids"], destination[f"{prefix}rows"] = ids, rows
 
     def _load_from_state_dict(
         self,

@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import atexit
 import contextlib
-import ctypes
 import os
-import socket
-import sys
-from types import TracebackType
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 import torch
 
+from .._frameworks import script
 from ..errors import Error
-from ..job import Job, Options
+from ..job import Options
 from ..worker import Worker
 from . import _distributed, _session
 from ._kept import Kept, Stateful, dump
@@ -24,74 +20,15 @@ from .data import REPLAY_ADVICE
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-_FIRST_FOLDER = os.getcwd()
 _replicas: Replicas | None = None
 
 
-def _exit(error: Error, *, speaks: bool) -> NoReturn:
-    """Python has no other way to set the status from a hook."""
-    if speaks and error.category != "interrupted":  # Of that, ps 0 has told.
-        print(f"shardwell: {error}", file=sys.stderr)
-    sys.stdout.flush()
-    sys.stderr.flush()
-    if "MPI_LOCALNRANKS" in os.environ:  # MPICH's launcher hears the status from an exit handler.
-        ctypes.CDLL(None).exit(error.exit_status)
-    os._exit(error.exit_status)
-
-
-def _start_again(error: BaseException) -> None:
-    """On standing servers a script that has lost its job runs anew, and so resumes."""
-    if isinstance(error, Error) and error.category == "peer_lost" and sys.argv[0] not in ("", "-"):
-        print(f"shardwell: {error}. Starting the script again", file=sys.stderr, flush=True)
-        sys.stdout.flush()
-        os.chdir(_FIRST_FOLDER)
-        os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
-
-
-def _end_with_script(session: _session.Session) -> None:
-    process = os.getpid()
-    print_exception = sys.excepthook
-
-    def finish() -> None:
-        if os.getpid() != process:  # A forked child.
-            return
-        try:
-            session.finish()
-            if session.has_validated_replay and any(each._is_behind() for each in session.loaders):
-                raise Error("usage", f"the script has ended before it caught up. {REPLAY_ADVICE}")
-        except Error as error:
-            _exit(error, speaks=session.worker.is_chief)
+class _Script(_session.Session):
+    def end(self) -> None:
+        self.finish()
+        if self.has_validated_replay and any(each._is_behind() for each in self.loaders):
+            raise Error("usage", f"the script has ended before it caught up. {REPLAY_ADVICE}")
         _distributed.end_process_group()
-
-    def abort(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
-        atexit.unregister(finish)
-        if session.worker.is_elastic and session.steps > 0:  # Else it might never get further.
-            _start_again(error)
-        if not isinstance(error, Error) or error.category in ("usage", "input"):
-            print_exception(kind, error, trace)
-        elif session.worker.is_chief and error.category != "interrupted":
-            print(f"shardwell: {error}", file=sys.stderr)
-        content = None
-        with contextlib.suppress(Exception):  # The script's own error matters more.
-            content = session.content_after_exception()
-        session.job.abort(error, content)
-        if isinstance(error, Error):  # Later, since this hook may run within another.
-            atexit.register(_exit, error, speaks=False)
-
-    atexit.register(finish)
-    if not hasattr(sys, "ps1"):  # At a prompt, an exception ends nothing.
-        sys.excepthook = abort
-
-
-def _share_cores(worker: Worker) -> None:
-    """Each worker of a host would otherwise start a thread for every core."""
-    if worker.count == 1 or worker.is_elastic:
-        return
-    cores = os.sched_getaffinity(0)
-    own = f"{socket.gethostname()} {sorted(cores)}".encode()
-    sharers = sum(theirs.tobytes() == own for theirs in worker.all_gather(own))
-    if "OMP_NUM_THREADS" not in os.environ:
-        torch.set_num_threads(max(1, min(torch.get_num_threads(), len(cores) // sharers)))
 
 
 def init(*, process_group: bool = True, **options: Unpack[Options]) -> Worker:
@@ -114,28 +51,20 @@ def init(*, process_group: bool = True, **options: Unpack[Options]) -> Worker:
         launcher = _distributed.torchrun_launcher()
         if "SHARDWELL_PS" not in os.environ:
             options.setdefault("ps", "colocated")
-    job = Job(launcher, **options)
-    if job.role == "evaluator":
-        print("shardwell: this program has nothing for an evaluator to do", file=sys.stderr)
-    if not job.is_worker:
-        try:
-            job.finish()
-        except Error as error:
-            _exit(error, speaks=error.category != "program")
-        sys.exit(0)
-
+    job = script.join(launcher, options)
     try:
         compression = options.get("compression") or os.environ.get("SHARDWELL_COMPRESSION", "")
         uses_top_k = compression.lower().startswith("top")
-        session = _session.Session(job, options.get("seed", 0), uses_top_k=uses_top_k)
+        session = _Script(job, options.get("seed", 0), uses_top_k=uses_top_k)
     except BaseException as error:
         job.abort(error)
         raise
     _session.begin(session)
-    _end_with_script(session)
+    script.end_with(session)
     _replicas = Replicas(session)
     worker = session.worker
-    _share_cores(worker)
+    if threads := script.thread_share(worker):
+        torch.set_num_threads(min(torch.get_num_threads(), threads))
     if worker.gpu is not None and torch.cuda.is_available():
         torch.cuda.set_device(worker.gpu)
     is_alone = worker.count == 1 and worker.is_colocated

@@ -90,7 +90,7 @@ def test_the_example_outlives_its_tasks(tmp_path):
         kill(chief, ps)
         tasks = start("ps", 0), start("worker", 0), start("worker", 1)
         assert [each.wait() for each in tasks] == [0] * 3, [each.log for each in tasks]
-    assert float(tasks[1].log.split("validation AUC")[1].split()[0]) > 0.97
+        assert float(tasks[1].log.split("validation AUC")[1].split()[0]) > 0.97
     epochs = logged_epochs(log)
     assert epochs == list(range(len(epochs)))
     assert (tmp_path / "run/model.keras").exists()

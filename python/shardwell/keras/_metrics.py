@@ -11,6 +11,8 @@ from .._buffers import Array
 from ..errors import Error
 from ..step import Step
 from ..worker import Worker
+from ._backends import Backend
+from ._backends.base import split_like
 from ._session import Logs
 
 _LARGEST = 2.0**50  # The ps ranks reject a step with more.
@@ -26,6 +28,7 @@ class MetricSums:
     def __init__(self, worker: Worker, name: str, model: Any) -> None:
         self._model = model
         self._variables = model.metrics_variables
+        self._own = Backend.reader(self._variables)
         self.restart()
         for variable in self._variables:
             if variable.aggregation != "sum" or keras.ops.convert_to_numpy(variable).any():
@@ -36,10 +39,6 @@ class MetricSums:
                 )
         size = 2 * len(self._own()) + 1
         self._tensor = worker.tensor(f"fit/{name}-{size}", [size])
-
-    def _own(self) -> Array:
-        values = [np.ravel(keras.ops.convert_to_numpy(each)) for each in self._variables]
-        return np.concatenate([np.empty(0), *values])
 
     def restart(self) -> None:
         """Resets this worker's metrics."""
@@ -67,9 +66,8 @@ class MetricSums:
         values = self._tensor.pull(exact=True)
         sums, lost = values[:-1].reshape(2, -1)
         sums[lost > 0] = np.nan
-        for variable in self._variables:
-            own, sums = np.split(sums, [int(np.prod(variable.shape))])
-            variable.assign(own.reshape(variable.shape).astype(variable.dtype))
+        for variable, own in zip(self._variables, split_like(sums, self._variables), strict=True):
+            variable.assign(own.astype(variable.dtype))
         logs = self._model._get_metrics_result_or_logs(last_logs or None)
         logs = self._model.get_metrics_result() if logs is None else logs
         return {name: plain(value) for name, value in logs.items()}, bool(values[-1])

@@ -92,7 +92,8 @@ def training_of(optimizer: Any, variable: Any) -> dict[str, Any]:
 
 
 def learning_rate(optimizer: Any) -> float:
-    return float(keras.ops.convert_to_numpy(optimizer.learning_rate))
+    rate = optimizer.learning_rate
+    return float(rate.numpy() if isinstance(rate, keras.Variable) else rate)
 
 
 def slots_of(optimizer: Any) -> list[Slot]:

@@ -18,7 +18,7 @@ from ..worker import Worker
 from . import _rules
 from ._backends.base import Backend, Gradients
 from ._data import Piece
-from ._weights import Weights, assign, pull, value_of
+from ._weights import MirrorGroup, Weights, assign, value_of
 from .embedding import TableRows
 
 
@@ -125,6 +125,8 @@ class OnServers(Updater):
             worker, model, prefix, lambda each: _rules.training_of(self._optimizer, each)
         )
         self._declare_tables(None)
+        self._changing = MirrorGroup(self.weights.trainable + self.weights.statistics)
+        self._frozen = MirrorGroup(self.weights.frozen)
         self._has_schedule = not isinstance(self._optimizer.learning_rate, keras.Variable)
 
     def open_step(self, passes: list[Backward], iteration: int) -> Step:
@@ -177,7 +179,7 @@ class OnServers(Updater):
         return self._push(samples, [each.times(factors.get(each.variable, 1)) for each in pushes])
 
     def after_step(self, result: StepResult) -> None:
-        pull(self.weights.trainable + self.weights.statistics)
+        self._changing.pull()
         scaler = self._model.optimizer
         if scaler is not self._optimizer:
             good_steps = int(value_of(scaler.step_counter)) + 1 if result.accepted else 0
@@ -207,7 +209,8 @@ class OnServers(Updater):
             mirror.tensor.set_optimizer_state(OptimizerState(updates, slots))
 
     def read(self, *, with_optimizer: bool) -> None:
-        pull(self.weights.all, exact=True)
+        self._changing.pull(exact=True)
+        self._frozen.pull(exact=True)
         for mirror in self.weights.trainable if with_optimizer else ():
             slots = mirror.tensor.optimizer_state().slots
             for values, (own, sign) in zip(slots, self._slots(mirror.variable), strict=False):
@@ -235,6 +238,7 @@ class OnWorkers(Updater):
         own = [each for each in model.optimizer.variables if each.name != "learning_rate"]
         self._counters = [each for each in own if "float" not in each.dtype]
         self._state = [self.weights.declare(each) for each in own if "float" in each.dtype]
+        self._all = MirrorGroup(self.weights.all + self._state)
         self._next_snapshot = 0.0
         self._is_due = False
 
@@ -290,7 +294,7 @@ class OnWorkers(Updater):
         assign(step, (each for each in weights.frozen if is_first or each.has_changed()))
 
     def read(self, *, with_optimizer: bool) -> None:
-        pull(self.weights.all + self._state, exact=True)
+        self._all.pull(exact=True)
 
     def counters(self) -> list[Any]:
         return self._counters

@@ -14,6 +14,8 @@ from ..errors import Error
 from ..step import Step
 from ..variables import Tensor
 from ..worker import Worker
+from ._backends import Backend
+from ._backends.base import split_like
 from .embedding import Embedding, TableRows
 
 
@@ -39,14 +41,27 @@ class Mirror:
         self.variable.assign(values)
 
 
-def pull(mirrors: list[Mirror], *, exact: bool = False) -> None:
-    """Into new arrays, since a back end may keep using the memory that it is given."""
-    arrays = [np.empty(each.tensor.shape, np.float32) for each in mirrors]
-    pairs = list(zip(mirrors, arrays, strict=True))
-    for handle in [] if exact else [each.tensor.pull_async(out) for each, out in pairs]:
-        handle.wait()
-    for mirror, out in pairs:
-        mirror.set(mirror.tensor.pull(out, exact=True) if exact else out)
+class MirrorGroup:
+    """Variables that are pulled together, in one round trip."""
+
+    def __init__(self, mirrors: list[Mirror]) -> None:
+        self._mirrors = mirrors
+        self._variables = [each.variable for each in mirrors]
+        self._size = sum(each.tensor.size for each in mirrors)
+        self._write = Backend.writer(self._variables) if mirrors else lambda _: None
+
+    def pull(self, *, exact: bool = False) -> None:
+        flat = np.empty(self._size, np.float32)
+        handles = []
+        for mirror, values in zip(self._mirrors, split_like(flat, self._variables), strict=True):
+            mirror.pulled = values
+            if exact:
+                mirror.tensor.pull(values, exact=True)
+            else:
+                handles.append(mirror.tensor.pull_async(values))
+        for handle in handles:
+            handle.wait()
+        self._write(flat)
 
 
 def assign(step: Step, mirrors: Iterable[Mirror]) -> None:

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Any
+
+import numpy as np
 
 from ..._buffers import Array
 from ...errors import Error
@@ -14,6 +18,13 @@ from .._session import Logs
 Gradients = list[Array | None]  # In the order of `trainable_variables`.
 FetchRows = Callable[[Array], Array]
 ReceiveGradient = Callable[[Array, Array], Array]
+
+
+def split_like(flat: Any, variables: list[Any]) -> list[Any]:
+    """Views of a flat array, in the variables' shapes."""
+    ends = [0, *itertools.accumulate(math.prod(each.shape) for each in variables)]
+    spans = zip(itertools.pairwise(ends), variables, strict=True)
+    return [flat[begin:end].reshape(each.shape) for (begin, end), each in spans]
 
 
 def foreign_update() -> Error:
@@ -44,6 +55,23 @@ class Backend(ABC):
         anchor: Any, ids: Any, width: int, fetch: FetchRows, receive: ReceiveGradient
     ) -> Any:
         """The tensor `fetch(ids)`. `receive(ids, gradient)` gives the scalar anchor's gradient."""
+
+    @staticmethod
+    def reader(variables: list[Any]) -> Callable[[], Array]:
+        """A function that joins the variables' values into one flat array of float64."""
+        return lambda: np.concatenate(
+            [np.empty(0), *(np.ravel(each.numpy()) for each in variables)]
+        )
+
+    @staticmethod
+    def writer(variables: list[Any]) -> Callable[[Array], None]:
+        """A function that sets float32 variables from one flat array, which it may keep using."""
+
+        def write(flat: Array) -> None:
+            for variable, values in zip(variables, split_like(flat, variables), strict=True):
+                variable.assign(values)
+
+        return write
 
     def build(self, batch: Any) -> None:
         """Creates the variables of the model, its metrics and its optimizer."""

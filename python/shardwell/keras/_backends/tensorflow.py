@@ -2,16 +2,53 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
+from ..._buffers import Array
 from ...errors import Error
 from .._session import Logs
 from . import base
 from .base import FetchRows, Gradients, ReceiveGradient
+
+
+class _Compiled:
+    """A `tf.function` of a nest of arrays, which looks for its graph only when the shapes change."""
+
+    def __init__(self, function: Callable[[Any], Any], jit_compile: bool) -> None:
+        self._function = tf.function(
+            function, autograph=False, reduce_retracing=True, jit_compile=jit_compile
+        )
+        self._kinds: list[Any] | None = None
+
+    def traced_for(self, nest: Any) -> Any:
+        kinds = [
+            None if each is None else (each.shape, each.dtype) for each in tf.nest.flatten(nest)
+        ]
+        if kinds != self._kinds:
+            self._kinds, self._graph = (
+                kinds,
+                self._function.get_concrete_function(_as_tensors(nest)),
+            )
+        return self._graph
+
+    def __call__(self, nest: Any) -> Any:
+        return self.traced_for(nest)(_as_tensors(nest))
+
+
+def _inline(function: Callable[..., Any], *specs: Any) -> Callable[..., Any]:
+    """A graph that is too small to be worth waking a thread for."""
+    graph = tf.function(function, autograph=False).get_concrete_function(*specs)
+
+    def run(*arguments: Any) -> Any:
+        with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR"):
+            return graph(*arguments)
+
+    return run
 
 
 class Backend(base.Backend):
@@ -25,10 +62,8 @@ class Backend(base.Backend):
 
     def _compiled(self, function: Callable[[Any], Any]) -> Any:
         if self._model.run_eagerly:
-            return lambda nest: function(tf.nest.map_structure(_as_tensor, nest))
-        return tf.function(
-            function, autograph=False, reduce_retracing=True, jit_compile=self._model.jit_compile
-        )
+            return lambda nest: function(_as_tensors(nest))
+        return _Compiled(function, self._model.jit_compile)
 
     @staticmethod
     def limit_threads(count: int) -> None:
@@ -54,15 +89,37 @@ class Backend(base.Backend):
 
         return tf.custom_gradient(forward)(tf.convert_to_tensor(anchor))
 
+    # Each eager operation costs as much as a small graph, so these two take all variables at once.
+
+    @staticmethod
+    def reader(variables: list[Any]) -> Callable[[], Array]:
+        def read() -> Any:
+            values = [tf.cast(tf.reshape(each.value, [-1]), tf.float64) for each in variables]
+            return tf.concat([tf.zeros([0], tf.float64), *values], 0)
+
+        graph = _inline(read)
+        return lambda: graph().numpy()
+
+    @staticmethod
+    def writer(variables: list[Any]) -> Callable[[Array], None]:
+        sizes = [math.prod(each.shape) for each in variables]
+
+        def write(flat: Any) -> None:
+            for variable, values in zip(variables, tf.split(flat, sizes), strict=True):
+                variable.value.assign(tf.reshape(values, variable.shape))
+
+        graph = _inline(write, tf.TensorSpec([sum(sizes)]))
+        return lambda flat: graph(tf.constant(flat))
+
     def _dense_gradients(self, batch: Any) -> tuple[Logs, list[Any]]:
         logs, gradients = self._trace_gradients(batch)
-        return logs, [*map(_as_tensor, gradients)]
+        return logs, _as_tensors(gradients)
 
     def build(self, batch: Any) -> None:
         """Tracing also builds a model that has a `train_step` and no `call`."""
         if self._model.run_eagerly:
             return super().build(batch)
-        self._gradients.get_concrete_function(batch)
+        self._gradients.traced_for(batch)
         if not self._model.optimizer.built:
             self._model.optimizer.build(self._model.trainable_variables)
         return None
@@ -78,5 +135,7 @@ class Backend(base.Backend):
         self._compiled_apply(gradients)
 
 
-def _as_tensor(value: Any) -> Any:
-    return None if value is None else tf.convert_to_tensor(value)
+def _as_tensors(nest: Any) -> Any:
+    return tf.nest.map_structure(
+        lambda each: None if each is None else tf.convert_to_tensor(each), nest
+    )

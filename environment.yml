@@ -9,13 +9,14 @@ dependencies:
   - eigen 3.4.*
   - fast_float
   - fmt >=9
+  - libarrow >=25
   - libhwy >=1.0
+  - libparquet >=25
   - libutf8proc
   - nlohmann_json >=3.11
   - onednn * omp*
   - openssl
   - xxhash
-  - zlib
   # For the tests.
   - benchmark
   - gmock

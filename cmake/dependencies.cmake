@@ -30,8 +30,8 @@ if(SHARDWELL_BUILD_CLI)
   find_package(Eigen3 3.4 REQUIRED NO_MODULE)
   find_package(cxxopts 3 REQUIRED)
   find_package(FastFloat REQUIRED)
-  find_package(ZLIB REQUIRED)
   find_package(OpenMP REQUIRED COMPONENTS CXX)
+  include(${CMAKE_CURRENT_LIST_DIR}/arrow.cmake)
 
   # Matrices start on a cache line: AVX-512 products on ones that do not are a fifth slower.
   add_library(shardwell_eigen INTERFACE)

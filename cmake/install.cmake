@@ -1,6 +1,17 @@
-if(SKBUILD) # The Python package has only the library, beside its own code.
+# Where Arrow comes from its wheel, the command takes its own copy along.
+function(shardwell_install_command place arrow_place)
+  install(TARGETS shardwell_command DESTINATION ${place})
+  if(SHARDWELL_ARROW_LIBRARIES)
+    file(RELATIVE_PATH arrow_from_command /${place} /${arrow_place})
+    set_target_properties(shardwell_command PROPERTIES INSTALL_RPATH $ORIGIN/${arrow_from_command})
+    install(FILES ${SHARDWELL_ARROW_LIBRARIES} ${SHARDWELL_ARROW_NOTICES} DESTINATION ${arrow_place})
+  endif()
+endfunction()
+
+if(SKBUILD) # The Python package has the library and the command beside its own code.
   set_target_properties(shardwell PROPERTIES NO_SONAME ON) # A wheel cannot hold links.
   install(TARGETS shardwell DESTINATION shardwell)
+  shardwell_install_command(shardwell shardwell/arrow)
   return()
 endif()
 
@@ -22,7 +33,7 @@ configure_file(cmake/shardwell.pc.in shardwell.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/shardwell.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
 if(SHARDWELL_BUILD_CLI)
-  install(TARGETS shardwell_command)
+  shardwell_install_command(${CMAKE_INSTALL_BINDIR} lib/shardwell)
 endif()
 
 if(PROJECT_IS_TOP_LEVEL)

@@ -40,7 +40,7 @@ target_link_libraries(shardwell_sequential PRIVATE shardwell_flags)
 
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
 shardwell_test_program(unit_tests SOURCES ${unit_sources} MODULES train runtime
-  LIBRARIES GTest::gtest_main shardwell_eigen shardwell_highway shardwell_xxhash)
+  LIBRARIES GTest::gtest_main shardwell_arrow shardwell_eigen shardwell_highway shardwell_xxhash)
 shardwell_test(unit unit_tests --gtest_brief=1)
 
 file(GLOB sim_sources CONFIGURE_DEPENDS sim/*.cpp)

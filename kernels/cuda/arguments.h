@@ -113,7 +113,7 @@ struct Gate {
 struct Bags {
   float* rows;
   float* sums;
-  const std::uint64_t* ends;  ///< Null if each sample has `fields` ids, all of weight 1.
+  const std::uint64_t* ends;  ///< Of each sample's fields. Null if each is one id of weight 1.
   const float* weights;
   std::uint64_t fields, samples, width;
 };

@@ -60,7 +60,7 @@ __device__ __forceinline__ void for_each_row(const Bags& bags, Visit visit) {
   const std::uint64_t sample = i / bags.width;
   if (sample >= bags.samples) return;
   const auto end_of = [&](std::uint64_t any) {
-    return bags.ends != nullptr ? bags.ends[any] : (any + 1) * bags.fields;
+    return bags.ends != nullptr ? bags.ends[(any + 1) * bags.fields - 1] : (any + 1) * bags.fields;
   };
   for (std::uint64_t row = sample > 0 ? end_of(sample - 1) : 0; row < end_of(sample); ++row) {
     visit(bags.sums[i], bags.rows[row * bags.width + i % bags.width],

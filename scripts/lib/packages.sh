@@ -4,8 +4,8 @@
 # shellcheck disable=SC2034  # Each script that sources this file picks its lists.
 {
   build_packages=(g++ cmake ninja-build libopenmpi-dev openmpi-bin libfmt-dev libhwy-dev
-    libxxhash-dev libeigen3-dev libcxxopts-dev nlohmann-json3-dev zlib1g-dev libdnnl-dev
-    libfast-float-dev libutf8proc-dev libasio-dev libssl-dev dpkg-dev file)
+    libxxhash-dev libeigen3-dev libcxxopts-dev nlohmann-json3-dev libdnnl-dev
+    libfast-float-dev libutf8proc-dev libasio-dev libssl-dev dpkg-dev file python3-pip)
   demo_packages=(dataset-fashion-mnist)
   test_packages=(libgtest-dev libgmock-dev libbenchmark-dev qemu-user python3-venv iproute2
     pkg-config clang patchelf)
@@ -38,6 +38,19 @@ need_packages() {
       apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null; }; then
     echo "That failed. If the build fails too, have root run: apt-get install ${missing[*]}" >&2
   fi
+}
+
+# Unless the machine has Arrow, puts its C++ libraries and headers from the makers' wheel into
+# build/arrow.
+need_arrow() {
+  local place=$PWD/build/arrow wheel
+  wheel=$(grep -o 'pyarrow==[0-9.]*' pyproject.toml)
+  [[ ! -e ${CONDA_PREFIX:-/usr}/include/parquet/arrow/reader.h ]] || return 0
+  [[ $(cat "$place/complete" 2>/dev/null) != "$wheel" ]] || return 0
+  echo "Installing Arrow in $place" >&2
+  rm -rf "$place"
+  python3 -m pip install --quiet --disable-pip-version-check --no-deps --target "$place" "$wheel"
+  echo "$wheel" >"$place/complete"
 }
 
 # Puts the Python packages of tests/requirements.txt on the PATH, in build/venv.

@@ -11,7 +11,7 @@ namespace shardwell::cli {
 
 /// The flags that say how CSV files are written, and the choices that they give.
 [[nodiscard]] FlagGroup csv_flags();
-[[nodiscard]] data::CsvOptions csv_choices(const Flags& flags);
+[[nodiscard]] data::TextOptions csv_choices(const Flags& flags);
 
 /// The same for what to train on. The choices include those of `csv_flags`.
 [[nodiscard]] FlagGroup data_flags();

@@ -34,7 +34,7 @@ train::TrainingFlags recipe_of(const Flags& flags, const train::TrainConfig& con
         "resample",  "class-weight", "threshold",       "admit-after",  "evict-after",  "patience",
         "monitor",   "init-from",    "table-storage"}) {
     if (!flags.has(name)) continue;
-    const std::string text = data::as_utf8(flags.text(name));
+    const std::string text = data::normalised(flags.text(name));
     const auto number = data::parse_number(text, '.');
     recipe[name] = number ? fmt::to_string(*number) : text;
   }

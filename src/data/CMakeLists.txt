@@ -1,3 +1,3 @@
 shardwell_module(data
-  LIBRARIES FastFloat::fast_float Threads::Threads ZLIB::ZLIB nlohmann_json::nlohmann_json
+  LIBRARIES FastFloat::fast_float Threads::Threads nlohmann_json::nlohmann_json shardwell_arrow
     shardwell_eigen shardwell_iconv shardwell_utf8proc shardwell_xxhash)

@@ -20,7 +20,7 @@ struct Batch {
   std::size_t size = 0;
   std::pmr::vector<float> features;  ///< The dense inputs: a row per sample.
 
-  /// Each sample has one id per field or, if there are `ends`, one bag of ids with a value each.
+  /// Each field of each sample has one id or, if there are `ends`, a bag of ids with a value each.
   std::vector<std::uint64_t> ids;
   std::pmr::vector<float> values;
   std::pmr::vector<std::size_t> ends;

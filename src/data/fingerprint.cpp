@@ -23,11 +23,18 @@ class Digest {
  public:
   /// Starts with the flags that decide what the rows mean.
   explicit Digest(const DataOptions& choices) {
-    const auto& [label, weight, categorical, numeric, ignored] = choices.columns;
-    add(fmt::format("{}|{}|{}|{}|{}|{}|{}|{}", label.value_or(""), weight.value_or(""),
-                    fmt::join(categorical, ","), fmt::join(numeric, ","), fmt::join(ignored, ","),
-                    choices.positive.value_or(""), static_cast<int>(choices.task),
-                    choices.validation_split));
+    const auto of = [&](ColumnKind kind) {
+      std::vector<std::string> lists;
+      for (const ColumnChoice& choice : choices.columns) {
+        if (choice.kind == kind) lists.push_back(choice.columns);
+      }
+      return fmt::to_string(fmt::join(lists, ","));
+    };
+    using enum ColumnKind;
+    add(fmt::format("{}|{}|{}|{}|{}|{}|{}|{}{}{}{}", of(label), of(weight), of(category),
+                    of(number), of(ignored), choices.positive.value_or(""),
+                    static_cast<int>(choices.task), choices.validation_split, of(time), of(list),
+                    of(text)));
   }
 
   template <class Container>

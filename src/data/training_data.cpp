@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <exception>
+#include <unordered_set>
 #include <utility>
 
 #include "data/features/scaling.h"
@@ -38,10 +39,8 @@ void hold_out(TrainingData& training_data, const DataOptions& choices, std::uint
 
 TrainingData load_images(const DataOptions& choices, std::uint64_t seed,
                          const FeatureEncoding* known) {
-  const ColumnOptions& columns = choices.columns;
   if (choices.train.size() > 1 || !choices.validation.empty() || choices.positive ||
-      choices.task == TaskChoice::regression || columns.label || columns.weight ||
-      !columns.categorical.empty() || !columns.numeric.empty() || !columns.ignored.empty()) {
+      choices.task == TaskChoice::regression || !choices.columns.empty()) {
     throw Error(ErrorCategory::usage,
                 fmt::format("{} holds IDX files, which bring their own labels and validation set. "
                             "Leave out the other flags for data",
@@ -82,8 +81,8 @@ void together(const LoaderGroup& group, Stage stage) {
 
 /// The text files of a job, and how they are to be parsed.
 struct TextInput {
-  std::vector<TextFile> files;
-  std::vector<TextFile> validation_files;
+  std::vector<DataFile> files;
+  std::vector<DataFile> validation_files;
   ParseRules rules{};
   std::vector<std::string> column_lines{};  ///< What to tell of the columns, after the files.
 };
@@ -94,8 +93,8 @@ std::vector<std::unique_ptr<ParsedText>> parse(const TextInput& input, const Dat
                                                std::unique_ptr<ParseCacheDir>& cache_dir,
                                                const Logger& logger) {
   std::vector<std::unique_ptr<ParsedText>> texts;
-  const auto add = [&](Paths paths, std::span<const TextFile> files) {
-    auto sources = open_sources(files, input.rules.schema, choices.csv, true, logger);
+  const auto add = [&](Paths paths, std::span<const DataFile> files) {
+    auto sources = open_sources(files, input.rules.schema, choices.text, true, logger);
     if (sources.empty()) bad_input(paths.front(), "the file holds no data");
     texts.emplace_back(std::make_unique<ParsedText>(std::move(sources), input.rules, *cache_dir))
         ->hash_share();
@@ -162,6 +161,36 @@ class ShuffledRows {
   SampleOrder order_;
 };
 
+/// Ignores those of these category columns whose values hardly repeat in all the data. Returns true
+/// if there were any.
+bool ignore_unique(Schema& schema, const std::vector<std::size_t>& columns, TextDataset& data,
+                   const Logger& logger) {
+  constexpr std::uint64_t kIdsKept = 200'000;
+  const std::uint64_t one_in =
+      1 + data.rows() / kIdsKept;  // By id, so that its repeats are kept too.
+  const Schema parsed = schema;
+  for (const std::size_t column : columns) {
+    const std::size_t field =
+        Schema{.columns = {parsed.columns.begin(),
+                           parsed.columns.begin() + static_cast<std::ptrdiff_t>(column)}}
+            .total(&Column::ids);
+    std::unordered_set<std::uint64_t> ids;
+    std::uint64_t repeats = 0;
+    for (std::uint64_t row = 0; row < data.rows() && 100 * repeats < kIdsKept; ++row) {
+      if (const std::uint64_t id = data.raw(row).ids[field];
+          id % one_in == 0 && !ids.insert(id).second)
+        ++repeats;
+    }
+    if (100 * repeats >= ids.size() || schema.total(&Column::inputs) == 1) continue;
+    schema.columns[column].kind = ColumnKind::ignored;
+    logger(
+        fmt::format("column {} is ignored, since its values hardly repeat. --ignore {} would save "
+                    "a pass over the data",
+                    column + 1, column + 1));
+  }
+  return schema.total(&Column::ids) < parsed.total(&Column::ids);
+}
+
 /// Sets the scales of the numbers and the label.
 void learn_scales(FeatureEncoding& encoding, const ShuffledRows& sample) {
   fit_scales(encoding, sample.rows(), std::cref(sample));
@@ -196,15 +225,21 @@ TrainingData load_training_data(const DataOptions& choices, std::uint64_t seed,
   if (known != nullptr && known->schema.format == FileFormat::idx)
     bad_input(choices.train.front(), "it is text, and the model takes IDX images");
 
-  TextInput input{list_text_files(choices.train), list_text_files(choices.validation)};
-  input.rules = {known != nullptr
-                     ? known->schema
-                     : infer_schema(input.files, choices.csv, choices.columns,
-                                    [&](auto line) { input.column_lines.emplace_back(line); }),
-                 choices.skips_bad_rows, most_numeric_labels(choices.task, known)};
+  const std::string& charset = choices.text.encoding;
+  TextInput input{list_data_files(choices.train, charset),
+                  list_data_files(choices.validation, charset)};
+  const InferredSchema inferred = known != nullptr
+                                      ? InferredSchema{known->schema}
+                                      : infer_schema(input.files, choices.text, choices.columns);
+  input.rules = {inferred.schema, choices.skips_bad_rows, most_numeric_labels(choices.task, known)};
+  input.column_lines = inferred.lines;
   TrainingData training_data = read_text(input, choices, seed, group, logger, known);
-  if (known == nullptr && move_origins(input.rules.schema, training_data.train->rows(),
-                                       ShuffledRows(training_data, seed))) {
+  const bool has_moved =
+      known == nullptr && move_origins(input.rules.schema, training_data.train->rows(),
+                                       ShuffledRows(training_data, seed));
+  if (ignore_unique(input.rules.schema, inferred.maybe_unique,
+                    dynamic_cast<TextDataset&>(*training_data.wholes.front()), logger) ||
+      has_moved) {
     training_data = read_text(
         input, choices, seed, {group.token + 1, group.barrier}, [](auto /*told*/) {}, known);
   }

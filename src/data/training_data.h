@@ -24,8 +24,8 @@ struct DataOptions {
   double validation_split = 0;
   /// The share to hold out if there is no other validation data. Unset: one that suits the size.
   std::optional<double> default_split = 0;
-  CsvOptions csv;
-  ColumnOptions columns;
+  TextOptions text;
+  ColumnChoices columns;
   TaskChoice task = TaskChoice::automatic;
   std::optional<std::string> positive;
   std::optional<std::filesystem::path> cache;

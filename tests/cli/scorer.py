@@ -3,6 +3,7 @@
 import json
 import re
 import unicodedata
+from datetime import UTC, datetime
 
 import numpy as np
 import xxhash
@@ -40,13 +41,27 @@ class Scorer:
         self.encoding = json.loads(self.metadata["encoding"])
 
     def csv(self, cells):
-        numbers, fields = [], []
+        numbers, fields, bags = [], [], []
         for column, cell in zip(self.encoding["columns"], cells, strict=True):
-            if column["kind"] == "number":
-                numbers.append(None if cell.lower() in MISSING else float(cell) - column["origin"])
-            elif column["kind"] == "category":
-                fields.append([(category_id(cell, len(fields)), 1)])
-        return self.score(numbers, fields)
+            kind, is_missing = column["kind"], cell.lower() in MISSING
+            if kind in ("number", "code"):
+                numbers.append(None if is_missing else float(cell) - column["origin"])
+            if kind in ("category", "code"):
+                fields.append([cell])
+            if kind == "time":
+                time = datetime.fromisoformat(cell).replace(tzinfo=UTC)
+                numbers.append(time.timestamp() - column["origin"])
+                fields += [[str(part)] for part in (time.isoweekday(), time.month, time.hour)]
+            if kind in ("list", "text"):
+                items = (
+                    cell.split("|") if kind == "list" else re.findall(r"[^\W_]+", cell.casefold())
+                )
+                bags.append([] if is_missing else [item for item in items if item])
+        ids = [
+            [(category_id(item, field), len(items) ** -0.5) for item in items]
+            for field, items in enumerate(fields + bags)
+        ]
+        return self.score(numbers, ids)
 
     def libsvm(self, line):
         entries = {int(i): float(v) for i, v in (word.split(":") for word in line.split()[1:])}
@@ -58,7 +73,8 @@ class Scorer:
 
     def summed(self, table, field):
         ids, rows = self.tensors[f"{table}.ids"], self.tensors[f"{table}.rows"]
-        return sum(value * rows[ids == np.uint64(id_)].sum(axis=0) for id_, value in field)
+        terms = (value * rows[ids == np.uint64(id_)].sum(axis=0) for id_, value in field)
+        return sum(terms, np.zeros(rows.shape[1]))
 
     def layer(self, name, x):
         return self.tensors[f"{name}.weight"] @ x + self.tensors[f"{name}.bias"]

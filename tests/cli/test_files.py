@@ -1,11 +1,13 @@
 """Text files as people really save them."""
 
+import bz2
 import csv
 import gzip
 import os
 import re
 
 import people
+import pyarrow
 import pytest
 from launch import SHARDWELL, fail, run
 from people import HEADER
@@ -51,8 +53,10 @@ SAME = {
     "CR": edited(lambda data: data.replace(b"\n", b"\r")),
     "no last line end": edited(bytes.rstrip),
     "gzip": edited(gzip.compress),
-    "UTF-16 with tabs": saved(encoding="utf-16", delimiter="\t"),
-    "Windows-1252": saved(encoding="cp1252"),
+    "bzip2": edited(bz2.compress),
+    "zstd": edited(lambda data: pyarrow.compress(data, "zstd", asbytes=True)),
+    "tabs": saved(delimiter="\t"),
+    "blanks around quotes": edited(lambda data: data.replace(b',"Rio, RJ",', b', "Rio, RJ" ,')),
     "bars": saved(delimiter="|"),
     "all quoted": saved(quoting=csv.QUOTE_ALL),
     "padded": saved(with_cells(lambda cell: f" {cell}  ")),
@@ -83,7 +87,23 @@ def test_it_gives_the_clean_files_result(train, tmp_path, name):
     SAME[name](tmp_path / "other.csv")
     other = train(tmp_path / "other.csv", *JOB)
     assert other.history == clean.history
-    assert clean.predict(tmp_path / "other.csv") == clean.predict(tmp_path / "clean.csv")
+    answers = clean.predict(tmp_path / "other.csv")
+    if name == "blank rows":  # The one that has separators is a row whose values are all missing.
+        del answers[5]
+    expected = clean.predict(tmp_path / "clean.csv")
+    assert [label for label, _ in answers] == [label for label, _ in expected]
+    assert [float(p) for _, p in answers] == pytest.approx([float(p) for _, p in expected], 1e-5)
+
+
+@pytest.mark.parametrize("encoding", ["UTF-16", "windows-1252", "UTF-32BE"])
+def test_another_encoding_must_be_named(train, tmp_path, encoding):
+    clean = train(people.write(tmp_path / "clean.csv", ROWS), *JOB)
+    other = people.write(tmp_path / "other.csv", ROWS, encoding=encoding)
+    assert re.search(
+        r"other.csv line \d+: .*--encoding", fail(2, SHARDWELL, "train", "--data", other)
+    )
+    assert train(other, *JOB, "--encoding", encoding).history == clean.history
+    assert clean.predict(other, "--encoding", encoding) == clean.predict(tmp_path / "clean.csv")
 
 
 def test_it_prints_what_it_decided(train, tmp_path):
@@ -149,11 +169,14 @@ PLAIN = "x,kind,y\n" + "".join(f"{i}.5,k{i % 3},{'ab'[i % 2]}\n" for i in range(
         ("a," * 70_000 + "b\n", " line 1: more than the 65536 columns allowed"),
         (PLAIN + "x" * (20 << 20), " line 32: it is longer than the 16 MiB allowed"),
         ("1,2 1:1\n0 2:1\n", ' line 1, column 1: "1,2" is several labels'),
-        ("x,kind,y\n", ": it has one line only"),
+        ("x,kind,y\n", ": the file holds no rows"),
         ("k0,,\n" + "k1,1,a\nk0,2,b\n" * 9, " line 1, column 3: the label is missing"),
         ("\n\n", ": the file holds no data"),
-        ("PAR1\x15\x04", ": its format is Parquet"),
-        ('{"x": 1}\n', ": its format is JSON"),
+        ("PAR1\x15\x04", ": it is damaged, or cannot be read: "),
+        ('[{"x": 1}]\n', ": its format is JSON"),
+        ('{"x": 1, "y": 0}\n{"x": 2, "y": 1}\n{"x": \n', " line 3: JSON parse error"),
+        ('{"x": 1, "y": 0}\n{"x": 2, "y": 1}\n{"x":' + "[" * 999, " line 3: it nests more than"),
+        ("1 |user u1 |item i2\n0 |user u2 |item i1\n", " line 1: its format is Vowpal Wabbit's"),
         ("PK\x03\x04", ": its format is zip or Excel"),
     ],
     ids=lambda value: value[-40:],

@@ -46,8 +46,8 @@ def test_every_element_type_reads_the_same_numbers(train, tmp_path):
     ("name", "damage", "expected"),
     [
         (IMAGES, lambda data: b"", "cut off in its header"),
-        (IMAGES, lambda data: gzip.compress(data)[:-500], "gzip file is cut off"),
-        (IMAGES, lambda data: gzip.compress(data)[:-8] + bytes(8), "gzip file is damaged"),
+        (IMAGES, lambda data: gzip.compress(data)[:-500], "Truncated compressed stream"),
+        (IMAGES, lambda data: gzip.compress(data)[:-8] + bytes(8), "it is damaged"),
         (IMAGES, lambda data: b"<html>Not found</html>", "not an IDX file"),
         (IMAGES, lambda data: data + b"more", "goes on after"),
         (IMAGES, lambda data: data[:4] + b"\xff" * 4 + data[8:], "1000 of its 4294967295 items"),

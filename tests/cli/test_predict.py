@@ -57,7 +57,8 @@ def test_each_line_is_answered_before_the_next_is_sent(model):
 def test_the_label_a_header_and_the_separator_make_no_difference(model):
     lines = [ROW, f"{ROW},yes", f"{ROW},", ROW.replace(",", "\t"), "Score,age,income,city,user_id"]
     lines += [",".join(ROW.split(",")[::-1])]
-    assert list(map(parsed, answers(model, "\n".join(lines)))) == [about(*answers(model, ROW))] * 5
+    lines += ['{"city": "Zürich", "user_id": 1003, "income": 2500.5, "age": 41, "score": 0.25}']
+    assert list(map(parsed, answers(model, "\n".join(lines)))) == [about(*answers(model, ROW))] * 6
 
 
 def test_rows_after_a_refused_header_are_not_guessed_at(model):
@@ -69,8 +70,8 @@ def test_rows_after_a_refused_header_are_not_guessed_at(model):
 
 
 def test_sparse_rows_and_lone_columns_each_get_their_line(train, customers, tmp_path):
-    (tmp_path / "new.csv").write_text(f",Oslo,,,\n{ROW}\n{ROW}\n")
-    assert len(train(customers, "--epochs", 1).predict(tmp_path / "new.csv")) == 3
+    (tmp_path / "new.csv").write_text(f",Oslo,,,\n{ROW}\n,,,,\n{ROW}\n")
+    assert len(train(customers, "--epochs", 1).predict(tmp_path / "new.csv")) == 4
 
     lone = train(people.write(tmp_path / "x.csv", [[i, i % 2] for i in range(9)], ["x", "y"]))
     (tmp_path / "new.csv").write_text('x\n0.5\n""\n0,5\n')

@@ -50,16 +50,21 @@ std::vector<std::string> csv_seeds() {
           joined({"a,b,label\n1,x,yes\n2.5,\"y,\"\"z\"\"\",no\n", "b,a,label\nx,?,no\n", "skip"}),
           "\xEF\xBB\xBFsep=;\r\nprice;town;sold\r\n1,5;Z\xC3\xBCrich;1\r\n2,25;\"a\nb\";0\r\n",
           "1\t2\t0.5\n3\tNA\t1.25\n-1e3\t7\t9.125\n",
-          "\xFF\xFE"
-          "1\0,\0"
-          "0\0\n\0"
-          "2\0,\0"
-          "1\0\n\0"s};
+          "when,tags,note,y\n13/01/2024 3:04 PM,a|b,one two three,0\n\"May 3, 2024\",b|c|d,four "
+          "five six,1\n"};
+}
+
+std::vector<std::string> json_seeds() {
+  return {R"({"x": 1.5, "tags": [1, 2], "when": "2024-05-03", "y": true})"
+          "\n"
+          R"({"x": "2", "tags": [], "y": false})"
+          "\n"};
 }
 
 std::vector<std::string> libsvm_seeds() {
   return {"+1 1:0.5 7:1 # a comment\n-1 2:1e-3 4000000000:2\n-1\n",
-          joined({"0 qid:1 0:1\n1 qid:1 1:1\n2 qid:2 2:1\n", "1 5:1\r\n", "skip"})};
+          joined({"0 qid:1 0:1\n1 qid:1 1:1\n2 qid:2 2:1\n", "1 5:1\r\n", "skip"}),
+          "1:0.5 0:3:1 1:7:0.5\n0:2 0:4:1\n"};
 }
 
 void feed_idx(std::string_view input) {
@@ -83,6 +88,7 @@ std::vector<std::string> idx_seeds() {
 }  // namespace
 
 const Target kCsv{"csv", [](std::string_view input) { feed_text(input, ".csv"); }, csv_seeds};
+const Target kJson{"json", [](std::string_view input) { feed_text(input, ".jsonl"); }, json_seeds};
 const Target kLibsvm{"libsvm", [](std::string_view input) { feed_text(input, ".svm"); },
                      libsvm_seeds};
 const Target kIdx{"idx", feed_idx, idx_seeds};

@@ -19,12 +19,12 @@ struct Target {
   std::vector<std::string> (*seeds)();
 };
 
-extern const Target kWire, kServer, kCheckpoint, kRecords, kModel, kCsv, kLibsvm, kIdx, kHosts,
-    kTfConfig;
+extern const Target kWire, kServer, kCheckpoint, kRecords, kModel, kCsv, kJson, kLibsvm, kIdx,
+    kHosts, kTfConfig;
 
-inline const std::vector<const Target*> kTargets{&kWire,  &kServer,  &kCheckpoint, &kRecords,
-                                                 &kModel, &kCsv,     &kLibsvm,     &kIdx,
-                                                 &kHosts, &kTfConfig};
+inline const std::vector<const Target*> kTargets{&kWire,  &kServer, &kCheckpoint, &kRecords,
+                                                 &kModel, &kCsv,    &kJson,       &kLibsvm,
+                                                 &kIdx,   &kHosts,  &kTfConfig};
 
 /// False if the target has refused the input. Throws for a fault.
 bool takes(const Target& target, std::string_view input);

@@ -88,4 +88,5 @@ def test_pip(request, tmp_path, source):
     assert [*tmp_path.glob("venv/lib/*/site-packages/shardwell/py.typed")]
     clean = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "LD_LIBRARY_PATH")}
     example = [tmp_path / "venv/bin/python", ROOT / "examples/softmax.py"]
+    assert "train" in succeed(tmp_path / "venv/bin/shardwell", "--help", env=clean).stdout
     assert "step 300 error 0.0" in succeed(*example, ranks=4, cwd=tmp_path, env=clean).stdout

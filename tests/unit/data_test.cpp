@@ -6,8 +6,8 @@
 
 #include "data/features/scaling.h"
 #include "data/formats/cells.h"
-#include "data/formats/csv_splitter.h"
-#include "data/formats/short_number.h"
+#include "data/formats/csv_records.h"
+#include "data/formats/dates.h"
 #include "data/sampling/shuffle.h"
 #include "data/sampling/validation_split.h"
 #include "tests/support/random.h"
@@ -30,7 +30,7 @@ TEST(Cells, NumbersAreReadAsPeopleWriteThem) {
                                                            {"12,34,567", 1234567},
                                                            {"$-3", -3},
                                                            {"-$3", -3},
-                                                           {"3 \x80", 3},
+                                                           {"3 \u20AC", 3},
                                                            {"(4.5)", -4.5},
                                                            {"4.5-", -4.5},
                                                            {"\u22124", -4},
@@ -47,33 +47,55 @@ TEST(Cells, NumbersAreReadAsPeopleWriteThem) {
   }
 }
 
-TEST(Cells, TheShortPathAgreesWithTheGeneralOne) {
-  Random random(1);
-  int taken = 0;
-  for (int round = 0; round < 200'000; ++round) {
-    const std::size_t size = random.between(1, 16);
-    std::string text;
-    while (text.size() < size + 16)
-      text += "01234567890123456789012345678901234567890123456789..-,\xB9:/"[random.below(57)];
-    float value = 0;
-    if (!data::parse_short_number({text.data(), size}, '.', value)) continue;
-    ++taken;
-    ASSERT_EQ(value, static_cast<float>(parse_number({text.data(), size}, '.').value_or(NAN)))
-        << text;
-  }
-  EXPECT_GT(taken, 1000);
+TEST(Cells, ListsAndTextsBecomeIds) {
+  const auto ids = [](auto append, std::string_view cell) {
+    std::vector<std::uint64_t> all;
+    append(cell, 2, all);
+    return all;
+  };
+  const std::vector expected{data::category_id("a", 2), data::category_id("\u00E9t\u00E9", 2)};
+  EXPECT_EQ(ids(data::append_items, " a ||\u00E9t\u00E9|NA|"), expected);
+  EXPECT_EQ(ids(data::append_words, "A, (\u00C9te\u0301)!"), expected);
+  EXPECT_THAT(ids(data::append_words, "N/A"), ::testing::IsEmpty());
 }
 
-TEST(Cells, OneCategoryHasOneIdHoweverItIsEncoded) {
+TEST(Dates, AreReadInTheirUsualSpellings) {
+  using data::DateOrder;
+  constexpr double kDay = 1'714'694'400;  // Friday, 3 May 2024.
+  constexpr double kAfternoon = kDay + 15 * 3600 + 4 * 60;
+  const auto seconds = [](const char* text, DateOrder order = DateOrder::unknown) {
+    const auto time = data::parse_time(text, order);
+    return time ? time->seconds : -1;
+  };
+  for (const char* text : {"2024-05-03", "2024/5/3", "3.5.2024", "03.05.24", "3 May 2024",
+                           "May 3rd, 2024", "03-MAY-24", "20240503", "1714694400", "1714694400000"})
+    EXPECT_EQ(seconds(text), kDay) << text;
+  for (const char* text :
+       {"2024-05-03T15:04:00Z", "2024-05-03 15:04:00.000+02:00", "2024-05-03 15:04-0700",
+        "Fri, 03 May 2024 15:04:00 GMT", "May 3 2024 3:04 PM", "Fri May 3 15:04:00 CEST 2024"})
+    EXPECT_EQ(seconds(text), kAfternoon) << text;
+  for (const char* text : {"03/05/2024", "2024-02-30", "1.2.10", "10.0.0.1", "May", "24:00", "3-1",
+                           "a b c", "", "99999999999:00"})
+    EXPECT_EQ(seconds(text), -1) << text;
+  EXPECT_EQ(seconds("03/05/2024", DateOrder::day_first), kDay);
+  EXPECT_EQ(seconds("5/3/24", DateOrder::month_first), kDay);
+  EXPECT_EQ(seconds("13/05/2024"), kDay + 10 * 86'400);
+  EXPECT_EQ(seconds("13/05/2024", DateOrder::month_first), -1);
+  EXPECT_EQ(seconds("12:30 am"), 1800);
+  const data::Time time = data::parse_time("1969-12-28 23:59:59.5", {}).value();
+  EXPECT_EQ(std::tuple(time.weekday, time.month, time.hour), std::tuple(7U, 12U, 23U));
+}
+
+TEST(Cells, OneCategoryHasOneIdHoweverItIsComposed) {
   const auto id = [](std::string_view text) { return data::category_id(text, 3); };
-  for (const char* text : {" Z\u00FCrich\t", "Z\xFCrich", "Zu\u0308rich", "'Z\u00FCrich'"})
+  for (const char* text : {" Z\u00FCrich\t", "Zu\u0308rich", "'Z\u00FCrich'"})
     EXPECT_EQ(id(text), id("Z\u00FCrich"));
   for (std::size_t before = 0; before < 30; ++before) {
     for (std::size_t after = 0; after < 30; ++after) {
       const auto around = [&](const char* letter) {
         return std::string(before, 'a') + letter + std::string(after, 'b');
       };
-      ASSERT_EQ(id(around("\xE9")), id(around("\u00E9")));
+      ASSERT_EQ(id(around("e\u0301")), id(around("\u00E9")));
     }
   }
   EXPECT_EQ(id("17.0"), id("17"));
@@ -84,20 +106,21 @@ TEST(Cells, OneCategoryHasOneIdHoweverItIsEncoded) {
 }
 
 Records split(std::string_view text, char separator = ',') {
-  data::TextWindow window(text);
-  data::CsvSplitter splitter(window, separator);
+  data::CsvRecords reader(data::LineReader(text), separator);
   Records records;
-  while (splitter.next()) records.emplace_back(splitter.fields().begin(), splitter.fields().end());
+  for (data::Record record; reader.next(record);)
+    records.emplace_back(record.cells.begin(), record.cells.end());
   return records;
 }
 
-TEST(CsvSplitter, ReadsBackWhateverIsWritten) {
+TEST(CsvRecords, ReadsBackWhateverIsWritten) {
   Random random(2);
   for (int round = 0; round < 2000; ++round) {
     const std::string line_end = std::array{"\n", "\r\n", "\r"}.at(random.below(3));
-    Records records(random.between(1, 8), std::vector<std::string>(random.between(1, 6)));
+    Records records(random.between(1, 8), std::vector<std::string>(random.between(2, 6)));
     std::string text;
     for (auto& record : records) {
+      record.resize(record.size() + (random.one_in(4) ? 1 : 0));
       for (std::string& field : record) {
         for (auto size = random.below(random.one_in(9) ? 150 : 5); size > 0; --size)
           field += "abc ,\"\n"[random.below(7)];
@@ -111,7 +134,7 @@ TEST(CsvSplitter, ReadsBackWhateverIsWritten) {
   }
 }
 
-TEST(CsvSplitter, TakesWhatPeopleMakeOfTheRules) {
+TEST(CsvRecords, TakesWhatPeopleMakeOfTheRules) {
   EXPECT_EQ(split(R"(a, "b,c" ,5" disk)"), (Records{{"a", "b,c", "5\" disk"}}));
   EXPECT_EQ(split(R"("say \"hi\"","C:\")"), (Records{{"say \"hi\"", "C:\\"}}));
   EXPECT_EQ(split("  1  2 \"3 4\" \n", ' '), (Records{{"1", "2", "3 4"}}));

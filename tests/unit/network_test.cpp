@@ -32,6 +32,12 @@ class Gradients : public ::testing::TestWithParam<std::tuple<ModelKind, TaskKind
       std::ranges::copy(random_.floats(6), std::back_inserter(batch_.values));
       batch_.ends = {2, 2, 3, 6};
     }
+    if (std::get<2>(GetParam()) == FileFormat::table &&
+        std::get<1>(GetParam()) == data::TaskKind::binary) {
+      batch_.ids.resize(11);  // The two fields are bags.
+      std::ranges::copy(random_.floats(11), std::back_inserter(batch_.values));
+      batch_.ends = {1, 3, 4, 4, 5, 8, 9, 11};
+    }
     batch_.labels = {0, 1, 1, 0};
     batch_.weights = {1, 2, 0.5, 1};
     add_parameters(architecture_.has_wide_table() ? batch_.ids.size() * architecture_.outputs : 0);
@@ -42,7 +48,7 @@ class Gradients : public ::testing::TestWithParam<std::tuple<ModelKind, TaskKind
     const auto [kind, task, format] = GetParam();
     data::FeatureEncoding encoding{{format}};
     if (format != FileFormat::libsvm) encoding.scales.resize(5);
-    if (format == FileFormat::csv)
+    if (format == FileFormat::table)
       encoding.schema.columns.assign(2, {"", data::ColumnKind::category});
     encoding.target = {task, {"a", "b", "c"}};
     return encoding;
@@ -107,7 +113,7 @@ INSTANTIATE_TEST_SUITE_P(
     ::testing::Combine(::testing::Values(ModelKind::linear, ModelKind::mlp, ModelKind::wide_deep),
                        ::testing::Values(TaskKind::binary, TaskKind::multiclass,
                                          TaskKind::regression),
-                       ::testing::Values(FileFormat::csv, FileFormat::libsvm, FileFormat::idx)));
+                       ::testing::Values(FileFormat::table, FileFormat::libsvm, FileFormat::idx)));
 
 }  // namespace
 }  // namespace shardwell::test

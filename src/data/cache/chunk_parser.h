@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "data/cache/parsed_chunk.h"
-#include "data/formats/text_source.h"
+#include "data/formats/source.h"
 
 // Cuts text files into chunks, and parses each into the cache's format.
 
@@ -22,14 +22,15 @@ struct ParseRules {
 
 /// A unit of parsing: the rows of a file that begin at the offsets [begin, end).
 struct TextChunk {
-  const TextSource* source = nullptr;
+  const Source* source = nullptr;
   bool is_first = false;
   std::uint64_t begin = 0;
   std::uint64_t end = 0;
 };
 
-/// Cuts files into chunks by their sizes alone. A compressed file is one chunk.
-[[nodiscard]] std::vector<TextChunk> cut_into_chunks(std::span<const TextSource> sources);
+/// Cuts files into chunks by their sizes alone. A compressed file is one chunk, and Parquet is cut
+/// between row groups.
+[[nodiscard]] std::vector<TextChunk> cut_into_chunks(std::span<const Source> sources);
 
 /// Guesses where a chunk's first row begins. A line may begin inside a quoted field, so only the
 /// end of the previous chunk can tell for sure.

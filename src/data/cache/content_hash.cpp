@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <fstream>
 
-#include "data/io/input_file.h"
+#include "data/io/data_files.h"
 
 namespace shardwell::data {
 
@@ -15,14 +15,15 @@ std::string hash_of_text(std::string_view text) {
   return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
 }
 
-ContentHash::ContentHash(std::span<const TextSource> sources, const ParseCacheDir& cache_dir)
+ContentHash::ContentHash(std::span<const Source> sources, const ParseCacheDir& cache_dir)
     : cache_dir_(cache_dir) {
   constexpr std::uint64_t kLeastBytes = std::uint64_t{32} << 20U;
   constexpr std::uint64_t kMostCuts = 1024;
   std::uint64_t total = 0;
-  for (const TextSource& source : sources) total += source.file.size;
+  for (const Source& source : sources) total += source.file.size;
   const std::uint64_t bytes = std::max(kLeastBytes, total / kMostCuts);
-  for (const auto& [file, csv] : sources) {
+  for (const Source& source : sources) {
+    const DataFile& file = source.file;
     for (std::uint64_t begin = 0; begin < file.size; begin += bytes)
       chunks_.push_back({file.path, begin, std::min<std::uint64_t>(begin + bytes, file.size)});
   }

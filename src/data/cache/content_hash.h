@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "data/cache/parse_cache_dir.h"
-#include "data/formats/text_source.h"
+#include "data/formats/source.h"
 
 namespace shardwell::data {
 
@@ -21,7 +21,7 @@ namespace shardwell::data {
 class ContentHash {
  public:
   /// `directory` outlives this.
-  ContentHash(std::span<const TextSource> sources, const ParseCacheDir& cache_dir);
+  ContentHash(std::span<const Source> sources, const ParseCacheDir& cache_dir);
 
   void read_share() const;
   [[nodiscard]] std::string value() const;

@@ -4,6 +4,7 @@
 
 #include <cstring>
 #include <nlohmann/json.hpp>
+#include <numeric>
 #include <span>
 #include <utility>
 
@@ -25,7 +26,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::size_t kLabelBytes = sizeof(std::uint32_t) + sizeof(double);
-constexpr std::size_t kEntryBytes = sizeof(std::uint64_t) + sizeof(double);
 
 struct Entries {
   std::uint64_t first = 0;
@@ -67,34 +67,41 @@ void take(const std::byte*& at, std::size_t count, std::vector<T>& values) {
 
 RecordLayout::RecordLayout(const Schema& schema)
     : has_weight(schema.count(ColumnKind::weight) > 0),
-      has_entries(schema.format == FileFormat::libsvm),
-      numbers(schema.count(ColumnKind::number)),
-      ids(schema.count(ColumnKind::category)),
+      has_values(schema.format == FileFormat::libsvm),
+      numbers(schema.total(&Column::numbers)),
+      ids(schema.total(&Column::ids)),
+      bags(schema.total(&Column::bags)),
+      entry_bytes(has_values ? sizeof(std::uint64_t) + sizeof(double)
+                  : bags > 0 ? sizeof(std::uint64_t)
+                             : 0),
       bytes(kLabelBytes + (has_weight ? sizeof(double) : 0) + numbers * sizeof(float) +
-            ids * sizeof(std::uint64_t) + (has_entries ? sizeof(Entries) : 0)) {}
+            bags * sizeof(std::uint32_t) +
+            (entry_bytes > 0 ? sizeof(Entries) : ids * sizeof(std::uint64_t))) {}
 
 ParsedChunkWriter::ParsedChunkWriter(fs::path stem, const Schema& schema)
     : stem_(std::move(stem)), layout_(schema), rows_(with(stem_, ".rows")) {
-  if (layout_.has_entries) entries_.emplace(with(stem_, ".entries"));
+  if (layout_.entry_bytes > 0) entries_.emplace(with(stem_, ".entries"));
 }
 
 void ParsedChunkWriter::add(LabelVocabulary::Entry label, const Row& row) {
-  content_.resize(entries_ ? sizeof label.value + row.ids.size() * kEntryBytes
-                           : layout_.bytes - sizeof label.spelling);
+  const std::size_t fixed =
+      layout_.bytes - sizeof label.spelling - (entries_ ? sizeof(Entries) : 0);
+  content_.resize(fixed + row.ids.size() * layout_.entry_bytes);
   std::byte* at = content_.data();
   put(at, label.value);
   if (layout_.has_weight) put(at, row.weight);
   put(at, row.numbers);
+  put(at, row.bag_sizes);
   put(at, row.ids);
   put(at, row.values);
   digest_.add_row(XXH3_64bits(content_.data(), content_.size()));
 
   ++row_count_;
   put(rows_, label.spelling);
-  if (!entries_) return rows_.write(content_);
-  put(rows_, label.value);
+  rows_.write(std::span(content_).first(fixed));
+  if (!entries_) return;
   put(rows_, Entries{entry_count_, row.ids.size()});
-  entries_->write(std::span(content_).subspan(sizeof label.value));
+  entries_->write(std::span(content_).subspan(fixed));
   entry_count_ += row.ids.size();
 }
 
@@ -115,9 +122,10 @@ std::optional<ParsedChunk> ParsedChunk::open(const fs::path& stem, const Schema&
   const MappedFile file(with(stem, ".json"));
   nlohmann::json::parse(file.as<char>().begin(), file.as<char>().end()).get_to(part.info_);
   part.rows_ = MappedFile(with(stem, ".rows"));
-  if (part.layout_.has_entries) part.entries_ = MappedFile(with(stem, ".entries"));
-  const bool agrees = part.rows_.size() == __uint128_t{part.info_.rows} * part.layout_.bytes &&
-                      part.entries_.size() == __uint128_t{part.info_.entries} * kEntryBytes;
+  if (part.layout_.entry_bytes > 0) part.entries_ = MappedFile(with(stem, ".entries"));
+  const bool agrees =
+      part.rows_.size() == __uint128_t{part.info_.rows} * part.layout_.bytes &&
+      part.entries_.size() == __uint128_t{part.info_.entries} * part.layout_.entry_bytes;
   return agrees ? std::optional(std::move(part)) : std::nullopt;
 } catch (const std::exception& /*parsed_again*/) {
   return std::nullopt;
@@ -137,17 +145,18 @@ LabelVocabulary::Entry ParsedChunk::label(std::uint64_t index) const {
 
 void ParsedChunk::read(std::uint64_t index, Row& row) const {
   const std::byte* at = rows_.data() + index * layout_.bytes + kLabelBytes;
-  if (layout_.has_entries) {
-    const auto [first, count] = take<Entries>(at);
-    if (first > info_.entries || count > info_.entries - first) damaged_cache();
-    at = entries_.data() + first * kEntryBytes;
-    take(at, count, row.ids);
-    take(at, count, row.values);
-    return;
-  }
   if (layout_.has_weight) row.weight = take<double>(at);
   take(at, layout_.numbers, row.numbers);
-  take(at, layout_.ids, row.ids);
+  take(at, layout_.bags, row.bag_sizes);
+  if (layout_.entry_bytes == 0) return take(at, layout_.ids, row.ids);
+  const auto [first, count] = take<Entries>(at);
+  if (first > info_.entries || count > info_.entries - first ||
+      (!layout_.has_values &&
+       std::accumulate(row.bag_sizes.begin(), row.bag_sizes.end(), layout_.ids) != count))
+    damaged_cache();
+  at = entries_.data() + first * layout_.entry_bytes;
+  take(at, count, row.ids);
+  take(at, layout_.has_values ? count : 0, row.values);
 }
 
 void damaged_cache() {

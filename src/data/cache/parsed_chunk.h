@@ -14,10 +14,9 @@
 
 // A part is the parsed form of a chunk of one file, in three files with one stem:
 //
-//   .rows     a record per row: the label's spelling and value, then the weight if there is one,
-//             the numbers and the ids; or, for LIBSVM, where its entries begin and how many they
-//             are
-//   .entries  LIBSVM only: each row's ids, then its values
+//   .rows     a record per row: the label's spelling and value, the weight if there is one, the
+//             numbers, the bags' sizes, and the ids or, if their count varies, where they lie
+//   .entries  in that case: each row's ids, then in LIBSVM their values
 //   .json     a `ParsedChunkInfo`. It is written last, so a part that has it is whole
 
 namespace shardwell::data {
@@ -52,7 +51,7 @@ struct RowDigest {
 };
 
 /// Raise it with every change to these files, or to what parsing makes of a text.
-inline constexpr int kPartFormat = 2;
+inline constexpr int kPartFormat = 3;
 
 /// The summary of a parsed chunk. Its line numbers count from the start of the chunk.
 struct ParsedChunkInfo {
@@ -74,9 +73,11 @@ struct RecordLayout {
   explicit RecordLayout(const Schema& schema);
 
   bool has_weight;
-  bool has_entries;
+  bool has_values;
   std::size_t numbers;
   std::size_t ids;
+  std::size_t bags;
+  std::size_t entry_bytes;  ///< 0 if the record has the ids.
   std::size_t bytes;
 };
 

@@ -13,25 +13,26 @@ namespace {
 namespace fs = std::filesystem;
 
 /// Describes everything but the text itself that affects the parsed chunks.
-std::string describe_parsing(std::span<const TextSource> sources, const ParseRules& rules) {
+std::string describe_parsing(std::span<const Source> sources, const ParseRules& rules) {
   std::string facts =
       fmt::format("{} {} {}", kPartFormat, rules.skips_bad_rows, rules.most_numeric_labels);
-  for (const auto& [file, csv] : sources) {
-    facts += fmt::format("\n{}", file.size);
-    if (!csv) continue;
-    facts += fmt::format("/{}/{}", csv->dialect.takes_quotes, fmt::join(csv->origins, ","));
-    const CsvDialect& dialect = csv->dialect;
-    facts += fmt::format("/{}/{}/{}/{}/{}/{}/{}/{}/{}", dialect.separator, dialect.data.offset,
-                         dialect.columns, dialect.fields, fmt::join(dialect.decimals, ""),
-                         fmt::join(csv->numbers, ","), fmt::join(csv->categories, ","),
-                         csv->label.value_or(kMaxColumns), csv->weight.value_or(kMaxColumns));
+  for (const auto& [file, table, has_weights, row_groups] : sources) {
+    facts += fmt::format("\n{} {} {} {}", file.size, file.encoding, file.partition, has_weights);
+    if (!table) continue;
+    const Dialect& dialect = table->dialect;
+    facts += fmt::format("/{}/{}/{}/{}/{}/{}/{}/{}", dialect.separator, dialect.takes_quotes,
+                         dialect.data.offset, dialect.columns, dialect.fields, dialect.decimals,
+                         table->label.value_or(kMaxColumns), table->weight.value_or(kMaxColumns));
+    for (const auto& [field, column] : table->inputs)
+      facts += fmt::format("/{} {} {} {}", field, static_cast<int>(column.kind), column.origin,
+                           static_cast<int>(column.date_order));
   }
   return facts;
 }
 
 }  // namespace
 
-ParsedText::ParsedText(std::vector<TextSource> sources, ParseRules rules,
+ParsedText::ParsedText(std::vector<Source> sources, ParseRules rules,
                        const ParseCacheDir& cache_dir)
     : sources_(std::move(sources)),
       rules_(std::move(rules)),
@@ -82,7 +83,7 @@ void ParsedText::open(const Logger& logger) {
   ParseWarningReport warnings;
   TextPosition position;
   for (std::size_t i = 0; i < chunks_.size(); ++i) {
-    const TextSource& source = *chunks_[i].source;
+    const Source& source = *chunks_[i].source;
     if (chunks_[i].is_first) position = source.first_row();
     pieces_.push_back({open_part(i, position.offset), &source, position.line, rows_});
     const ParsedChunkInfo& info = pieces_.back().part.info();
@@ -90,9 +91,9 @@ void ParsedText::open(const Logger& logger) {
       bad->line += position.line;
       if (info.skipped == 0) {
         if (bad->can_be_skipped) bad->what += ". --skip-bad-rows goes on without such rows";
-        bad_row(source.file.path, *bad);
+        bad_row(source.file, *bad);
       }
-      if (skipped == 0) first_skipped = source.file.path.string() + " " + bad->describe();
+      if (skipped == 0) first_skipped = bad->describe(source.file.place(bad->line));
     }
     warnings.add(source.file, info.warnings, position.line);
     skipped += info.skipped;

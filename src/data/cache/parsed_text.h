@@ -21,7 +21,7 @@ class ParsedText {
  public:
   struct MappedChunk {
     ParsedChunk part;
-    const TextSource* source = nullptr;
+    const Source* source = nullptr;
     std::uint64_t first_line = 0;
     std::uint64_t first_row = 0;
   };
@@ -32,7 +32,7 @@ class ParsedText {
   };
 
   /// `directory` outlives the calls below.
-  ParsedText(std::vector<TextSource> sources, ParseRules rules, const ParseCacheDir& cache_dir);
+  ParsedText(std::vector<Source> sources, ParseRules rules, const ParseCacheDir& cache_dir);
 
   /// With a cache: hashes this worker's share of the files.
   void hash_share() const;
@@ -65,7 +65,7 @@ class ParsedText {
   }
   [[nodiscard]] ParsedChunk open_part(std::size_t chunk, std::uint64_t begin) const;
 
-  std::vector<TextSource> sources_;
+  std::vector<Source> sources_;
   ParseRules rules_;
   const ParseCacheDir& cache_dir_;
   std::vector<TextChunk> chunks_;

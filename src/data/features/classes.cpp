@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 
 #include "data/formats/cells.h"
 #include "shardwell/error.h"
@@ -33,7 +34,7 @@ using Classes = std::map<ClassKey, Class>;
 
 [[noreturn]] void refuse(const ParsedText::MappedChunk& piece, const LabelSpelling& spelling,
                          std::string what) {
-  bad_row(piece.source->file.path,
+  bad_row(piece.source->file,
           {piece.first_line + spelling.line, piece.source->describe_label(), std::move(what)});
 }
 
@@ -66,7 +67,12 @@ bool lists_all_labels(const ParsedText& text) {
 bool look_like_amounts(const Classes& classes, const Schema& schema) {
   const auto label = std::ranges::find(schema.columns, ColumnKind::label, &Column::kind);
   const std::string name = label != schema.columns.end() ? folded(label->name) : "";
-  const std::size_t most_classes = name == "class" || name == "label" ? 1000 : 20;
+  // Counts thin out towards their largest values, where classes would not.
+  const auto commonest = std::ranges::max(classes | std::views::values, {}, &Class::count).count;
+  const bool thin_out = classes.size() >= 10 && 10 * (classes.rbegin()->second.count +
+                                                      std::next(classes.rbegin())->second.count) <=
+                                                    commonest;
+  const std::size_t most_classes = name == "class" || name == "label" ? 1000 : thin_out ? 9 : 20;
   std::size_t numbers = 0;
   bool are_whole = true;
   for (const auto& [key, any] : classes) {
@@ -82,6 +88,10 @@ std::string list_of(const std::vector<std::string>& names) {
   for (const std::string& name : std::span(names).first(std::min(names.size(), kMostShown)))
     shown.push_back(in_quotes(name));
   return fmt::format("{}{}", fmt::join(shown, ", "), names.size() > kMostShown ? ", ..." : "");
+}
+
+const char* advice_for(const ClassKey& key) {
+  return key.first.empty() ? ". If they are amounts, pass --task regression" : "";
 }
 
 const Class& default_positive(const Classes& classes) {
@@ -150,7 +160,8 @@ LabelEncoding choose_target(const ParsedText& text, const Schema& schema, TaskCh
     set_positive(target, positive ? *positive : default_positive(classes).name);
 
   if (target.task == TaskKind::multiclass)
-    logger(fmt::format("{} classes: {}", classes.size(), list_of(target.classes)));
+    logger(fmt::format("{} classes: {}{}", classes.size(), list_of(target.classes),
+                       advice_for(classes.rbegin()->first)));
   if (target.task == TaskKind::binary) {
     const auto count = static_cast<double>(classes.at(key_of(target.classes[1])).count);
     logger(fmt::format("2 classes: {} is positive ({:.3g}% of the rows), {} negative",
@@ -180,8 +191,9 @@ std::vector<std::vector<float>> map_labels(const ParsedText& text, const LabelEn
       const auto found = numbers.find(key_of(spelling.text, spelling.value));
       if (found == numbers.end()) {
         refuse(piece, spelling,
-               fmt::format("the label {} is not one of the training data's: {}",
-                           in_quotes(spelling.text), list_of(target.classes)));
+               fmt::format("the label {} is not one of the training data's: {}{}",
+                           in_quotes(spelling.text), list_of(target.classes),
+                           advice_for(key_of(spelling.text, spelling.value))));
       }
       map.push_back(found->second);
     }

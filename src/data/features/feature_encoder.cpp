@@ -3,7 +3,10 @@
 namespace shardwell::data {
 
 FeatureEncoder::FeatureEncoder(const FeatureEncoding& encoding)
-    : format_(encoding.schema.format), scales_(encoding.scales), width_(encoding.width()) {
+    : format_(encoding.schema.format),
+      scales_(encoding.scales),
+      width_(encoding.width()),
+      single_ids_(encoding.schema.total(&Column::ids)) {
   for (std::size_t i = 0; i < scales_.size(); ++i) {
     if (scales_[i].flags_missing) flagged_.push_back(i);
     zeros_.push_back(scales_[i](0.0F));
@@ -25,6 +28,14 @@ void FeatureEncoder::append(const Row& row, Batch& batch) const {
     inputs[scales_.size() + i] = std::isnan(row.numbers[flagged_[i]]) ? 1 : 0;
   }
   batch.ids.insert(batch.ids.end(), row.ids.begin(), row.ids.end());
+  if (row.bag_sizes.empty()) return;
+  // Under this weight a bag's sum is as large as one id's row, whatever its size.
+  const auto end_bag = [&](std::size_t size) {
+    batch.values.insert(batch.values.end(), size, 1 / std::sqrt(static_cast<float>(size)));
+    batch.ends.push_back(batch.values.size());
+  };
+  for (std::size_t field = 0; field < single_ids_; ++field) end_bag(1);
+  std::ranges::for_each(row.bag_sizes, end_bag);
 }
 
 // Rare indices have too few values to be standardised, so large values are only compressed.

@@ -26,6 +26,7 @@ class FeatureEncoder {
   FileFormat format_;
   std::vector<FeatureScale> scales_;
   std::size_t width_;
+  std::size_t single_ids_;
   std::vector<std::size_t> flagged_;
   std::unordered_map<std::uint64_t, std::size_t> dense_;  // By LIBSVM index.
   std::vector<float> zeros_;                              // What an absent index becomes.

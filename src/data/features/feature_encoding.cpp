@@ -16,7 +16,9 @@ using nlohmann::json;
 
 // In the order of each enumeration.
 constexpr std::array kFormats{"csv", "libsvm", "idx"};
-constexpr std::array kKinds{"number", "category", "label", "weight", "ignored"};
+constexpr std::array kKinds{"number", "category", "label", "weight", "ignored",
+                            "code",   "time",     "list",  "text"};
+constexpr std::array kDateOrders{"unknown", "day-first", "month-first"};
 constexpr std::array kTasks{"binary", "multiclass", "regression"};
 
 void require(bool holds, const std::string& otherwise) {
@@ -35,13 +37,16 @@ Enum parse(const Words& words, const json& word) {
 std::string to_json(const FeatureEncoding& encoding) {
   const auto& [schema, scales, indices, target] = encoding;
   json columns = json::array();
-  for (const auto& [name, kind, origin] : schema.columns) {
+  for (const auto& [name, kind, origin, date_order] : schema.columns) {
     columns.push_back(
         {{"name", name}, {"kind", kKinds.at(static_cast<std::size_t>(kind))}, {"origin", origin}});
+    if (kind == ColumnKind::time)
+      columns.back()["dates"] = kDateOrders.at(static_cast<std::size_t>(date_order));
   }
   return json{{"format", kFormats.at(static_cast<std::size_t>(schema.format))},
               {"separator", std::string(1, schema.separator)},
               {"decimal", std::string(1, schema.decimal)},
+              {"quotes", schema.takes_quotes},
               {"columns", columns},
               {"scales", scales},
               {"indices", indices},
@@ -59,9 +64,11 @@ FeatureEncoding encoding_from_json(std::string_view text) {
   schema.format = parse<FileFormat>(kFormats, all.at("format"));
   schema.separator = all.at("separator").get<std::string>().at(0);
   schema.decimal = all.at("decimal").get<std::string>().at(0);
+  schema.takes_quotes = all.value("quotes", true);
   for (const json& column : all.at("columns")) {
-    schema.columns.push_back(
-        {column.at("name"), parse<ColumnKind>(kKinds, column.at("kind")), column.at("origin")});
+    schema.columns.push_back({column.at("name"), parse<ColumnKind>(kKinds, column.at("kind")),
+                              column.at("origin"),
+                              parse<DateOrder>(kDateOrders, column.value("dates", "unknown"))});
   }
   all.at("scales").get_to(scales);
   indices = counts_in(all.at("indices"));
@@ -69,7 +76,7 @@ FeatureEncoding encoding_from_json(std::string_view text) {
             all.at("label_deviation")};
 
   const bool is_libsvm = schema.format == FileFormat::libsvm;
-  require(scales.size() == (is_libsvm ? indices.size() : schema.count(ColumnKind::number)),
+  require(scales.size() == (is_libsvm ? indices.size() : schema.total(&Column::numbers)),
           "its scales do not match its columns");
   require(target.task == TaskKind::regression ||
               (target.task == TaskKind::binary ? target.classes.size() == 2

@@ -63,9 +63,11 @@ struct FeatureEncoding {
     return scales.size() +
            static_cast<std::size_t>(std::ranges::count(scales, true, &FeatureScale::flags_missing));
   }
-  /// How many bags of ids a sample has: one id for each category column, or all of a LIBSVM row's.
+  /// How many ids or bags of ids a sample has. All of a LIBSVM row's are one bag.
   [[nodiscard]] std::size_t fields() const {
-    return schema.format == FileFormat::libsvm ? 1 : schema.count(ColumnKind::category);
+    return schema.format == FileFormat::libsvm
+               ? 1
+               : schema.total(&Column::ids) + schema.total(&Column::bags);
   }
 };
 

@@ -11,14 +11,11 @@
 namespace shardwell::data {
 
 std::uint32_t LabelVocabulary::find(std::string_view label) const {
-  if (spellings_.size() > 4) {
-    const auto found = numbers_.find(label);
-    return found != numbers_.end() ? found->second : kUnlisted;
-  }
-  for (std::uint32_t i = 0; i < spellings_.size(); ++i) {
+  for (std::uint32_t i = 0; i < std::min<std::size_t>(4, spellings_.size()); ++i) {
     if (spellings_[i].text == label) return i;
   }
-  return kUnlisted;
+  const auto found = numbers_.find(label);
+  return found != numbers_.end() ? found->second : kUnlisted;
 }
 
 LabelVocabulary::Entry LabelVocabulary::add(std::string_view label, std::uint64_t line) {
@@ -47,17 +44,11 @@ LabelVocabulary::Entry LabelVocabulary::add(std::string_view label, std::uint64_
                  false};
   }
   const auto number = static_cast<std::uint32_t>(spellings_.size());
-  spellings_.push_back({std::string(label), value, line, 1});
+  spellings_.push_back({normalised(label), value, line, 1});
   numbers_.emplace(label, number);
   const std::string word = folded(label);
   values_.push_back(value.value_or(static_cast<double>(XXH3_64bits(word.data(), word.size()))));
   return {number, values_.back()};
-}
-
-std::vector<LabelSpelling> LabelVocabulary::spellings() const {
-  std::vector<LabelSpelling> all = spellings_;
-  for (LabelSpelling& spelling : all) spelling.text = as_utf8(spelling.text);
-  return all;
 }
 
 }  // namespace shardwell::data

@@ -41,8 +41,8 @@ class LabelVocabulary {
   /// Throws a `BadRow` for a label that is missing, too large, or one class too many.
   Entry add(std::string_view label, std::uint64_t line);
 
-  /// In order of appearance, and in UTF-8.
-  [[nodiscard]] std::vector<LabelSpelling> spellings() const;
+  /// In order of appearance.
+  [[nodiscard]] const std::vector<LabelSpelling>& spellings() const { return spellings_; }
   [[nodiscard]] bool is_complete() const { return is_complete_; }
 
  private:

@@ -105,7 +105,7 @@ double origin_for(std::vector<double> values) {
 
 bool move_origins(Schema& schema, std::uint64_t rows, const SampleRow& sample) {
   constexpr std::uint64_t kRows = 1024;
-  std::vector<std::vector<double>> columns(schema.count(ColumnKind::number));
+  std::vector<std::vector<double>> columns(schema.total(&Column::numbers));
   for (std::uint64_t r = 0; r < std::min(rows, kRows) && !columns.empty(); ++r) {
     for (std::size_t i = 0; const float number : sample(r).numbers) {
       if (!std::isnan(number)) columns[i].push_back(number);
@@ -114,7 +114,7 @@ bool move_origins(Schema& schema, std::uint64_t rows, const SampleRow& sample) {
   }
   bool has_moved = false;
   for (auto values = columns.begin(); Column & column : schema.columns) {
-    if (column.kind != ColumnKind::number) continue;
+    if (column.numbers() == 0) continue;
     const double shift = origin_for(std::move(*values++));
     column.origin += shift;
     has_moved |= shift != 0;
@@ -126,7 +126,7 @@ void fit_scales(FeatureEncoding& encoding, std::uint64_t rows, const SampleRow& 
   const bool is_libsvm = encoding.schema.format == FileFormat::libsvm;
   if (is_libsvm) encoding.indices = dense_indices(rows, sample);
   const std::vector<std::uint64_t>& indices = encoding.indices;
-  const std::size_t count = is_libsvm ? indices.size() : encoding.schema.count(ColumnKind::number);
+  const std::size_t count = is_libsvm ? indices.size() : encoding.schema.total(&Column::numbers);
   if (count == 0) return;
 
   rows = std::min(rows, std::clamp<std::uint64_t>(kMostValues / count, 1024, kMostRows));

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <utility>
 
 namespace shardwell::data {
 namespace {
@@ -111,10 +112,9 @@ std::optional<double> dressed_number(std::string_view text, char decimal) {
   return value;
 }
 
-[[gnu::noinline]] std::uint64_t recoded_id(std::string_view cell, std::uint64_t column) {
-  if (is_normal(cell)) return XXH3_64bits_withSeed(cell.data(), cell.size(), column);
-  const std::string text = as_utf8(cell);
-  return XXH3_64bits_withSeed(text.data(), text.size(), column);
+[[gnu::noinline]] std::uint64_t normalised_id(std::string_view cell, std::uint64_t field) {
+  const std::string text = normalised(cell);
+  return XXH3_64bits_withSeed(text.data(), text.size(), field);
 }
 
 }  // namespace
@@ -142,7 +142,7 @@ bool is_missing(std::string_view cell) {
 std::optional<double> parse_number(std::string_view cell, char decimal) {
   if (double value = 0; read_plain(cell, decimal, value)) return value;
   if (std::ranges::none_of(cell, is_digit)) return std::nullopt;
-  return dressed_number(as_utf8(cell), decimal);
+  return dressed_number(cell, decimal);
 }
 
 [[gnu::flatten]] std::uint64_t category_id(std::string_view field, std::uint64_t column) {
@@ -159,8 +159,29 @@ std::optional<double> parse_number(std::string_view cell, char decimal) {
       if (std::ranges::equal(cell, word, {}, lower)) cell = word;
     }
   }
-  if (!is_all_ascii(cell)) return recoded_id(cell, column);
+  if (!is_all_ascii(cell)) return normalised_id(cell, column);
   return XXH3_64bits_withSeed(cell.data(), cell.size(), column);
+}
+
+void append_items(std::string_view cell, std::uint64_t field, std::vector<std::uint64_t>& ids) {
+  for (std::size_t begin = 0, end = 0; begin < cell.size(); begin = end + 1) {
+    end = std::min(cell.size(), cell.find('|', begin));
+    const std::string_view item = trimmed(cell.substr(begin, end - begin));
+    if (!is_missing(item)) ids.push_back(category_id(item, field));
+  }
+}
+
+void append_words(std::string_view cell, std::uint64_t field, std::vector<std::uint64_t>& ids) {
+  if (is_missing(cell)) return;
+  std::string text = is_all_ascii(cell) ? std::string(cell) : folded(cell);
+  std::ranges::transform(text, text.begin(), lower);
+  const auto is_letter = [](char c) {
+    return !is_ascii(c) || is_digit(c) || (c >= 'a' && c <= 'z');
+  };
+  for (auto end = text.begin(); (end = std::find_if(end, text.end(), is_letter)) != text.end();) {
+    const auto begin = std::exchange(end, std::find_if_not(end, text.end(), is_letter));
+    ids.push_back(XXH3_64bits_withSeed(&*begin, static_cast<std::size_t>(end - begin), field));
+  }
 }
 
 }  // namespace shardwell::data

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string_view>
+#include <vector>
 
 #include "data/io/unicode.h"
 
@@ -22,8 +23,15 @@ inline constexpr auto is_blank = [](char c) { return c == ' ' || c == '\t'; };
 /// ',', and settles a cell such as "1,234" that could have either.
 [[nodiscard]] std::optional<double> parse_number(std::string_view cell, char decimal);
 
-/// The id of a cell of the category column numbered `column` among those, from 0. It trims the
-/// field itself.
+[[nodiscard]] inline bool is_number(std::string_view cell) {
+  return !is_missing(cell) && parse_number(cell, '.').has_value();
+}
+
+/// The id of a cell in the model's field of this number. It trims the cell itself.
 [[nodiscard]] std::uint64_t category_id(std::string_view field, std::uint64_t column);
+
+/// Append the ids of a list `a|b|c`, and of the words of a text.
+void append_items(std::string_view cell, std::uint64_t field, std::vector<std::uint64_t>& ids);
+void append_words(std::string_view cell, std::uint64_t field, std::vector<std::uint64_t>& ids);
 
 }  // namespace shardwell::data

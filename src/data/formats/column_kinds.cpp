@@ -4,21 +4,19 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <array>
-#include <cctype>
 #include <charconv>
-#include <cmath>
+#include <map>
 #include <numeric>
 #include <set>
 
-#include "data/features/scaling.h"
 #include "data/formats/cells.h"
-#include "data/formats/row.h"
-#include "data/io/input_file.h"
+#include "data/formats/column_guess.h"
 #include "shardwell/error.h"
 
 namespace shardwell::data {
 namespace {
+
+using GivenKinds = std::vector<std::optional<ColumnKind>>;
 
 std::string name_or_position(const Schema& schema, std::size_t column) {
   const std::string& name = schema.columns[column].name;
@@ -85,88 +83,7 @@ std::vector<std::size_t> select(const std::filesystem::path& path, const Schema&
   return columns;
 }
 
-/// "user_id", "userId", "ID", "zip code", "item"; not "paid" or "item_count".
-bool is_id_name(const std::string& name) {
-  constexpr auto kLastWords = std::to_array<std::string_view>(
-      {"id", "uid", "uuid", "guid", "key", "code", "hash", "sku", "zip", "zipcode", "postcode"});
-  constexpr auto kThings = std::to_array<std::string_view>(
-      {"user", "item", "movie", "product", "customer", "ad", "store", "session", "device"});
-  const std::string lower = folded(name);
-  const std::string_view last_word = std::string_view(lower).substr(lower.find_last_of("_-. ") + 1);
-  const bool is_camel = name.size() > 2 && (name.ends_with("Id") || name.ends_with("ID")) &&
-                        std::islower(static_cast<unsigned char>(name[name.size() - 3])) != 0;
-  return is_camel || lower.starts_with("id_") || std::ranges::count(kLastWords, last_word) > 0 ||
-         std::ranges::any_of(kThings, [&](std::string_view thing) {
-           return lower == thing || lower == std::string(thing) + "id";
-         });
-}
-
-/// Whether the values could be dates from 1990 to 2040: as 20240131, or in seconds to nanoseconds.
-bool are_times(double least, double most) {
-  for (const double unit : {1.0, 1e3, 1e6, 1e9}) {
-    if (least >= 6.3e8 * unit && most <= 2.3e9 * unit) return true;
-  }
-  return least >= 1990e4 && most <= 2040e4;
-}
-
-// No measurement has fifteen digits. Large ones do not repeat either, unless they are round.
-bool are_id_values(std::vector<double> values) {
-  if (values.empty()) return false;
-  for (double& value : values) value = std::abs(value);
-  std::ranges::sort(values);
-  const double median = values[values.size() / 2];
-  if (median < 1e6 || are_times(values.front(), values.back())) return false;
-  const auto round = std::ranges::count_if(values, [](double v) { return std::fmod(v, 10) == 0; });
-  const auto distinct = std::unique(values.begin(), values.end()) - values.begin();
-  return median >= 1e15 ||
-         (10 * distinct < 9 * std::ssize(values) && 2 * round < std::ssize(values));
-}
-
-ColumnKind kind_of(const CsvSample& sample, std::size_t column, const std::string& name) {
-  std::vector<double> values;
-  std::size_t words = 0;
-  bool are_whole = true;
-  bool are_padded = false;
-  for (const auto& row : sample.rows) {
-    const std::string& cell = row[column];
-    if (is_missing(cell) || cell == name) continue;
-    if (const auto value = parse_number(cell, sample.dialect.decimals[column])) {
-      values.push_back(*value);
-      are_whole = are_whole && *value == std::floor(*value);
-      are_padded = are_padded || (cell.size() > 2 && cell[0] == '0' &&
-                                  cell.find_first_not_of("0123456789") == std::string::npos);
-    } else {
-      ++words;
-    }
-  }
-  if (are_whole && (are_padded || is_id_name(name) || are_id_values(values)))
-    return ColumnKind::category;
-  // A few words among numbers are mistakes, which reading the column as numbers brings to light.
-  const bool are_few = words <= std::max<std::size_t>(1, values.size() / 20) || !are_whole;
-  return words == 0 || (are_few && words < values.size()) ? ColumnKind::number
-                                                          : ColumnKind::category;
-}
-
-double origin_of(const CsvSample& sample, std::size_t column) {
-  std::vector<double> values;
-  for (const auto& row : sample.rows) {
-    const auto value = parse_number(row[column], sample.dialect.decimals[column]);
-    if (value && std::abs(*value) <= kLargestNumber) values.push_back(*value);
-  }
-  return origin_for(std::move(values));
-}
-
-bool hardly_repeats(const CsvSample& sample, std::size_t column) {
-  std::set<std::string_view> cells;
-  std::size_t repeats = 0;
-  for (const auto& row : sample.rows) {
-    if (!cells.insert(row[column]).second && 100 * ++repeats >= sample.rows.size()) return false;
-  }
-  return sample.rows.size() >= 100;
-}
-
-std::size_t default_label(const std::vector<std::optional<ColumnKind>>& given,
-                          const Schema& schema) {
+std::size_t default_label(const GivenKinds& given, const Schema& schema) {
   for (const std::string& name : label_names()) {
     if (const auto column = named(schema, name); column && !given[*column]) return *column;
   }
@@ -177,90 +94,164 @@ std::size_t default_label(const std::vector<std::optional<ColumnKind>>& given,
   return column;
 }
 
-}  // namespace
-
-std::vector<std::string> label_names() { return {"label", "target", "class", "y"}; }
-
-Schema infer_schema(const std::filesystem::path& path, const CsvSample& sample, bool is_all_data,
-                    const ColumnOptions& choices) {
-  const CsvDialect& dialect = sample.dialect;
-  Schema schema{.columns = std::vector<Column>(dialect.columns), .separator = dialect.separator};
-  if (std::ranges::count(dialect.decimals, ',') > 0) schema.decimal = ',';
-  for (std::size_t i = 0; i < dialect.header.size(); ++i)
-    schema.columns[i].name = dialect.header[i];
-
-  std::vector<std::optional<ColumnKind>> given(dialect.columns);
-  const auto give = [&](std::string_view flag, std::string_view list, ColumnKind kind) {
-    const std::vector<std::size_t> columns = select(path, schema, flag, list);
-    if (columns.size() > 1 && (kind == ColumnKind::label || kind == ColumnKind::weight)) {
-      throw Error(ErrorCategory::usage, fmt::format("--{}: name one column", flag));
-    }
-    for (const std::size_t column : columns) given[column] = kind;
-  };
-  for (const std::string& list : choices.categorical)
-    give("categorical", list, ColumnKind::category);
-  for (const std::string& list : choices.numeric) give("numeric", list, ColumnKind::number);
-  for (const std::string& list : choices.ignored) give("ignore", list, ColumnKind::ignored);
-  if (choices.weight) give("weight", *choices.weight, ColumnKind::weight);
-  if (choices.label) {
-    give("label", *choices.label, ColumnKind::label);
-  } else {
-    given[default_label(given, schema)] = ColumnKind::label;
-  }
-  if (choices.weight && std::ranges::count(given, ColumnKind::weight) == 0) {
-    throw Error(ErrorCategory::usage, "--weight: that column is the label");
-  }
-
+/// What the flags say, and which columns are the label and pandas' index.
+GivenKinds given_kinds(const std::filesystem::path& path, const Schema& schema,
+                       const ColumnChoices& choices) {
+  GivenKinds given(schema.columns.size());
   for (std::size_t i = 0; i < given.size(); ++i) {
-    auto& [name, kind, origin] = schema.columns[i];
-    kind = given[i] ? *given[i] : kind_of(sample, i, name);
-    const bool is_index = i == 0 && (name == "Unnamed: 0" || (name.empty() && schema.has_names()));
-    const bool names_rows =
-        kind == ColumnKind::category && is_all_data && hardly_repeats(sample, i);
-    if (!given[i] && (is_index || names_rows)) kind = ColumnKind::ignored;
-    if (kind == ColumnKind::number) origin = origin_of(sample, i);
+    const std::string& name = schema.columns[i].name;
+    if (name.starts_with("__index_level_") ||
+        (i == 0 && (name == "Unnamed: 0" || (name.empty() && schema.has_names()))))
+      given[i] = ColumnKind::ignored;
   }
-  if (schema.count(ColumnKind::number) + schema.count(ColumnKind::category) == 0) {
-    bad_input(path, given.size() == 1
-                        ? "it has one column only. Pass --separator if its own is unusual"
-                        : "no column is left to learn from. One whose values never repeat is "
-                          "ignored, unless --categorical names it");
+  for (const auto& [flag, kind, list] : choices) {
+    const std::vector<std::size_t> columns = select(path, schema, flag, list);
+    if (columns.size() > 1 && (kind == ColumnKind::label || kind == ColumnKind::weight))
+      throw Error(ErrorCategory::usage, fmt::format("--{}: name one column", flag));
+    for (const std::size_t column : columns) given[column] = kind;
   }
-  return schema;
+  if (std::ranges::count(given, ColumnKind::label) == 0)
+    given[default_label(given, schema)] = ColumnKind::label;
+  if (std::ranges::count(choices, ColumnKind::weight, &ColumnChoice::kind) >
+      std::ranges::count(given, ColumnKind::weight))
+    throw Error(ErrorCategory::usage, "--weight: that column is the label");
+  return given;
 }
 
-std::vector<std::string> describe_columns(const Schema& schema, const CsvSample& sample,
-                                          const ColumnOptions& choices) {
-  constexpr std::array kTitles{"numbers", "categories", "label", "weight", "ignored"};
-  std::array<std::vector<std::size_t>, kTitles.size()> by_kind;
-  std::vector<std::size_t> unique;
+/// The first rows by column, which are the same in any format.
+struct Sample {
+  std::vector<Cells> columns;
+  std::size_t rows = 0;
+  bool is_whole_file = false;
+  std::optional<BadRow> first_fault{};
+};
+
+// A column that has told nothing so far gets the first telling cells from further on.
+Sample sample_of(const Source& source, const GivenKinds& given) {
+  constexpr std::size_t kRows = 10'000;
+  constexpr std::size_t kBytes = std::size_t{32} << 20U;
+  constexpr std::size_t kFurtherRows = 1'000'000;
+  const Dialect& dialect = source.table->dialect;
+  std::vector<FieldUse> uses;
+  for (const auto kind : given)
+    uses.push_back(kind == ColumnKind::ignored ? FieldUse::none : FieldUse::text);
+  const auto records = source.records(uses, dialect.data);
+  Sample sample{std::vector<Cells>(given.size())};
+  Record record;
+  const auto next = [&] {
+    for (;;) try {
+        if (!records->next(record)) return false;
+        if (record.cells.size() >= given.size() && !repeats_header(record, dialect) &&
+            !has_no_values(record))
+          return true;
+      } catch (const BadRow& bad) {
+        if (!bad.can_be_skipped) throw;
+        if (!sample.first_fault) sample.first_fault = bad;
+      }
+  };
+  for (std::size_t bytes = 0;
+       sample.rows < kRows && bytes < kBytes && !(sample.is_whole_file = !next()); ++sample.rows) {
+    for (std::size_t i = 0; i < given.size(); ++i)
+      bytes +=
+          sizeof(std::string) + sample.columns[i].emplace_back(trimmed(record.cells[i])).size();
+  }
+  std::map<std::size_t, int> wanted;
+  for (std::size_t i = 0; i < given.size(); ++i) {
+    if (given[i].value_or(ColumnKind::time) == ColumnKind::time &&
+        std::ranges::none_of(sample.columns[i], is_telling))
+      wanted[i] = 100;
+  }
+  for (std::size_t row = 0; !wanted.empty() && row < kFurtherRows && next(); ++row) {
+    for (auto& [i, count] : wanted) {
+      if (const auto cell = trimmed(record.cells[i]); is_telling(cell) && count-- > 0)
+        sample.columns[i].emplace_back(cell);
+    }
+    std::erase_if(wanted, [](const auto& column) { return column.second <= 0; });
+  }
+  return sample;
+}
+
+std::vector<std::string> describe_columns(const Schema& schema, const Sample& sample,
+                                          const ColumnChoices& choices) {
+  constexpr std::array kTitles{"numbers", "categories", "label",
+                               "weight",  "ignored",    "codes, as numbers and categories",
+                               "times",   "lists",      "texts"};
+  std::map<ColumnKind, std::vector<std::size_t>> by_kind;
+  std::set<std::string> missing;
   for (std::size_t i = 0; i < schema.columns.size(); ++i) {
-    by_kind.at(static_cast<std::size_t>(schema.columns[i].kind)).push_back(i);
-    if (schema.columns[i].kind == ColumnKind::category && hardly_repeats(sample, i))
-      unique.push_back(i);
+    by_kind[schema.columns[i].kind].push_back(i);
+    for (const std::string& cell : sample.columns[i]) {
+      if (schema.columns[i].inputs() > 0 && is_missing(cell)) missing.insert(in_quotes(cell));
+    }
   }
   std::vector<std::string> lines;
-  for (std::size_t kind = 0; kind < by_kind.size(); ++kind) {
-    if (by_kind.at(kind).empty()) continue;
-    lines.push_back(fmt::format("{}: {}{}", kTitles.at(kind),
-                                schema.has_names()            ? ""
-                                : by_kind.at(kind).size() > 1 ? "columns "
-                                                              : "column ",
-                                list_of(schema, by_kind.at(kind))));
+  for (const auto& [kind, columns] : by_kind) {
+    lines.push_back(fmt::format("{}: {}{}", kTitles.at(static_cast<std::size_t>(kind)),
+                                schema.has_names()   ? ""
+                                : columns.size() > 1 ? "columns "
+                                                     : "column ",
+                                list_of(schema, columns)));
   }
-  if (!choices.label && std::ranges::none_of(label_names(), [&](const auto& name) {
-        return named(schema, name).has_value();
-      })) {
+  if (std::ranges::count(choices, ColumnKind::label, &ColumnChoice::kind) == 0 &&
+      std::ranges::none_of(label_names(),
+                           [&](const auto& name) { return named(schema, name).has_value(); })) {
     lines.push_back(
         fmt::format("the last column {}was taken for the label: --label names another",
                     schema.columns.back().kind == ColumnKind::label ? "" : "that is left "));
   }
-  if (!unique.empty()) {
-    lines.push_back(
-        fmt::format("hardly a value repeats in the first {} rows of {}: consider --ignore",
-                    sample.rows.size(), list_of(schema, unique)));
-  }
+  if (!missing.empty())
+    lines.push_back(fmt::format("missing values: {}", fmt::join(missing, ", ")));
   return lines;
+}
+
+}  // namespace
+
+std::vector<std::string> label_names() { return {"label", "target", "class", "y"}; }
+
+InferredSchema infer_columns(const Source& source, bool is_only_file, const ColumnChoices& choices,
+                             DateOrder date_order) {
+  const Dialect& dialect = source.table.value().dialect;
+  const std::filesystem::path& path = source.file.path;
+  InferredSchema inferred{
+      {FileFormat::table, std::vector<Column>(dialect.columns), dialect.separator,
+       std::ranges::count(dialect.decimals, ',') > 0 ? ',' : '.', dialect.takes_quotes}};
+  Schema& schema = inferred.schema;
+  for (std::size_t i = 0; i < dialect.header.size(); ++i)
+    schema.columns[i].name = dialect.header[i];
+  const GivenKinds given = given_kinds(path, schema, choices);
+  const Sample sample = sample_of(source, given);
+  if (sample.first_fault && given.size() == 1) throw BadRow(*sample.first_fault);
+  if (is_only_file && sample.rows == 0 && !sample.first_fault)
+    bad_input(path, "the file holds no rows");
+
+  const Cells& labels = sample.columns[static_cast<std::size_t>(
+      std::ranges::find(given, ColumnKind::label) - given.begin())];
+  for (std::size_t i = 0; i < given.size(); ++i) {
+    Column& column = schema.columns[i];
+    const Cells& cells = sample.columns[i];
+    column.kind =
+        given[i] ? *given[i] : guess_kind(column.name, cells, dialect.decimals[i], labels);
+    if (!given[i] && column.kind == ColumnKind::category && hardly_repeats(cells)) {
+      if (is_only_file && sample.is_whole_file)
+        column.kind = ColumnKind::ignored;
+      else
+        inferred.maybe_unique.push_back(i);
+    }
+    if (column.kind == ColumnKind::time) column.date_order = date_order;
+    if (fit_column(column, cells, dialect.decimals[i])) continue;
+    bad_input(path, fmt::format("{} has dates whose day and month cannot be told apart. Pass "
+                                "--dates day-first or month-first",
+                                dialect.describe_field(i)));
+  }
+  if (schema.total(&Column::inputs) == 0) {
+    bad_input(path,
+              given.size() == 1
+                  ? "it has one column only. Pass --separator if its own is unusual"
+                  : "no column is left to learn from. Row counters and ids that never repeat are "
+                    "ignored, unless --numeric or --categorical names them");
+  }
+  inferred.lines = describe_columns(schema, sample, choices);
+  return inferred;
 }
 
 }  // namespace shardwell::data

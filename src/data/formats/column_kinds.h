@@ -1,27 +1,19 @@
 #pragma once
 
-#include <filesystem>
 #include <string>
 #include <vector>
 
-#include "data/formats/csv_sample.h"
-#include "data/formats/schema.h"
+#include "data/formats/source.h"
 
-// Infers which CSV columns are numbers, categories and the label.
+// Gives each column of a table its kind: from the user's flags, and else from a sample of its rows.
 
 namespace shardwell::data {
 
 /// The names that make a column the label when the user names none.
 [[nodiscard]] std::vector<std::string> label_names();
 
-/// Gives each column of a sample its kind. Throws a usage error for choices that do not fit it.
-/// If the sample `is_all_data`, categories that never repeat are known to be of no use.
-[[nodiscard]] Schema infer_schema(const std::filesystem::path& path, const CsvSample& sample,
-                                  bool is_all_data, const ColumnOptions& choices);
-
-/// Lines that say what the columns were taken for, and which look as if they should be left out.
-[[nodiscard]] std::vector<std::string> describe_columns(const Schema& schema,
-                                                        const CsvSample& sample,
-                                                        const ColumnOptions& choices);
+/// Throws a usage error for choices that do not fit the source. Its layout needs only a dialect.
+[[nodiscard]] InferredSchema infer_columns(const Source& source, bool is_only_file,
+                                           const ColumnChoices& choices, DateOrder date_order);
 
 }  // namespace shardwell::data

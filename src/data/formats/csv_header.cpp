@@ -16,13 +16,13 @@ bool is_like_a_year(std::string_view cell, double tolerance) {
 
 /// Returns a score above 0 if the cell is unlike the rest of its column, and below 0 if it is like
 /// it. A new word is weak evidence, which counts only if no column names are expected.
-int oddness(const std::string& cell, std::size_t column, CsvRecords body, bool weighs_words) {
+int oddness(const std::string& cell, std::size_t column, HeadRecords body, bool weighs_words) {
   if (is_missing(cell)) return 0;
   std::set<std::string_view> words;
   std::size_t numbers = 0;
   std::size_t others = 0;
   bool reaches_years = false;
-  for (const CsvRecord& record : body) {
+  for (const HeadRecord& record : body) {
     if (column >= record.cells.size() || is_missing(record.cells[column])) continue;
     if (is_number(record.cells[column])) {
       ++numbers;
@@ -38,7 +38,7 @@ int oddness(const std::string& cell, std::size_t column, CsvRecords body, bool w
   return weighs_words && others > 0 && 2 * words.size() <= others ? 1 : 0;
 }
 
-bool is_header(CsvRecords records, const ExpectedColumns& expected) {
+bool is_header(HeadRecords records, const ExpectedColumns& expected) {
   const std::vector<std::string>& cells = records.front().cells;
   if (cells.size() > 1 && cells.size() <= expected.names.size() &&
       std::equal(cells.begin(), cells.end(), expected.names.begin()))
@@ -48,10 +48,10 @@ bool is_header(CsvRecords records, const ExpectedColumns& expected) {
     if (!name.empty() && !is_number(name)) names.insert(folded(name));
   }
 
-  const CsvRecords next = records.subspan(1, std::min(records.size() - 1, kRowsCompared));
-  std::vector<CsvRecord> body(next.begin(), next.end());  // Joined files repeat their header.
+  const HeadRecords next = records.subspan(1, std::min(records.size() - 1, kRowsCompared));
+  std::vector<HeadRecord> body(next.begin(), next.end());  // Joined files repeat their header.
   const bool recurs =
-      std::erase_if(body, [&](const CsvRecord& record) { return record.cells == cells; }) > 0;
+      std::erase_if(body, [&](const HeadRecord& record) { return record.cells == cells; }) > 0;
   int total = 0;
   // pandas numbers the columns that have no names.
   bool counts_up = cells.size() > 2 && expected.schema == nullptr;
@@ -65,9 +65,9 @@ bool is_header(CsvRecords records, const ExpectedColumns& expected) {
   return total > 0 || (counts_up && !recurs);
 }
 
-void take_header(const CsvRecord& record, CsvRecords body, CsvDialect& dialect) {
+void take_header(const HeadRecord& record, HeadRecords body, Dialect& dialect) {
   std::vector<std::string>& header = dialect.header;
-  for (const std::string& cell : record.cells) header.push_back(as_utf8(cell));
+  for (const std::string& cell : record.cells) header.push_back(normalised(cell));
   header.resize(record.width());
   if (header.front().starts_with("# ")) header.front().erase(0, 2);  // As NumPy writes it.
 
@@ -80,10 +80,10 @@ void take_header(const CsvRecord& record, CsvRecords body, CsvDialect& dialect) 
 
 }  // namespace
 
-CsvRecords find_data(CsvRecords records, std::optional<bool> has_header,
-                     const ExpectedColumns& expected, CsvDialect& dialect) {
-  const CsvRecords first_rows = records.first(std::min(records.size(), kRowsCompared));
-  const auto is_remark = [&](const CsvRecord& record) {
+HeadRecords find_data(HeadRecords records, std::optional<bool> has_header,
+                      const ExpectedColumns& expected, Dialect& dialect) {
+  const HeadRecords first_rows = records.first(std::min(records.size(), kRowsCompared));
+  const auto is_remark = [&](const HeadRecord& record) {
     if (record.is_broken || dialect.fields == 1) return false;
     const std::string& first = record.cells.front();
     const bool is_short = record.cells.size() != dialect.fields;
@@ -92,11 +92,11 @@ CsvRecords find_data(CsvRecords records, std::optional<bool> has_header,
     return record.width() == 1 && !record.has_numbers() &&
            (record.cells.size() == 1 || oddness(first, 0, first_rows, false) > 0);
   };
-  const auto is_title = [&](const CsvRecord& record) {
+  const auto is_title = [&](const HeadRecord& record) {
     return is_remark(record) ||
            (dialect.fields > 1 && record.filled() == 1 && !record.has_numbers());
   };
-  const auto is_full = [&](const CsvRecord& record) {
+  const auto is_full = [&](const HeadRecord& record) {
     return !is_title(record) && record.width() <= dialect.fields &&
            2 * record.filled() > dialect.fields && record.cells.size() + 1 >= dialect.fields;
   };
@@ -113,7 +113,7 @@ CsvRecords find_data(CsvRecords records, std::optional<bool> has_header,
   if (!found) start = std::find_if_not(records.begin(), last, is_remark);
   if (start == last || has_header == false) start = records.begin();
 
-  const CsvRecords body(start + (found ? 1 : 0), records.end());
+  const HeadRecords body(start + (found ? 1 : 0), records.end());
   if (start != records.begin()) dialect.title_lines = start->begin.line - 1;
   dialect.data = found ? start->end : start->begin;
   if (found) take_header(*start, body, dialect);

@@ -7,18 +7,14 @@
 #include <vector>
 
 #include "data/formats/cells.h"
-#include "data/formats/csv_sample.h"
+#include "data/formats/csv_dialect.h"
 
 // Finds the title, the header and the first row of a CSV file.
 
 namespace shardwell::data {
 
-[[nodiscard]] inline bool is_number(std::string_view cell) {
-  return !is_missing(cell) && parse_number(cell, '.').has_value();
-}
-
 /// A record that is not blank.
-struct CsvRecord {
+struct HeadRecord {
   std::vector<std::string> cells;
   TextPosition begin;
   TextPosition end;
@@ -35,11 +31,11 @@ struct CsvRecord {
   [[nodiscard]] bool has_numbers() const { return std::ranges::any_of(cells, is_number); }
 };
 
-using CsvRecords = std::span<const CsvRecord>;
+using HeadRecords = std::span<const HeadRecord>;
 
 /// Tells titles, the header and rows apart at the start of a file whose `dialect.fields` is known.
 /// Sets the header and where the data begins, and returns the records from there on.
-[[nodiscard]] CsvRecords find_data(CsvRecords records, std::optional<bool> has_header,
-                                   const ExpectedColumns& expected, CsvDialect& dialect);
+[[nodiscard]] HeadRecords find_data(HeadRecords records, std::optional<bool> has_header,
+                                    const ExpectedColumns& expected, Dialect& dialect);
 
 }  // namespace shardwell::data

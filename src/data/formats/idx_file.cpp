@@ -1,5 +1,6 @@
 #include "data/formats/idx_file.h"
 
+#include <arrow/io/interfaces.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <sys/mman.h>
@@ -12,7 +13,7 @@
 #include <cmath>
 #include <memory>
 
-#include "data/io/input_file.h"
+#include "data/io/arrow_status.h"
 
 namespace shardwell::data {
 namespace {
@@ -55,9 +56,18 @@ T big_endian(const std::byte* from) {
   return std::bit_cast<T>(bytes);
 }
 
-std::array<std::byte, 4> header_word(InputFile& input) {
+struct InputFile {
+  std::filesystem::path path;
+  std::shared_ptr<arrow::io::InputStream> bytes = open_bytes(path);
+
+  [[nodiscard]] std::size_t read(std::span<std::byte> into) const {
+    return static_cast<std::size_t>(checked(bytes->Read(std::ssize(into), into.data()), path));
+  }
+};
+
+std::array<std::byte, 4> header_word(const InputFile& input) {
   std::array<std::byte, 4> word{};
-  if (input.read(word) < word.size()) bad_input(input.path(), "the file is cut off in its header");
+  if (input.read(word) < word.size()) bad_input(input.path, "the file is cut off in its header");
   return word;
 }
 
@@ -68,7 +78,7 @@ void prefer_huge_pages(void* memory, std::size_t bytes) {
 }
 
 /// Grows with the data that is there, whatever the header claims.
-std::vector<std::byte> read_up_to(InputFile& input, std::size_t limit) {
+std::vector<std::byte> read_up_to(const InputFile& input, std::size_t limit) {
   constexpr std::size_t kFirstRead = std::size_t{64} << 20U;
   std::vector<std::byte> data;
   for (std::size_t filled = 0; filled < limit;) {
@@ -88,7 +98,7 @@ std::vector<std::byte> read_up_to(InputFile& input, std::size_t limit) {
 }  // namespace
 
 IdxFile::IdxFile(const std::filesystem::path& path) {
-  InputFile input(path);
+  const InputFile input{path};
   const auto magic = header_word(input);
   type_ = std::to_integer<std::uint8_t>(magic[2]);
   const auto dimensions = std::to_integer<int>(magic[3]);

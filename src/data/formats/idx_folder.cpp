@@ -14,7 +14,7 @@
 
 #include "data/features/label_vocabulary.h"
 #include "data/formats/idx_file.h"
-#include "data/io/input_file.h"
+#include "data/io/data_files.h"
 
 namespace shardwell::data {
 namespace {

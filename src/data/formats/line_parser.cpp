@@ -5,49 +5,54 @@
 #include <algorithm>
 
 #include "data/formats/cells.h"
+#include "data/formats/csv_records.h"
 #include "data/formats/libsvm_reader.h"
 
 namespace shardwell::data {
 
-LineParser::LineParser(const Schema& schema, const CsvOptions& choices)
+LineParser::LineParser(const Schema& schema, const TextOptions& choices)
     : schema_(schema),
       choices_(choices),
       separators_(choices.separator ? std::string(1, *choices.separator)
                                     : schema.separator + std::string(",\t;|")) {
-  for (const auto& [name, kind, origin] : schema.columns) {
-    if (!name.empty() && !parse_number(name, '.') &&
-        (kind == ColumnKind::number || kind == ColumnKind::category))
-      names_.insert(folded(name));
+  for (const Column& column : schema.columns) {
+    if (!column.name.empty() && !parse_number(column.name, '.') && column.inputs() > 0)
+      names_.insert(folded(column.name));
   }
 }
 
 bool LineParser::parse(std::string_view line, std::uint64_t number, Row& row) {
-  const auto window = [&] { return TextWindow(line, {0, number}); };
+  const auto lines = [&] { return LineReader(line, {0, number}); };
   const BadRow empty{number, {}, "it is empty"};
+  Record record;
   if (schema_.format == FileFormat::libsvm) {
-    TextWindow text = window();
-    if (!LibsvmReader(text).next(row)) throw BadRow(empty);
-    if (row.ids.empty() && !parse_number(row.label, '.') &&
-        line.find(':') == std::string_view::npos) {
-      throw BadRow{number, {}, "it has no index:value"};
-    }
+    if (!LibsvmReader(lines(), !schema_.columns.empty()).next(row)) throw BadRow(empty);
+    if (line.find(':') != std::string_view::npos || parse_number(trimmed(line), '.')) return true;
+    throw BadRow{number, {}, "it has no index:value"};
+  }
+  if (line.starts_with("{\"")) {
+    const DataFile file{"standard input", 0, Container::json_lines};
+    const std::vector<std::string> names = read_typed_header(file, lines()).names;
+    const TableLayout layout = match_columns(
+        schema_,
+        {',', names, names.size(), names.size(), std::vector(names.size(), '.'), {0, number + 1}},
+        false, choices_.date_order);
+    const auto records = open_typed_records(file, names, layout.uses(), lines());
+    if (!records->next(record)) throw BadRow(empty);
+    layout.parse(record, row);
     return true;
   }
-  if (trimmed(line).empty()) throw BadRow(empty);
-
   std::optional<BadRow> first_fault;
   for (const char separator : separators_) {
+    CsvRecords records(lines(), separator, choices_.quotes.value_or(schema_.takes_quotes));
     try {
-      TextWindow text = window();
-      CsvSplitter splitter(text, separator, choices_.quotes.value_or(true));
-      if (!splitter.next()) throw BadRow(empty);
-      if (!choose_layout(separator, splitter.fields(), number)) return false;
+      if (!records.next(record)) throw BadRow(empty);
+      if (!choose_layout(separator, record.cells, number)) return false;
     } catch (const BadRow& fault) {
       if (!first_fault) first_fault = fault;
       continue;
     }
-    TextWindow text = window();
-    if (!CsvReader(text, *layout_).next(row)) throw BadRow(empty);
+    layout_->parse(record, row);
     return true;
   }
   throw BadRow(*first_fault);
@@ -61,7 +66,7 @@ bool LineParser::choose_layout(char separator, std::span<const std::string_view>
         line, {}, fmt::format("the header on line {} was refused. Send another", *bad_header_)};
   }
   if (layout_ && !is_header) {
-    const CsvDialect& known = layout_->dialect;
+    const Dialect& known = layout_->dialect;
     if (known.separator == separator && known.fields == fields.size()) return true;
     if (!known.header.empty()) {
       throw BadRow{
@@ -70,16 +75,15 @@ bool LineParser::choose_layout(char separator, std::span<const std::string_view>
   }
   const char decimal =
       choices_.decimal.value_or(separator == schema_.separator ? schema_.decimal : '.');
-  CsvDialect dialect{
-      separator, {}, fields.size(), fields.size(), std::vector(fields.size(), decimal), {0, line}};
-  dialect.takes_quotes = choices_.quotes.value_or(true);
+  Dialect dialect{separator, {}, fields.size(), fields.size(), std::vector(fields.size(), decimal),
+                  {0, line}};
   if (is_header) {
-    if (fields.size() >= schema_.count(ColumnKind::number) + schema_.count(ColumnKind::category))
-      bad_header_ = line;
-    for (const std::string_view field : fields) dialect.header.push_back(as_utf8(trimmed(field)));
+    if (fields.size() >= schema_.total(&Column::inputs)) bad_header_ = line;
+    for (const std::string_view field : fields)
+      dialect.header.push_back(normalised(trimmed(field)));
     ++dialect.data.line;
   }
-  CsvLayout layout = match_columns(schema_, std::move(dialect), false);
+  TableLayout layout = match_columns(schema_, std::move(dialect), false, choices_.date_order);
   if (!schema_.has_names()) layout.dialect.header.clear();
   layout_ = std::move(layout);
   bad_header_.reset();
@@ -95,7 +99,7 @@ bool LineParser::names_columns(std::span<const std::string_view> fields, std::ui
   const std::size_t numbers =
       count([](auto field) { return parse_number(trimmed(field), '.').has_value(); });
   if (!schema_.has_names()) {
-    return line == 1 && schema_.count(ColumnKind::number) > 1 &&
+    return line == 1 && schema_.total(&Column::numbers) > 1 &&
            fields.size() + 1 >= schema_.columns.size() && numbers == 0 &&
            count([](auto field) { return is_missing(trimmed(field)); }) == 0;
   }

@@ -6,18 +6,16 @@
 #include <string>
 #include <string_view>
 
-#include "data/formats/csv_reader.h"
-#include "data/formats/row.h"
-#include "data/formats/schema.h"
+#include "data/formats/table_reader.h"
 
 namespace shardwell::data {
 
 /// Parses lines one by one, where there is no file to look ahead in. A line may have the label or
-/// not, and any line may be a header, which then holds for those after it.
+/// not, and any line may be a header, which then holds for those after it, or a JSON object.
 class LineParser {
  public:
   /// The schema outlives the parser.
-  LineParser(const Schema& schema, const CsvOptions& choices);
+  LineParser(const Schema& schema, const TextOptions& choices);
 
   /// False for a header. Throws a `BadRow` for a line that is neither that nor a row.
   bool parse(std::string_view line, std::uint64_t number, Row& row);
@@ -29,10 +27,10 @@ class LineParser {
                                    std::uint64_t line) const;
 
   const Schema& schema_;
-  CsvOptions choices_;
+  TextOptions choices_;
   std::string separators_;
   std::set<std::string> names_;
-  std::optional<CsvLayout> layout_;
+  std::optional<TableLayout> layout_;
   std::optional<std::uint64_t> bad_header_;  // Its line. Rows after it would be misread.
 };
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,12 +15,21 @@ inline constexpr float kMissing = std::numeric_limits<float>::quiet_NaN();
 /// Leaves room in a float for the difference of two.
 inline constexpr double kLargestNumber = 1e38;
 
+/// A place in a file. In Parquet the offset counts row groups, and the line rows.
+struct TextPosition {
+  std::uint64_t offset = 0;
+  std::uint64_t line = 1;
+};
+
 /// One sample, parsed and not yet scaled.
 struct Row {
   std::string_view label;  ///< Lasts until the next row is read.
+  std::uint64_t line = 0;
   double weight = 1;
   std::vector<float> numbers;  ///< Each less its column's origin.
-  std::vector<std::uint64_t> ids;
+  std::vector<std::uint64_t>
+      ids;  ///< Those of the fields that have one, and then those of the bags.
+  std::vector<std::uint32_t> bag_sizes;
   std::vector<double> values;  ///< Of the ids, in LIBSVM, which has no origins.
 };
 
@@ -31,8 +41,9 @@ struct BadRow {
   bool can_be_skipped = true;
 
   /// `line 7, column 3 ("age"): ...`
-  [[nodiscard]] std::string describe() const {
-    return "line " + std::to_string(line) + (where.empty() ? "" : ", ") + where + ": " + what;
+  [[nodiscard]] std::string describe() const { return describe("line " + std::to_string(line)); }
+  [[nodiscard]] std::string describe(const std::string& place) const {
+    return place + (where.empty() ? "" : ", ") + where + ": " + what;
   }
 };
 
@@ -53,25 +64,34 @@ struct ParseWarnings {
   Count long_rows;
 };
 
-/// Parses the rows of a file, which it reads through a `TextWindow`.
-class RowReader {
+/// Reads a part of a file in order. `Item` is what a row becomes.
+template <class Item>
+class Reader {
  public:
-  RowReader() = default;
-  RowReader(const RowReader&) = delete;
-  RowReader& operator=(const RowReader&) = delete;
-  virtual ~RowReader() = default;
+  Reader() = default;
+  Reader(const Reader&) = delete;
+  Reader& operator=(const Reader&) = delete;
+  virtual ~Reader() = default;
 
-  /// Reads the next row, past any blank ones. False if the window has none. After a `BadRow` that
-  /// can be skipped, the next call reads the row after it.
-  virtual bool next(Row& row) = 0;
+  /// Reads the next row, past any blank lines. False if there is none. After a `BadRow` that can be
+  /// skipped, the next call reads the row after it.
+  virtual bool next(Item& item) = 0;
 
-  /// The line on which the last row began.
-  [[nodiscard]] virtual std::uint64_t line() const = 0;
-
-  [[nodiscard]] const ParseWarnings& warnings() const { return warnings_; }
-
- protected:
-  ParseWarnings warnings_;
+  /// Where the part ends, once `next` has returned false.
+  [[nodiscard]] virtual TextPosition end() const = 0;
+  [[nodiscard]] virtual ParseWarnings warnings() const { return {}; }
 };
+
+/// One row of a table, which lasts until the next is read.
+struct Record {
+  /// A null view stands for the field's element of `numbers`, where a file has types.
+  std::span<const std::string_view> cells;
+  std::span<const double> numbers{};
+  TextPosition begin{};
+  TextPosition end{};
+};
+
+using RecordReader = Reader<Record>;
+using RowReader = Reader<Row>;
 
 }  // namespace shardwell::data

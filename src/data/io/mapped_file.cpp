@@ -6,7 +6,7 @@
 
 #include <cerrno>
 
-#include "data/io/input_file.h"
+#include "data/io/data_files.h"
 
 namespace shardwell::data {
 

@@ -6,7 +6,7 @@
 #include <stdexcept>
 
 #include "data/formats/cells.h"
-#include "data/io/input_file.h"
+#include "data/io/data_files.h"
 
 namespace shardwell::train {
 namespace {
@@ -14,7 +14,13 @@ namespace {
 using namespace std::string_literals;
 using Type = TensorEntry::Type;
 
-constexpr const char* kFormat = "1";
+/// Format 2 only adds kinds of columns, so a model without those stays readable by 0.1.0.
+const char* format_for(const data::Schema& schema) {
+  const auto is_new = [](const data::Column& column) {
+    return column.kind >= data::ColumnKind::code;
+  };
+  return std::ranges::any_of(schema.columns, is_new) ? "2" : "1";
+}
 
 const std::string& entry_of(const SafetensorsFile& file, const std::string& key) {
   const auto found = file.metadata().find(key);
@@ -30,7 +36,8 @@ double number_of(const SafetensorsFile& file, const std::string& key) {
 }
 
 ModelMetadata facts_of(const SafetensorsFile& file) {
-  if (const std::string& format = entry_of(file, "shardwell_format"); format != kFormat) {
+  if (const std::string& format = entry_of(file, "shardwell_format");
+      format != "1" && format != "2") {
     throw std::runtime_error(fmt::format("it has the format {}, which needs a newer shardwell",
                                          data::in_quotes(format)));
   }
@@ -101,7 +108,7 @@ void write_model(const std::filesystem::path& path, const ModelMetadata& facts, 
   }
   SafetensorsWriter file(path, entries,
                          {{"format", "pt"},
-                          {"shardwell_format", kFormat},
+                          {"shardwell_format", format_for(facts.encoding.schema)},
                           {"model", std::string(facts.architecture.name())},
                           {"encoding", data::to_json(facts.encoding)},
                           {"logit_offset", fmt::to_string(facts.logit_offset)},

@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <iterator>
 
+#include "data/features/classes.h"
 #include "data/formats/cells.h"
 
 namespace shardwell::train {
@@ -38,7 +39,8 @@ BatchPredictor::BatchPredictor(const StoredModel& model, double threshold)
   // for.
   data::Row blank;
   blank.numbers.resize(model.facts().encoding.scales.size());
-  blank.ids.resize(model.facts().encoding.schema.count(data::ColumnKind::category));
+  blank.ids.resize(model.facts().encoding.schema.total(&data::Column::ids));
+  blank.bag_sizes.resize(model.facts().encoding.schema.total(&data::Column::bags));
   const std::string header = text_;
   encoder_.append(blank, batch_);
   score_batch();
@@ -46,6 +48,13 @@ BatchPredictor::BatchPredictor(const StoredModel& model, double threshold)
 }
 
 void BatchPredictor::answer(const data::Row& row) {
+  const auto& [schema, scales, indices, target] = model_.facts().encoding;
+  if (schema.format == data::FileFormat::libsvm && !schema.columns.empty() &&
+      !target.classes.empty() && !data::find_class(target, row.label)) {
+    throw data::BadRow{
+        row.line, "column 1",
+        "the model was trained on label:weight, so each line must start with a label"};
+  }
   encoder_.append(row, batch_);
   if (batch_.size == kRowsAtOnce) flush();
 }

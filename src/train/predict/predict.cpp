@@ -9,7 +9,7 @@
 #include "data/formats/idx_file.h"
 #include "data/formats/idx_folder.h"
 #include "data/formats/line_parser.h"
-#include "data/formats/text_source.h"
+#include "data/formats/source.h"
 #include "shardwell/cpu.h"
 #include "train/predict/batch_predictor.h"
 
@@ -34,10 +34,9 @@ void answer_images(const fs::path& path, const data::FeatureEncoding& encoding,
 }
 
 /// Returns what was wrong with the first bad row, if there was one.
-std::string answer_text(const data::TextSource& source, BatchPredictor& predictor,
+std::string answer_text(const data::Source& source, BatchPredictor& predictor,
                         data::ParseWarningReport& warnings) {
-  data::TextWindow window(source.file, source.first_row());
-  const auto reader = source.reader(window);
+  const auto reader = source.rows(source.first_row());
   std::string first_fault;
   for (data::Row row;;) {
     try {
@@ -46,15 +45,15 @@ std::string answer_text(const data::TextSource& source, BatchPredictor& predicto
       return first_fault;
     } catch (const data::BadRow& bad) {
       predictor.refuse(bad.describe());
-      if (first_fault.empty()) first_fault = source.file.path.string() + " " + bad.describe();
+      if (first_fault.empty()) first_fault = bad.describe(source.file.place(bad.line));
       if (bad.can_be_skipped) continue;
       predictor.flush();
-      data::bad_row(source.file.path, bad);
+      data::bad_row(source.file, bad);
     }
   }
 }
 
-void answer_files(std::span<const fs::path> paths, const data::CsvOptions& csv,
+void answer_files(std::span<const fs::path> paths, const data::TextOptions& csv,
                   const data::FeatureEncoding& encoding, BatchPredictor& predictor) {
   const auto logger = [](std::string_view line) { fmt::print(stderr, "{}\n", line); };
   data::ParseWarningReport warnings;
@@ -64,7 +63,7 @@ void answer_files(std::span<const fs::path> paths, const data::CsvOptions& csv,
       answer_images(data::images_to_predict(path), encoding, predictor);
       continue;
     }
-    const auto files = data::list_text_files({&path, 1});
+    const auto files = data::list_data_files({&path, 1}, csv.encoding);
     for (const auto& source : data::open_sources(files, encoding.schema, csv, false, logger)) {
       const std::string fault = answer_text(source, predictor, warnings);
       if (first_fault.empty()) first_fault = fault;
@@ -79,15 +78,13 @@ void answer_files(std::span<const fs::path> paths, const data::CsvOptions& csv,
 }
 
 /// Answers all that has come before it waits for more.
-void answer_live(data::LineParser parser, BatchPredictor& predictor) {
+void answer_live(data::LineParser parser, const data::Decoder& decode, BatchPredictor& predictor) {
   std::string line;
   std::uint64_t number = 0;
   data::Row row;
   const auto end_line = [&] {
     try {
       ++number;
-      if (line.size() > data::kMaxRowBytes)
-        throw data::BadRow{number, {}, "it is longer than the 16 MiB allowed"};
       if (parser.parse(line, number, row)) predictor.answer(row);
     } catch (const data::BadRow& bad) {
       predictor.refuse(bad.describe());
@@ -102,7 +99,7 @@ void answer_live(data::LineParser parser, BatchPredictor& predictor) {
     if (count < 0 && errno == EINTR) continue;
     if (count < 0) data::bad_input("standard input", std::generic_category().message(errno));
     if (count == 0) break;
-    for (const char c : std::string_view(chunk.data(), static_cast<std::size_t>(count))) {
+    for (const char c : decode({chunk.data(), static_cast<std::size_t>(count)})) {
       if (c == '\r' || (c == '\n' && previous != '\r')) end_line();
       if (c != '\r' && c != '\n' && line.size() <= data::kMaxRowBytes) line += c;
       previous = c;
@@ -124,7 +121,9 @@ void predict(const PredictConfig& config) {
   }
   const FlushDenormals flush;
   BatchPredictor predictor(model, config.threshold.value_or(model.facts().threshold));
-  if (config.data.empty()) return answer_live({encoding.schema, config.csv}, predictor);
+  if (config.data.empty())
+    return answer_live({encoding.schema, config.csv}, data::decoder_for(config.csv.encoding),
+                       predictor);
   answer_files(config.data, config.csv, encoding, predictor);
 }
 

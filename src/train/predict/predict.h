@@ -12,7 +12,7 @@ namespace shardwell::train {
 struct PredictConfig {
   std::filesystem::path model;
   std::vector<std::filesystem::path> data;  ///< Without any, lines come from standard input.
-  data::CsvOptions csv;
+  data::TextOptions csv;
   std::optional<double> threshold;
 };
 

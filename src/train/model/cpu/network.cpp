@@ -7,34 +7,41 @@ using Eigen::Index;
 
 Index index(std::size_t value) { return static_cast<Index>(value); }
 
-/// Calls `visit(sample, entry, value)` for each of the batch's ids.
-template <class Visit>
-void for_each_id(const data::Batch& batch, std::size_t fields, Visit visit) {
+/// Calls `visit(sums, entry, value)` for each of the batch's ids. `sums` is its sample's row of the
+/// matrix or, if that has a part for each field, its field's part.
+template <class Sums, class Visit>
+void for_each_id(const data::Batch& batch, std::size_t fields, std::size_t width, Sums& sums,
+                 Visit visit) {
+  const std::size_t stride = sums.cols() == index(width) ? 0 : width;
   for (std::size_t sample = 0, entry = 0; sample < batch.size; ++sample) {
-    const std::size_t end = batch.ends.empty() ? entry + fields : batch.ends[sample];
-    for (; entry < end; ++entry)
-      visit(index(sample), entry, batch.ends.empty() ? 1 : batch.values[entry]);
+    for (std::size_t field = 0; field < fields; ++field) {
+      auto* const part = &sums(index(sample), index(field * stride));
+      if (batch.ends.empty()) {
+        visit(part, entry++, 1.0F);
+        continue;
+      }
+      for (; entry < batch.ends[sample * fields + field]; ++entry)
+        visit(part, entry, batch.values[entry]);
+    }
   }
 }
 
-/// Adds each sample's rows, times their values, to its row of `sums`.
+/// Adds the ids' rows, times their values, to their sums.
 void add_rows(const data::Batch& batch, std::size_t fields, const data::Floats& rows,
-              Eigen::Ref<Matrix> sums) {
-  const auto width = static_cast<std::size_t>(sums.cols());
-  for_each_id(batch, fields, [&](Index sample, std::size_t entry, float value) {
-    float* const sum = &sums(sample, 0);
+              std::size_t width, Eigen::Ref<Matrix> sums) {
+  for_each_id(batch, fields, width, sums, [&](float* sum, std::size_t entry, float value) {
     for (std::size_t i = 0; i < width; ++i) sum[i] += value * rows[entry * width + i];
   });
 }
 
 /// The backward pass of `add_rows`.
 void spread_rows(const data::Batch& batch, std::size_t fields, const Matrix& gradients,
-                 data::Floats& rows) {
-  const auto width = static_cast<std::size_t>(gradients.cols());
-  for_each_id(batch, fields, [&](Index sample, std::size_t entry, float value) {
-    const float* const gradient = &gradients(sample, 0);
-    for (std::size_t i = 0; i < width; ++i) rows[entry * width + i] = value * gradient[i];
-  });
+                 std::size_t width, data::Floats& rows) {
+  for_each_id(batch, fields, width, gradients,
+              [&](const float* gradient, std::size_t entry, float value) {
+                for (std::size_t i = 0; i < width; ++i)
+                  rows[entry * width + i] = value * gradient[i];
+              });
 }
 
 }  // namespace
@@ -67,7 +74,8 @@ void Network::join_inputs(const data::Batch& batch) {
         Eigen::Map<const Matrix>(embeddings_.data(), joined_.rows(), sparse);
   } else {
     joined_.rightCols(sparse).setZero();
-    add_rows(batch, 1, embeddings_, joined_.rightCols(sparse));
+    add_rows(batch, architecture_.fields, embeddings_, architecture_.embedding_dim,
+             joined_.rightCols(sparse));
   }
 }
 
@@ -75,7 +83,7 @@ void Network::forward_wide(const Layer<const float>& layer, const data::Batch& b
   wide_outputs_.resize(index(batch.size), index(architecture_.outputs));
   multiply(dense_inputs(batch), as_matrix(layer.weight, architecture_.inputs), wide_outputs_);
   wide_outputs_.rowwise() += as_matrix(layer.bias, 1).row(0);
-  add_rows(batch, architecture_.fields, wide_rows_, wide_outputs_);
+  add_rows(batch, architecture_.fields, wide_rows_, architecture_.outputs, wide_outputs_);
 }
 
 Matrix& Network::forward(Layers layers, const data::Batch& batch, const Dropout& dropout) {
@@ -95,16 +103,18 @@ void Network::backward(Layers layers, const data::Batch& batch,
     multiply_transposed_left(dense_inputs(batch), *outputs_,
                              as_matrix(gradients.back().weight, architecture_.inputs));
     as_matrix(gradients.back().bias, 1) = outputs_->colwise().sum();
-    spread_rows(batch, architecture_.fields, *outputs_, wide_rows_);
+    spread_rows(batch, architecture_.fields, *outputs_, architecture_.outputs, wide_rows_);
   }
   if (architecture_.is_deep()) mlp_.backward(deep(layers), deep_inputs(batch), gradients, done);
   if (!architecture_.has_embeddings()) return;
   if (batch.ends.empty()) {
     mlp_.input_gradient(deep(layers), as_matrix(std::span<float>(embeddings_), batch.size));
   } else {
-    bag_gradients_.resize(index(batch.size), index(architecture_.embedding_dim));
+    bag_gradients_.resize(index(batch.size),
+                          index(architecture_.fields * architecture_.embedding_dim));
     mlp_.input_gradient(deep(layers), bag_gradients_);
-    spread_rows(batch, 1, bag_gradients_, embeddings_);
+    spread_rows(batch, architecture_.fields, bag_gradients_, architecture_.embedding_dim,
+                embeddings_);
   }
 }
 

@@ -50,7 +50,8 @@ void GpuNetwork::begin(const GpuBatch& batch) {
   stream_.wait(batch.uploaded());
   if (architecture_.has_wide_table()) wide_rows_.resize(stream_, wide_rows().size());
   if (architecture_.has_embeddings()) embeddings_.resize(stream_, embeddings().size());
-  if (batch.has_bags()) bag_sums_.resize(stream_, batch.size() * architecture_.embedding_dim);
+  if (batch.has_bags())
+    bag_sums_.resize(stream_, batch.size() * architecture_.fields * architecture_.embedding_dim);
   if (batch.size() <= largest_batch_) return;
 
   largest_batch_ = batch.size();
@@ -72,6 +73,17 @@ void GpuNetwork::begin(const GpuBatch& batch) {
 kernels::cuda::Bags GpuNetwork::bags(const GpuArray<float>& rows, Matrix sums) const {
   return {rows.data(),          sums.data, batch_->ends(), batch_->id_weights(),
           architecture_.fields, sums.rows, sums.columns};
+}
+
+// Each field of a sample has a sum of its own.
+kernels::cuda::Bags GpuNetwork::embedding_bags() const {
+  return {embeddings_.data(),
+          bag_sums_.data(),
+          batch_->ends(),
+          batch_->id_weights(),
+          1,
+          batch_->size() * architecture_.fields,
+          architecture_.embedding_dim};
 }
 
 // With one id per field, a sample's embeddings already lie side by side.
@@ -114,7 +126,7 @@ void GpuNetwork::forward_deep(const Dropout& dropout) {
   const Matrix sparse = sparse_inputs();
   if (batch_->has_bags()) {
     stream_.fill(sparse.data, 0, sparse.size());
-    device::launch(stream_, sparse.size(), kernels::cuda::AddRows{bags(embeddings_, sparse)});
+    device::launch(stream_, sparse.size(), kernels::cuda::AddRows{embedding_bags()});
   }
   sparse_ = as_factor(sparse.data, sparse.rows, sparse.columns, rounded_sparse_);
   rounder_.flush();
@@ -181,7 +193,7 @@ void GpuNetwork::backward_deep(Factor delta, std::span<const Layer<float>> gradi
   blas_->multiply(delta, layers_[0].weight.bottom_rows(sparse.columns).transposed(), sparse,
                   kReplace);
   if (batch_->has_bags())
-    device::launch(stream_, sparse.size(), kernels::cuda::SpreadRows{bags(embeddings_, sparse)});
+    device::launch(stream_, sparse.size(), kernels::cuda::SpreadRows{embedding_bags()});
 }
 
 }  // namespace shardwell::train

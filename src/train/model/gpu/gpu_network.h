@@ -74,6 +74,7 @@ class GpuNetwork {
     return layer == 0 ? dense_ : per_sample(units_[layer - 1], architecture_.hidden[layer - 1]);
   }
   [[nodiscard]] kernels::cuda::Bags bags(const GpuArray<float>& rows, Matrix sums) const;
+  [[nodiscard]] kernels::cuda::Bags embedding_bags() const;
 
   /// The matrix itself if it is in `format_`, else its copy in `room` once `rounder_` is flushed.
   [[nodiscard]] Factor as_factor(const float* data, std::size_t rows, std::size_t columns,

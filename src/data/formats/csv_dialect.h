@@ -1,19 +1,17 @@
 #pragma once
 
-#include <cstddef>
-#include <filesystem>
 #include <string>
 #include <vector>
 
 #include "data/formats/schema.h"
-#include "data/io/text_window.h"
+#include "data/io/line_reader.h"
 
 // Infers a CSV file's dialect from its first lines.
 
 namespace shardwell::data {
 
-/// How one CSV file is written.
-struct CsvDialect {
+/// How one file's table is written. Formats with types have only a header.
+struct Dialect {
   char separator = ',';
   std::vector<std::string> header{};  ///< Empty if it has none.
   std::size_t columns = 0;
@@ -23,24 +21,19 @@ struct CsvDialect {
   std::uint64_t title_lines = 0;
   bool takes_quotes = true;
   bool has_quotes = false;
-};
 
-/// A file's dialect, and those of its first rows that fit it, with their cells trimmed.
-struct CsvSample {
-  CsvDialect dialect;
-  std::vector<std::vector<std::string>> rows;
-  bool is_whole_file = false;
+  /// `column 3 ("age")`
+  [[nodiscard]] std::string describe_field(std::size_t field) const;
 };
 
 /// A file's first lines, from which its format is inferred.
 struct FileHead {
-  std::string text;
+  std::string text;  ///< Its lines have the offsets that they have in the file.
   TextPosition begin;
   std::uint64_t lines = 0;
-  bool is_whole_file = false;
 };
 
-[[nodiscard]] FileHead read_head(const TextFile& file, std::size_t bytes);
+[[nodiscard]] FileHead read_head(const DataFile& file, std::size_t bytes);
 
 /// The column names or schema that a file is expected to match.
 struct ExpectedColumns {
@@ -48,8 +41,8 @@ struct ExpectedColumns {
   const Schema* schema = nullptr;  ///< Null while that is being worked out.
 };
 
-/// Works out the dialect. Throws an input error if numbers can be read in two ways.
-[[nodiscard]] CsvSample sample_csv(const std::filesystem::path& path, const FileHead& head,
-                                   const CsvOptions& choices, const ExpectedColumns& expected);
+/// Throws a `BadRow` if numbers can be read in two ways.
+[[nodiscard]] Dialect infer_dialect(const FileHead& head, const TextOptions& choices,
+                                    const ExpectedColumns& expected);
 
 }  // namespace shardwell::data

@@ -1,0 +1,296 @@
+#include "data/formats/typed_records.h"
+
+#include <arrow/array.h>
+#include <arrow/compute/cast.h>
+#include <arrow/io/file.h>
+#include <arrow/ipc/reader.h>
+#include <arrow/json/reader.h>
+#include <arrow/record_batch.h>
+#include <fmt/format.h>
+#include <parquet/arrow/reader.h>
+
+#include <algorithm>
+#include <deque>
+#include <list>
+#include <map>
+
+#include "data/formats/cells.h"
+#include "data/formats/schema.h"
+#include "data/io/arrow_status.h"
+
+namespace shardwell::data {
+namespace {
+
+using ArrowBatch = std::shared_ptr<arrow::RecordBatch>;
+using BatchReader = std::shared_ptr<arrow::RecordBatchReader>;
+constexpr std::int64_t kBatchRows = 2048;
+
+std::shared_ptr<parquet::arrow::FileReader> open_parquet(const DataFile& file) {
+  parquet::ReaderProperties pages;
+  pages.enable_buffered_stream();  // Else a row group would be read whole.
+  pages.set_page_checksum_verification(true);
+  parquet::ArrowReaderProperties batches;
+  batches.set_batch_size(kBatchRows);
+  batches.set_pre_buffer(false);
+  parquet::arrow::FileReaderBuilder builder;
+  check(builder.OpenFile(file.path, false, pages), file.path);
+  return checked(builder.properties(batches)->Build(), file.path);
+}
+
+// Feather is Arrow's stream format, behind eight bytes of magic and before an index.
+BatchReader open_feather(const DataFile& file) {
+  const bool has_magic = checked(open_bytes(file.path)->Read(6), file.path)->ToString() == "ARROW1";
+  if (has_magic) {  // A file that is cut off has no index.
+    const auto whole = checked(arrow::io::ReadableFile::Open(file.path), file.path);
+    check(arrow::ipc::RecordBatchFileReader::Open(whole).status(), file.path);
+  }
+  return checked(
+      arrow::ipc::RecordBatchStreamReader::Open(open_bytes(file.path, has_magic ? 8 : 0)),
+      file.path);
+}
+
+/// Parses lines in batches. If one fails, as when a value changes its type, each line is tried
+/// alone.
+class JsonBatches {
+ public:
+  explicit JsonBatches(LineReader lines) : lines_(std::move(lines)) {}
+
+  /// Null at the end. `numbers` gets the line of each row.
+  ArrowBatch next(std::vector<std::uint64_t>& numbers, std::size_t most_bytes = 1U << 18U) {
+    const bool is_retry = !waiting_.empty();
+    for (std::size_t bytes = 0; !is_retry && bytes < most_bytes && lines_.has_row();) {
+      const std::uint64_t number = lines_.position().line;
+      if (const auto line = lines_.take(); !trimmed(line).empty())
+        bytes += waiting_.emplace_back(number, line).second.size() + 256;
+    }
+    if (waiting_.empty()) return nullptr;
+    std::string text;
+    numbers.clear();
+    for (const auto& [number, line] : waiting_) {
+      numbers.push_back(number);
+      text.append(line) += '\n';
+      if (is_retry) break;
+    }
+    auto batch = parse(text, std::ssize(numbers));
+    if (!batch.ok() && !is_retry) return next(numbers);
+    waiting_.erase(waiting_.begin(), waiting_.begin() + std::ssize(numbers));
+    if (!batch.ok()) throw BadRow{numbers.front(), {}, batch.status().message()};
+    return *batch;
+  }
+
+  [[nodiscard]] TextPosition position() const { return lines_.position(); }
+
+ private:
+  static arrow::Result<ArrowBatch> parse(const std::string& text, std::int64_t rows) {
+    for (int depth = 0; const char c : text) {
+      depth = c == '\n' ? 0 : depth + (c == '[' || c == '{' ? 1 : c == ']' || c == '}' ? -1 : 0);
+      if (std::abs(depth) > 64)
+        return arrow::Status::Invalid("it nests more than the 64 levels allowed");
+    }
+    const auto buffer = std::make_shared<arrow::Buffer>(text);
+    arrow::json::ParseOptions options;
+    ARROW_ASSIGN_OR_RAISE(ArrowBatch batch, arrow::json::ParseOne(options, buffer));
+    if (batch->num_rows() != rows) return arrow::Status::Invalid("a line must hold one object");
+    arrow::FieldVector fields = batch->schema()->fields();
+    for (auto& field : fields) {  // Arrow would change the spelling of dates.
+      if (field->type()->id() == arrow::Type::TIMESTAMP) field = field->WithType(arrow::utf8());
+    }
+    options.explicit_schema = arrow::schema(fields);
+    return fields == batch->schema()->fields() ? batch : arrow::json::ParseOne(options, buffer);
+  }
+
+  LineReader lines_;
+  std::deque<std::pair<std::uint64_t, std::string>> waiting_;
+};
+
+/// One column of a batch, as text or as numbers.
+class TypedColumn {
+ public:
+  /// Without an array, every cell is `constant`.
+  arrow::Status set(const std::shared_ptr<arrow::Array>& array, FieldUse use,
+                    std::string_view constant) {
+    *this = {};
+    joined_ = constant;
+    if (!array || use == FieldUse::none) return arrow::Status::OK();
+    ARROW_RETURN_NOT_OK(array->ValidateFull());
+    const auto type = array->type_id();
+    if (use == FieldUse::number && arrow::is_numeric(type))
+      return cast(*array, arrow::float64(), numbers_);
+    if (!arrow::is_list_like(type)) return cast(*array, arrow::utf8(), text_);
+    if (arrow::is_floating(array->type()->field(0)->type()->id()))
+      return arrow::Status::TypeError("its elements are no ids");
+    ARROW_RETURN_NOT_OK(cast(*array, arrow::list(arrow::utf8()), lists_));
+    text_ = std::static_pointer_cast<arrow::StringArray>(lists_->values());
+    return arrow::Status::OK();
+  }
+
+  void read(std::int64_t row, std::string_view& cell, double& number) {
+    if (numbers_) {
+      cell = {};
+      number = numbers_->IsNull(row) ? static_cast<double>(kMissing) : numbers_->Value(row);
+    } else if (lists_) {
+      joined_.clear();
+      const std::int64_t size = lists_->IsNull(row) ? 0 : lists_->value_length(row);
+      for (std::int64_t i = 0; i < size; ++i)  // The bar after a lone element shows it for a list.
+        joined_.append(text(lists_->value_offset(row) + i))
+            .append(i + 1 < size || size == 1 ? "|" : "");
+      cell = joined_;
+    } else {
+      cell = text_ ? text(row) : joined_;
+    }
+  }
+
+ private:
+  template <class Array>
+  static arrow::Status cast(const arrow::Array& from, const std::shared_ptr<arrow::DataType>& type,
+                            std::shared_ptr<Array>& to) {
+    arrow::compute::CastOptions options;
+    options.allow_float_truncate = true;
+    ARROW_ASSIGN_OR_RAISE(const auto array, arrow::compute::Cast(from, type, options));
+    to = std::static_pointer_cast<Array>(array);
+    return arrow::Status::OK();
+  }
+
+  [[nodiscard]] std::string_view text(std::int64_t index) const {
+    return text_->IsNull(index) || text_->value_length(index) == 0 ? "" : text_->GetView(index);
+  }
+
+  std::shared_ptr<arrow::DoubleArray> numbers_;
+  std::shared_ptr<arrow::StringArray> text_;
+  std::shared_ptr<arrow::ListArray> lists_;
+  std::string joined_;
+};
+
+class TypedRecords final : public RecordReader {
+ public:
+  TypedRecords(const DataFile& file, std::vector<std::string> names, std::vector<FieldUse> uses,
+               LineReader lines, std::uint64_t end_group)
+      : file_(file),
+        names_(std::move(names)),
+        uses_(std::move(uses)),
+        position_(lines.position()),
+        columns_(names_.size()),
+        cells_(names_.size()),
+        numbers_(names_.size()) {
+    if (file.container == Container::json_lines) json_.emplace(std::move(lines));
+    if (file.container == Container::feather) batches_ = open_feather(file);
+    if (file.container != Container::parquet) return;
+    parquet_ = open_parquet(file);
+    std::vector<int> groups;
+    for (; position_.offset <
+           std::min(end_group, static_cast<std::uint64_t>(parquet_->num_row_groups()));
+         ++position_.offset)
+      groups.push_back(static_cast<int>(position_.offset));
+    std::vector<int> leaves;
+    const parquet::SchemaDescriptor& schema = *parquet_->parquet_reader()->metadata()->schema();
+    for (int leaf = 0; leaf < schema.num_columns(); ++leaf) {
+      const int field = schema.group_node()->FieldIndex(*schema.GetColumnRoot(leaf));
+      if (uses_.at(file.partition.size() + static_cast<std::size_t>(field)) != FieldUse::none)
+        leaves.push_back(leaf);
+    }
+    batches_ = checked(parquet_->GetRecordBatchReader(groups, leaves), file.path);
+  }
+
+  bool next(Record& record) override {
+    while (row_ == rows_) {
+      const ArrowBatch batch = json_ ? json_->next(lines_) : checked(batches_->Next(), file_.path);
+      if (!batch) return false;
+      take(*batch);
+    }
+    for (std::size_t i = 0; i < columns_.size(); ++i)
+      columns_[i].read(row_, cells_[i], numbers_[i]);
+    const TextPosition place{0, json_ ? lines_[static_cast<std::size_t>(row_)] : position_.line++};
+    record = {cells_, numbers_, place, place};
+    ++row_;
+    return true;
+  }
+
+  [[nodiscard]] TextPosition end() const override { return json_ ? json_->position() : position_; }
+
+ private:
+  void take(const arrow::RecordBatch& batch) {
+    for (std::size_t i = 0, next = 0; i < columns_.size(); ++i) {
+      const bool is_stored =
+          i >= file_.partition.size() && (!parquet_ || uses_[i] != FieldUse::none);
+      const auto array = json_       ? batch.GetColumnByName(names_[i])
+                         : is_stored ? batch.column(static_cast<int>(next++))
+                                     : nullptr;
+      const auto status = columns_[i].set(
+          array, uses_[i], i < file_.partition.size() ? file_.partition[i].second : "");
+      if (status.ok()) continue;
+      bad_input(file_.path,
+                fmt::format("column {} ({}) has the type {}, and cannot be learnt from: {}. Leave "
+                            "it out with --ignore",
+                            i + 1, in_quotes(names_[i]), in_quotes(array->type()->ToString()),
+                            in_quotes(status.message())));
+    }
+    row_ = 0;
+    rows_ = batch.num_rows();
+  }
+
+  DataFile file_;
+  std::vector<std::string> names_;
+  std::vector<FieldUse> uses_;
+  TextPosition position_;
+  std::shared_ptr<parquet::arrow::FileReader> parquet_;
+  BatchReader batches_;
+  std::optional<JsonBatches> json_;
+  std::vector<std::uint64_t> lines_;
+  std::vector<TypedColumn> columns_;
+  std::vector<std::string_view> cells_;
+  std::vector<double> numbers_;
+  std::int64_t row_ = 0;
+  std::int64_t rows_ = 0;
+};
+
+/// A name that the first object leaves out must not come last, where it would be taken for the
+/// label.
+std::vector<std::string> json_names(JsonBatches batches) {
+  constexpr std::uint64_t kLinesAlone = 100;
+  constexpr std::uint64_t kLines = 10'000;
+  std::list<std::string> names;
+  std::map<std::string, std::list<std::string>::iterator> known;
+  for (std::vector<std::uint64_t> lines; batches.position().line < kLines || names.empty();) try {
+      const auto batch =
+          batches.position().line < kLinesAlone ? batches.next(lines, 1) : batches.next(lines);
+      if (!batch) break;
+      for (auto place = names.begin(); const std::string& name : batch->schema()->field_names()) {
+        if (!known.contains(name))
+          known[name] = names.insert(lines.size() > 1 ? names.begin() : place, name);
+        place = std::next(known[name]);
+      }
+    } catch (const BadRow& bad) {
+      if (names.empty() || !bad.can_be_skipped) throw;
+    }
+  return {names.begin(), names.end()};
+}
+
+}  // namespace
+
+TypedHeader read_typed_header(const DataFile& file, LineReader lines) {
+  TypedHeader header;
+  std::shared_ptr<arrow::Schema> schema;
+  if (file.container == Container::json_lines)
+    header.names = json_names(JsonBatches(std::move(lines)));
+  if (file.container == Container::feather) schema = open_feather(file)->schema();
+  if (file.container == Container::parquet) {
+    const auto reader = open_parquet(file);
+    check(reader->GetSchema(&schema), file.path);
+    header.row_groups = static_cast<std::uint64_t>(reader->num_row_groups());
+  }
+  for (const auto& [name, value] : file.partition) header.names.push_back(name);
+  if (schema) std::ranges::copy(schema->field_names(), std::back_inserter(header.names));
+  if (header.names.size() > kMaxColumns || !std::ranges::all_of(header.names, is_utf8))
+    bad_input(file.path,
+              fmt::format("it may have up to {} columns, with names in UTF-8", kMaxColumns));
+  return header;
+}
+
+std::unique_ptr<RecordReader> open_typed_records(const DataFile& file,
+                                                 const std::vector<std::string>& names,
+                                                 std::vector<FieldUse> uses, LineReader lines,
+                                                 std::uint64_t end_group) {
+  return std::make_unique<TypedRecords>(file, names, std::move(uses), std::move(lines), end_group);
+}
+
+}  // namespace shardwell::data

@@ -10,6 +10,7 @@ dependencies:
   - fast_float
   - fmt >=9
   - libarrow >=25
+  - libboost-headers
   - libhwy >=1.0
   - libparquet >=25
   - libutf8proc

@@ -1,4 +1,5 @@
-// What a save of 2 GB costs training. Run on 2 ranks:
+// What a save of 2 GB costs training. Before each later save of a table, 1% of its rows change.
+// Run on 2 ranks:
 //   checkpoint FOLDER tensor|table snapshot|blocking
 
 #include <fmt/format.h>
@@ -8,6 +9,7 @@
 #include <cstring>
 #include <filesystem>
 #include <numeric>
+#include <set>
 #include <thread>
 #include <vector>
 
@@ -37,6 +39,27 @@ double peak_gigabytes() {
   return static_cast<double>(usage.ru_maxrss) * 1024 / 1e9;  // NOLINT(*-union-access)
 }
 
+std::uint64_t new_bytes_in(const std::filesystem::path& checkpoint,
+                           std::set<std::filesystem::path>& known_layers) {
+  std::uint64_t bytes = 0;
+  for (const auto& file : std::filesystem::directory_iterator(checkpoint)) {
+    const std::filesystem::path name = file.path().filename();
+    if (!name.string().starts_with("rows-") || known_layers.insert(name).second)
+      bytes += file.file_size();
+  }
+  return bytes;
+}
+
+/// Changes every hundredth row, and another hundredth for each `offset`.
+void touch_some_rows(sw::Worker& worker, std::uint64_t offset) {
+  const sw::Table table = worker.find_table("big").value();
+  std::vector<std::uint64_t> ids(table.size() / 100);
+  for (std::size_t i = 0; i < ids.size(); ++i) ids[i] = 100 * i + offset;
+  sw::Step step = worker.step(1);
+  step.push(table, ids, std::vector<float>(ids.size() * kWidth, 1));
+  step.commit();
+}
+
 /// Gives the ps 2 GB, optimizer state included, all of it touched.
 void fill(sw::Worker& worker, bool is_table) {
   if (!is_table) {
@@ -58,7 +81,7 @@ void fill(sw::Worker& worker, bool is_table) {
 }
 
 /// The pause is the longest wait for a small step, from the request until the save is stored.
-void measure(sw::Worker& worker, const std::filesystem::path& out, int saves) {
+void measure(sw::Worker& worker, const std::filesystem::path& out, int saves, bool is_table) {
   const sw::Tensor small = worker.tensor("small", {1}, {.optimizer = sw::Sgd{}});
   const std::uint64_t bytes = worker.shards()[0].bytes;
   const double copy = seconds_of_memcpy(bytes);
@@ -67,7 +90,10 @@ void measure(sw::Worker& worker, const std::filesystem::path& out, int saves) {
     next.gradient(small)[0] = 1;
     return next.commit().number;
   };
+  std::set<std::filesystem::path> known_layers;
   for (int save = 1; save <= saves; ++save) {
+    if (is_table && save > 1) touch_some_rows(worker, static_cast<std::uint64_t>(save));
+    std::this_thread::sleep_for(std::chrono::seconds(1));  // The ps readies its snapshot.
     const auto stored = out / "checkpoints" / fmt::format("{:08}-step-{}", save, step());
     const Clock::time_point start = Clock::now();
     std::chrono::duration<double> pause{};
@@ -78,9 +104,10 @@ void measure(sw::Worker& worker, const std::filesystem::path& out, int saves) {
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }
     fmt::print(
-        "save {} of {:.2f} GB: pause {:.3f} s, memcpy {:.3f} s, ratio {:.2f}; stored after {:.1f} "
-        "s\n",
-        save, static_cast<double>(bytes) / 1e9, pause.count(), copy, pause.count() / copy,
+        "save {} of {:.2f} GB wrote {:.1f} MB: pause {:.3f} s, memcpy {:.3f} s; stored after "
+        "{:.2f} s\n",
+        save, static_cast<double>(bytes) / 1e9,
+        static_cast<double>(new_bytes_in(stored, known_layers)) / 1e6, pause.count(), copy,
         std::chrono::duration<double>(Clock::now() - start).count());
   }
 }
@@ -106,7 +133,7 @@ int main(int argc, char** argv) {
   if (job.is_worker()) fill(job.worker(), words[1] == "table");
   MPI_Barrier(MPI_COMM_WORLD);
   const double before = peak_gigabytes();
-  if (job.is_worker()) measure(job.worker(), words[0], blocks ? 1 : 3);
+  if (job.is_worker()) measure(job.worker(), words[0], blocks ? 1 : 4, words[1] == "table");
   job.finish();
   if (!job.is_worker()) {
     if (blocks)

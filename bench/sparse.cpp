@@ -1,6 +1,7 @@
 // The sparse job through the public API: 26 Zipf-distributed fields into one table with rows of 16
 // floats, an MLP of 64 on top, Adagrad, and 1,024 samples per worker and step. The labels are
-// noise. Prints the samples a second of all workers in the median of three epochs.
+// noise. Prints the samples a second of all workers in the median of three epochs, or of
+// as many as its argument says.
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -86,14 +87,16 @@ class SparseJob {
 }  // namespace
 }  // namespace shardwell::bench
 
-int main() {
-  return shardwell::run({}, [](shardwell::Worker& worker) {
+int main(int argc, char** argv) {
+  const std::size_t epochs = argc > 1 ? std::stoul(argv[1]) : 3;
+  return shardwell::run({}, [&](shardwell::Worker& worker) {
     const shardwell::FlushDenormals flush;
     shardwell::bench::SparseJob job(worker);
-    std::array rates{job.run_epoch(0), job.run_epoch(1), job.run_epoch(2)};
+    std::vector<double> rates(epochs);
+    for (std::size_t epoch = 0; epoch < epochs; ++epoch) rates[epoch] = job.run_epoch(epoch);
     if (!worker.is_chief()) return;
     fmt::print("epochs {:.0f}\n", fmt::join(rates, " "));
     std::ranges::sort(rates);
-    fmt::print("{:.0f}\n", rates[1]);
+    fmt::print("{:.0f}\n", rates.at(epochs / 2));
   });
 }

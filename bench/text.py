@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """Makes CSV files of several shapes, and prints how fast one core loads each. Then trains on one
-of them and on ten times its rows, and prints the time and the workers' own memory."""
+of them and on ten times its rows, as CSV and as Parquet, and prints the time and the workers' own
+memory."""
 
 import random
 import subprocess
@@ -10,6 +11,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+import pyarrow.csv
+import pyarrow.parquet
 from running import MPIRUN, ROOT, last_number
 
 Row = Callable[[random.Random], str]
@@ -60,6 +63,19 @@ def write(path: Path, row: Row, megabytes: int) -> None:
             file.write(block)
 
 
+def as_parquet(path: Path) -> Path:
+    """Without dictionaries or compression, which would make little of the repeated rows."""
+    target = path.with_suffix(".parquet")
+    options = pyarrow.csv.ReadOptions(autogenerate_column_names=True, block_size=64 << 20)
+    batches = pyarrow.csv.open_csv(path, options)
+    with pyarrow.parquet.ParquetWriter(
+        target, batches.schema, use_dictionary=False, compression="none"
+    ) as writer:
+        for batch in batches:
+            writer.write_batch(batch)
+    return target
+
+
 def own_kibibytes(launcher: int) -> int:
     """The most anonymous memory that one of the launcher's ranks has now."""
     most = 0
@@ -98,9 +114,11 @@ def main() -> None:
             write(path, row, 400)
             rate = last_number([str(ROOT / "build/bench/csv"), str(path)])
             print(f"{row.__name__:<10}{rate:>6.0f} MB/s", flush=True)
-        for megabytes in 300, 3000:
+        for megabytes in 200, 2000:
             write(path, clicks, megabytes)
-            print(f"one epoch on {megabytes} MB: {train(path)}", flush=True)
+            for each in path, as_parquet(path):
+                size = each.stat().st_size / 1e6
+                print(f"one epoch on {size:.0f} MB of {each.suffix}: {train(each)}", flush=True)
 
 
 if __name__ == "__main__":

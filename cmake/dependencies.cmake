@@ -33,6 +33,14 @@ if(SHARDWELL_BUILD_CLI)
   find_package(OpenMP REQUIRED COMPONENTS CXX)
   include(${CMAKE_CURRENT_LIST_DIR}/arrow.cmake)
 
+  # Boost 1.74's coroutines, which we do not use, lack an include.
+  find_path(BEAST_INCLUDE_DIR boost/beast.hpp REQUIRED)
+  add_library(shardwell_beast INTERFACE)
+  target_include_directories(shardwell_beast SYSTEM INTERFACE ${BEAST_INCLUDE_DIR})
+  target_compile_definitions(shardwell_beast INTERFACE
+    BOOST_ASIO_DISABLE_CO_AWAIT BOOST_BEAST_USE_STD_STRING_VIEW)
+  target_link_libraries(shardwell_beast INTERFACE OpenSSL::Crypto Threads::Threads)
+
   # Matrices start on a cache line: AVX-512 products on ones that do not are a fifth slower.
   add_library(shardwell_eigen INTERFACE)
   target_link_libraries(shardwell_eigen INTERFACE Eigen3::Eigen)

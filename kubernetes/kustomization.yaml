@@ -1,8 +1,9 @@
 # kubectl create secret generic shardwell --from-literal=secret="$(openssl rand -hex 32)"
+# kubectl create secret generic shardwell-token --from-literal=token="$(openssl rand -hex 32)"
 # kubectl apply -k kubernetes
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
-resources: [volume.yaml, ps.yaml, workers.yaml, evaluator.yaml, tensorboard.yaml]
+resources: [volume.yaml, ps.yaml, workers.yaml, evaluator.yaml, serving.yaml, tensorboard.yaml]
 images:
   - name: shardwell
     newName: shardwell # Edit: where you have pushed it.

@@ -1,5 +1,6 @@
-# The same job under Kubeflow's training operator, which sets TF_CONFIG. It needs volume.yaml and the
-# secret, and nothing else in this folder.
+# A Keras script under Kubeflow's training operator, which sets TF_CONFIG. It needs volume.yaml and
+# the secret, and nothing else in this folder. For the built-in trainer, use the image shardwell with
+# the args [train, --data, /shared/data, --out, /shared/run].
 apiVersion: kubeflow.org/v1
 kind: TFJob
 metadata:
@@ -14,8 +15,8 @@ spec:
           securityContext: {runAsNonRoot: true, fsGroup: 1000}
           containers:
             - name: tensorflow # The operator insists on this name.
-              image: shardwell
-              args: [train, --data, /shared/data, --validation-split, "0.1", --out, /shared/run]
+              image: shardwell-keras
+              args: [/opt/train.py, /shared/table.csv, /shared/keras]
               env:
                 - {name: SHARDWELL_SECRET_FILE, value: /secret/secret}
               volumeMounts:
@@ -31,9 +32,5 @@ spec:
               secret: {secretName: shardwell, defaultMode: 0440}
     Worker:
       replicas: 4
-      restartPolicy: OnFailure
-      template: *pod
-    Evaluator:
-      replicas: 1
       restartPolicy: OnFailure
       template: *pod

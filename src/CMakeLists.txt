@@ -16,7 +16,7 @@ set_target_properties(shardwell PROPERTIES
   INSTALL_RPATH_USE_LINK_PATH ON)
 
 if(SHARDWELL_BUILD_CLI)
-  foreach(module IN ITEMS data train cli)
+  foreach(module IN ITEMS data train export serving cli)
     add_subdirectory(${module})
   endforeach()
 endif()

@@ -39,7 +39,7 @@ add_library(shardwell_sequential OBJECT support/plain_table.cpp support/sequenti
 target_link_libraries(shardwell_sequential PRIVATE shardwell_flags)
 
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
-shardwell_test_program(unit_tests SOURCES ${unit_sources} MODULES train runtime
+shardwell_test_program(unit_tests SOURCES ${unit_sources} sim/memory_files.cpp MODULES train runtime
   LIBRARIES GTest::gtest_main shardwell_arrow shardwell_eigen shardwell_highway shardwell_xxhash)
 shardwell_test(unit unit_tests --gtest_brief=1)
 
@@ -114,7 +114,8 @@ set_tests_properties(simulator cli.torch_example cli.standing_restarts PROPERTIE
 
 # `scripts/test -L quick` covers every module in under three minutes.
 set_tests_properties(unit simulator job.ranks_3 job.two_hosts_with_get cli.compatibility
-  cli.endings cli.files cli.models cli.predict cli.python cli.safety cli.slurm cli.standing cli.torch
+  cli.endings cli.files cli.models cli.predict cli.python cli.safety cli.serving cli.slurm cli.standing
+  cli.torch
   PROPERTIES LABELS quick)
 if(SHARDWELL_HAS_NCCL)
   set_tests_properties(emulated.kernels emulated.ranks_2 cli.gpu PROPERTIES LABELS quick)

@@ -301,6 +301,27 @@ SHARDWELL_API sw_status sw_step_commit_async(sw_step* step);
 SHARDWELL_API sw_status sw_step_done(sw_step* step, bool* done);
 SHARDWELL_API void sw_step_free(sw_step* step);
 
+// ---- Reading checkpoints ----
+
+typedef struct sw_reader sw_reader;
+SHARDWELL_API sw_status sw_reader_open(const char* path, sw_reader** reader);
+/// Gives NULL if there is none.
+SHARDWELL_API sw_status sw_reader_newer(const sw_reader* reader, sw_reader** newer);
+/// What these two give belongs to the reader. The array has a shape and no data.
+SHARDWELL_API sw_status sw_reader_describe(const sw_reader* reader, const char** path,
+                                           uint64_t* step, sw_buffer* bytes, size_t* variables);
+SHARDWELL_API sw_status sw_reader_variable(const sw_reader* reader, size_t index, const char** name,
+                                           bool* is_table, sw_array* shape);
+SHARDWELL_API sw_status sw_reader_read(const sw_reader* reader, const char* tensor, uint64_t first,
+                                       size_t count, float* values);
+SHARDWELL_API sw_status sw_reader_lookup(const sw_reader* reader, const char* table, size_t count,
+                                         const uint64_t* ids, size_t elements, float* rows);
+SHARDWELL_API sw_status sw_reader_size(const sw_reader* reader, const char* table, uint64_t* size);
+SHARDWELL_API sw_status sw_reader_scan(const sw_reader* reader, const char* table, sw_visitor visit,
+                                       void* context);
+SHARDWELL_API sw_status sw_reader_prepare(const sw_reader* reader, const char* table);
+SHARDWELL_API void sw_reader_free(sw_reader* reader);
+
 // ---- Queues ----
 
 typedef struct sw_queue sw_queue;

@@ -10,7 +10,7 @@ namespace shardwell {
 /// more.
 struct Checkpoints {
   /// For `every_seconds`: fifty times as long as the last save took, from 30 seconds to ten
-  /// minutes.
+  /// minutes. On standing servers, every few seconds.
   static constexpr double kAdaptive = -1;
 
   /// One falls due after each step whose number is a multiple of this. 0 is never.

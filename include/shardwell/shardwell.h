@@ -16,6 +16,7 @@
 #include "shardwell/optimizer.h"
 #include "shardwell/options.h"
 #include "shardwell/queue.h"
+#include "shardwell/reader.h"
 #include "shardwell/record.h"
 #include "shardwell/shape.h"
 #include "shardwell/step.h"

@@ -4,6 +4,7 @@ from ._library import api as _api
 from .errors import Error
 from .job import Job, Launcher, Options, run
 from .queues import Field, Queue
+from .reader import CheckpointReader, StoredVariable
 from .rules import (
     Adagrad,
     Adam,
@@ -36,6 +37,7 @@ __all__ = [
     "Adam",
     "AdamW",
     "Bags",
+    "CheckpointReader",
     "Constant",
     "CosineDecay",
     "Counter",
@@ -64,6 +66,7 @@ __all__ = [
     "Step",
     "StepDecay",
     "StepResult",
+    "StoredVariable",
     "Table",
     "Tasks",
     "Tensor",

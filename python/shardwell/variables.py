@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes as c
+import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -94,6 +95,30 @@ class Bags:
         return lend(self.ids), lend(self.lengths), weights
 
 
+def scan_rows(
+    scan: Callable[[Any, None], None], width: int, visit: Callable[[Array, Array], object]
+) -> None:
+    """Runs a scan of the C API, and raises what `visit` has raised."""
+    raised: list[BaseException] = []
+
+    def forward(count: int, ids: int, rows: int, _context: None) -> int:
+        try:
+            visit(
+                copy_of(ids, [count], "int64"),
+                copy_of(rows, [count, width], "float32"),
+            )
+        except BaseException as error:
+            raised.append(error)
+            return fail(error, "")
+        return 0
+
+    try:
+        scan(Visitor(forward), None)
+    finally:
+        if raised:
+            raise raised.pop() from None
+
+
 class Table(Owner):
     """A row of float32 for each 64-bit id that has been pushed. Ids may repeat."""
 
@@ -154,21 +179,4 @@ class Table(Owner):
 
     def scan(self, visit: Callable[[Array, Array], object]) -> None:
         """Calls `visit(ids, rows)` with every row, a few thousand at a time."""
-        raised: list[BaseException] = []
-
-        def forward(count: int, ids: int, rows: int, _context: None) -> int:
-            try:
-                visit(
-                    copy_of(ids, [count], "int64"),
-                    copy_of(rows, [count, self.width], "float32"),
-                )
-            except BaseException as error:
-                raised.append(error)
-                return fail(error, "")
-            return 0
-
-        try:
-            api.sw_table_scan(self._pointer, Visitor(forward), None)
-        finally:
-            if raised:
-                raise raised.pop() from None
+        scan_rows(functools.partial(api.sw_table_scan, self._pointer), self.width, visit)

@@ -5,7 +5,7 @@
 {
   build_packages=(g++ cmake ninja-build libopenmpi-dev openmpi-bin libfmt-dev libhwy-dev
     libxxhash-dev libeigen3-dev libcxxopts-dev nlohmann-json3-dev libdnnl-dev
-    libfast-float-dev libutf8proc-dev libasio-dev libssl-dev dpkg-dev file python3-pip)
+    libfast-float-dev libutf8proc-dev libasio-dev libboost-dev libssl-dev dpkg-dev file python3-pip)
   demo_packages=(dataset-fashion-mnist)
   test_packages=(libgtest-dev libgmock-dev libbenchmark-dev qemu-user python3-venv iproute2
     pkg-config clang patchelf)

@@ -31,6 +31,8 @@ class AsyncDisk {
   /// Runs `work` in the background, after all earlier work. `done` is called later, on the server's
   /// thread.
   virtual void start(Work work, Done done) = 0;
+  /// Has this folder removed when the job ends, after all work.
+  virtual void remove_at_end(Path folder) = 0;
 };
 
 }  // namespace shardwell::checkpoint

@@ -28,9 +28,13 @@ class PosixOutput final : public FileSystem::WritableFile {
   }
 
   // Dropping the cached pages makes the read-back test the storage, not this host's memory.
-  void finish() override {
+  void sync() override {
     if (fsync(file_.get()) != 0) fail_to("write", path_);
     posix_fadvise(file_.get(), 0, 0, POSIX_FADV_DONTNEED);
+  }
+
+  void finish() override {
+    sync();
     if (!file_.close()) fail_to("write", path_);
   }
 
@@ -103,15 +107,27 @@ void PosixFileSystem::rename(const Path& from, const Path& to) {
     fail_to("rename", from, code);
 }
 
+// Mounts of object stores and of SMB shares have no hard links, and say so in several ways.
+void PosixFileSystem::link(const Path& from, const Path& to) {
+  if (::link(from.c_str(), to.c_str()) == 0) return;
+  if (errno != EPERM && errno != EOPNOTSUPP && errno != ENOSYS && errno != EMLINK && errno != EXDEV)
+    fail_to("link", to);
+  std::error_code error;
+  std::filesystem::copy_file(from, to, error);
+  if (error) fail_to("write", to, error.value());
+  const FileDescriptor copy(to, O_WRONLY);
+  if (!copy.is_open() || fsync(copy.get()) != 0) fail_to("write", to);
+}
+
 void PosixFileSystem::sync_folder(const Path& folder) {
   const FileDescriptor opened(folder, O_RDONLY | O_DIRECTORY);
   if (!opened.is_open() || (fsync(opened.get()) != 0 && errno != EINVAL)) fail_to("sync", folder);
 }
 
-void PosixFileSystem::remove_folder(const Path& folder) {
+void PosixFileSystem::remove(const Path& path) {
   std::error_code error;
-  std::filesystem::remove_all(folder, error);
-  if (error) fail_to("remove", folder, error.value());
+  std::filesystem::remove_all(path, error);
+  if (error) fail_to("remove", path, error.value());
 }
 
 }  // namespace shardwell::checkpoint

@@ -24,6 +24,8 @@ class FileSystem {
    public:
     virtual ~WritableFile() = default;
     virtual void append(std::span<const std::byte> bytes) = 0;
+    /// Waits until the storage has what was appended.
+    virtual void sync() = 0;
     /// Makes the content survive a power cut. Its name needs `sync_folder` too.
     virtual void finish() = 0;
   };
@@ -48,9 +50,11 @@ class FileSystem {
   /// The names in a folder; none if there is no such folder.
   [[nodiscard]] virtual std::vector<std::string> list(const Path& folder) = 0;
   virtual void rename(const Path& from, const Path& to) = 0;
+  /// Gives a finished file a second name, in a folder that exists.
+  virtual void link(const Path& from, const Path& to) = 0;
   virtual void sync_folder(const Path& folder) = 0;
-  /// With all that is in it.
-  virtual void remove_folder(const Path& folder) = 0;
+  /// A file, or a folder with all that is in it.
+  virtual void remove(const Path& path) = 0;
 };
 
 class PosixFileSystem final : public FileSystem {
@@ -62,8 +66,10 @@ class PosixFileSystem final : public FileSystem {
   [[nodiscard]] std::unique_ptr<ReadableFile> open(const Path& path) override;
   [[nodiscard]] std::vector<std::string> list(const Path& folder) override;
   void rename(const Path& from, const Path& to) override;
+  /// Copies the file where the file system has no hard links.
+  void link(const Path& from, const Path& to) override;
   void sync_folder(const Path& folder) override;
-  void remove_folder(const Path& folder) override;
+  void remove(const Path& path) override;
 
  private:
   std::atomic<bool> is_cancelled_ = false;

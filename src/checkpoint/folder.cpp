@@ -6,6 +6,7 @@
 #include <charconv>
 #include <map>
 #include <optional>
+#include <set>
 
 #include "checkpoint/record_file.h"
 
@@ -13,6 +14,7 @@ namespace shardwell::checkpoint {
 namespace {
 
 constexpr std::string_view kDraft = "draft-";
+constexpr std::string_view kChain = "chain-";
 constexpr std::string_view kDamaged = "damaged-";
 
 std::optional<std::uint64_t> serial_in(std::string_view name) {
@@ -26,7 +28,24 @@ std::optional<std::uint64_t> serial_in(std::string_view name) {
   return is_ours ? std::optional(serial) : std::nullopt;
 }
 
+/// The place of the newest checkpoint that has none of the first one's layers, or their number.
+std::size_t first_independent(FileSystem& files, std::span<const Path> checkpoints) {
+  std::set<std::string> layers;
+  for (std::string& name : files.list(checkpoints.front())) {
+    if (name.starts_with(kLayerPrefix)) layers.insert(std::move(name));
+  }
+  const auto is_shared = [&](const std::string& name) { return layers.contains(name); };
+  const auto found = std::ranges::find_if(checkpoints.subspan(1), [&](const Path& older) {
+    return std::ranges::none_of(files.list(older), is_shared);
+  });
+  return static_cast<std::size_t>(found - checkpoints.begin());
+}
+
 }  // namespace
+
+std::string chain_name(std::uint64_t token, std::size_t ps) {
+  return fmt::format("{}{:016x}-{}", kChain, token, ps);
+}
 
 std::string draft_name(std::uint64_t token, std::uint64_t number) {
   return fmt::format("{}{:016x}-{}", kDraft, token, number);
@@ -86,20 +105,25 @@ void set_aside(FileSystem& files, const Path& checkpoint) {
 // A checkpoint becomes a draft before it goes, so that none is ever seen half removed.
 void prune(FileSystem& files, const Path& folder, std::size_t keep) {
   const std::vector<Path> checkpoints = checkpoints_in(files, folder);
-  for (const Path& old : std::span(checkpoints).subspan(std::min(keep, checkpoints.size()))) {
+  if (checkpoints.size() <= keep) return;
+  const std::size_t spared = keep > 1 ? first_independent(files, checkpoints) : 0;
+  for (std::size_t i = keep; i < checkpoints.size(); ++i) {
+    if (i == spared) continue;
+    const Path& old = checkpoints[i];
     const Path draft = folder / (std::string(kDraft) + old.filename().string());
     files.rename(old, draft);
     files.sync_folder(folder);
-    files.remove_folder(draft);
+    files.remove(draft);
   }
 }
 
 void sweep_drafts(FileSystem& files, const Path& folder, std::uint64_t token) {
   files.sync_folder(folder);  // One may be a checkpoint that was being pruned.
-  const std::string own = draft_name(token, 0);
+  const std::string own = fmt::format("-{:016x}-", token);
   for (const std::string& name : files.list(folder)) {
-    if (name.starts_with(kDraft) && !name.starts_with(own.substr(0, own.size() - 1)))
-      files.remove_folder(folder / name);
+    if ((name.starts_with(kDraft) || name.starts_with(kChain)) &&
+        name.find(own) == std::string::npos)
+      files.remove(folder / name);
   }
 }
 

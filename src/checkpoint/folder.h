@@ -16,6 +16,9 @@ namespace shardwell::checkpoint {
 /// `token` is that of the job's lease, and `number` counts its saves.
 [[nodiscard]] std::string draft_name(std::uint64_t token, std::uint64_t number);
 
+/// The folder in which a ps keeps its layers while the job runs.
+[[nodiscard]] std::string chain_name(std::uint64_t token, std::size_t ps);
+
 /// The checkpoints in a folder, newest first.
 [[nodiscard]] std::vector<Path> checkpoints_in(FileSystem& files, const Path& folder);
 
@@ -32,10 +35,11 @@ void commit(FileSystem& files, const Path& draft, const Manifest& manifest);
 /// Gives a damaged checkpoint a name that is neither resumed from nor pruned.
 void set_aside(FileSystem& files, const Path& checkpoint);
 
-/// Removes all but the newest checkpoints.
+/// Removes all but the newest checkpoints. If there are to be several, and one damaged layer could
+/// spoil them all, the newest that shares no layer with the last stays too.
 void prune(FileSystem& files, const Path& folder, std::size_t keep);
 
-/// Removes the drafts of other runs.
+/// Removes the drafts and chains of other runs.
 void sweep_drafts(FileSystem& files, const Path& folder, std::uint64_t token);
 
 }  // namespace shardwell::checkpoint

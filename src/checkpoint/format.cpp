@@ -62,6 +62,19 @@ T parse_cbor(std::span<const std::byte> bytes, const Path& path) try {
   throw CorruptCheckpoint(path, fmt::format("cannot be understood: {}", fault.what()));
 }
 
+void check_chains(const Manifest& manifest, const Path& path) {
+  if (!manifest.chains.empty() && manifest.chains.size() != manifest.parts.size())
+    throw CorruptCheckpoint(path, "does not have layers for each part");
+  for (const std::vector<wire::LayerInfo>& chain : manifest.chains) {
+    for (const wire::LayerInfo& layer : chain) {
+      if (!layer.file.starts_with(kLayerPrefix) ||
+          layer.file.find_first_not_of("0123456789abcdef-", kLayerPrefix.size()) !=
+              std::string::npos)
+        throw CorruptCheckpoint(path, "names a file that is no layer");
+    }
+  }
+}
+
 }  // namespace
 
 std::uint64_t checksum_of(std::span<const std::byte> bytes) {
@@ -97,7 +110,7 @@ Manifest read_manifest(FileSystem& files, const Path& checkpoint) {
           checksum_of(sealed)) {
     throw CorruptCheckpoint(path, "does not match its checksum");
   }
-  if (const auto version = head.next<std::uint32_t>(); version != kFormatVersion) {
+  if (const auto version = head.next<std::uint32_t>(); version == 0 || version > kFormatVersion) {
     throw Error(
         ErrorCategory::input,
         fmt::format("{} has the checkpoint format {}, and this shardwell reads only up to {}. "
@@ -110,6 +123,7 @@ Manifest read_manifest(FileSystem& files, const Path& checkpoint) {
   } catch (const Error& fault) {
     throw CorruptCheckpoint(path, fmt::format("has an impossible variable: {}", fault.what()));
   }
+  check_chains(manifest, path);
   return manifest;
 }
 

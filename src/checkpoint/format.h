@@ -6,6 +6,7 @@
 #include <span>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <tuple>
 #include <vector>
 
@@ -18,7 +19,9 @@
 
 namespace shardwell::checkpoint {
 
-inline constexpr std::uint32_t kFormatVersion = 1;
+inline constexpr std::uint32_t kFormatVersion = 2;
+/// How the name of a layer's file starts.
+inline constexpr std::string_view kLayerPrefix = "rows-";
 
 /// Thrown when a checkpoint's files are damaged. An older checkpoint may still be usable.
 struct CorruptCheckpoint : std::runtime_error {
@@ -71,20 +74,27 @@ struct Manifest {
   std::vector<wire::PartChecksum> parts{};  ///< By the ps that wrote it.
   std::vector<StoredWorkQueue> queues{};
   std::vector<StoredRecordQueue> record_queues{};  ///< Only standing servers store these.
+  /// The layers of each ps's tables, oldest first. In format 1 the parts have the tables.
+  std::vector<std::vector<wire::LayerInfo>> chains{};
   static auto fields(auto& m) {
     return std::tie(m.step, m.seed, m.variables, m.counters, m.remembered, m.parts, m.queues,
-                    m.record_queues);
+                    m.record_queues, m.chains);
   }
 };
 
-/// Describes one block of a part's file.
+/// Describes one block of a part or a layer.
 struct BlockInfo {
   // The `array` of a table.
   static constexpr std::uint32_t kRows = 0;
   static constexpr std::uint32_t kOccurrences = 1;
+  static constexpr std::uint32_t kTableArrays = 4;
+  /// The array of the keys that have been erased from one of those two.
+  static constexpr std::uint32_t erasures_of(std::uint32_t array) { return array + 2; }
+
+  static constexpr std::size_t kEntryHead = 12;  ///< The bytes of a key and an age.
   static constexpr std::uint64_t kMostBytes = std::uint64_t{2} << 20U;
 
-  std::uint32_t variable = 0;  ///< A place in the manifest.
+  std::uint32_t variable = 0;  ///< A place in the manifest, or among a layer's tables.
   std::uint32_t array = 0;     ///< Of a tensor: 0 for the weights, and then each slot of state.
   std::uint64_t first = 0;     ///< The first and the last element, or key.
   std::uint64_t last = 0;

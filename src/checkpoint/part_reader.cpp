@@ -3,14 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <utility>
+#include <tuple>
 
 #include "store/optimizers.h"
 
 namespace shardwell::checkpoint {
 namespace {
-
-constexpr std::size_t kEntryHead = sizeof(store::Key) + sizeof(std::uint32_t);
 
 bool fits(const BlockInfo& block, const store::VariableSpec& spec) {
   if (block.count == 0 || block.count > BlockInfo::kMostBytes || block.first > block.last)
@@ -20,18 +18,20 @@ bool fits(const BlockInfo& block, const store::VariableSpec& spec) {
            block.count == block.last - block.first + 1 &&
            block.bytes == block.count * sizeof(float);
   }
-  const std::size_t words =
-      block.array == BlockInfo::kRows
-          ? spec.size() + store::first_row_state(spec.config, spec.size()).size()
-          : 1;
-  return block.array <= BlockInfo::kOccurrences &&
-         block.bytes == block.count * (kEntryHead + words * sizeof(float));
+  std::size_t words = block.array == BlockInfo::kOccurrences ? 1 : 0;
+  if (block.array == BlockInfo::kRows)
+    words = spec.size() + store::first_row_state(spec.config, spec.size()).size();
+  return block.array < BlockInfo::kTableArrays &&
+         block.bytes == block.count * (BlockInfo::kEntryHead + words * sizeof(float));
+}
+
+std::pair<std::uint32_t, std::uint32_t> array_of(const BlockInfo& block) {
+  return {block.variable, block.array};
 }
 
 }  // namespace
 
-CheckpointPartReader::CheckpointPartReader(FileSystem& files, Path path,
-                                           const wire::PartChecksum& seal)
+PartReader::PartReader(FileSystem& files, Path path, const wire::PartChecksum& seal)
     : path_(std::move(path)), file_(files.open(path_)) {
   if (!file_) throw CorruptCheckpoint(path_, "is missing");
   if (const std::uint64_t size = file_->size(); size != seal.bytes || seal.index_offset > size) {
@@ -39,51 +39,102 @@ CheckpointPartReader::CheckpointPartReader(FileSystem& files, Path path,
         path_, fmt::format("{}: it has {} bytes where {} were written",
                            size < seal.bytes ? "is cut off" : "has grown", size, seal.bytes));
   }
-  buffer_.resize(seal.bytes - seal.index_offset);
-  file_->read(seal.index_offset, buffer_);
-  if (checksum_of(buffer_) != seal.index_checksum)
+  wire::Bytes index(seal.bytes - seal.index_offset);
+  file_->read(seal.index_offset, index);
+  if (checksum_of(index) != seal.index_checksum)
     throw CorruptCheckpoint(path_, "has an index that does not match its checksum");
-  blocks_ = decode_index(buffer_, path_);
+  blocks_ = decode_index(index, path_);
   for (const BlockInfo& block : blocks_) {
     if (block.bytes > std::min(BlockInfo::kMostBytes, seal.index_offset) ||
         block.offset > seal.index_offset - block.bytes) {
       throw CorruptCheckpoint(path_, "has a block outside of it");
     }
   }
+  std::ranges::sort(blocks_, {}, [](const BlockInfo& block) {
+    return std::tie(block.variable, block.array, block.first);
+  });
+  known_ = std::vector<KnownKeys>(blocks_.size());
 }
 
-void CheckpointPartReader::verify() {
-  for (const BlockInfo& block : blocks_) read(block);
+std::span<const BlockInfo> PartReader::blocks_of(std::uint32_t variable,
+                                                 std::uint32_t array) const {
+  return std::ranges::equal_range(blocks_, std::pair(variable, array), {}, array_of);
 }
 
-void CheckpointPartReader::check_against(const Manifest& manifest) const {
+void PartReader::verify() const {
+  wire::Bytes buffer;
+  for (const BlockInfo& block : blocks_) read(block, buffer);
+}
+
+void PartReader::check_against(std::span<const store::VariableSpec* const> specs) const {
   for (const BlockInfo& block : blocks_) {
-    if (block.variable < manifest.variables.size() &&
-        fits(block, manifest.variables[block.variable].spec))
-      continue;
-    throw CorruptCheckpoint(path_, "has a block that fits no variable");
+    if (block.variable >= specs.size() || !fits(block, *specs[block.variable]))
+      throw CorruptCheckpoint(path_, "has a block that fits no variable");
   }
 }
 
-std::span<const std::byte> CheckpointPartReader::read(const BlockInfo& block) {
-  buffer_.resize(block.bytes);
-  file_->read(block.offset, buffer_);
-  if (checksum_of(buffer_) == block.checksum) return buffer_;
+std::span<const std::byte> PartReader::read(const BlockInfo& block, wire::Bytes& buffer) const {
+  buffer.resize(block.bytes);
+  file_->read(block.offset, buffer);
+  if (checksum_of(buffer) == block.checksum) return buffer;
   throw CorruptCheckpoint(
       path_, fmt::format("does not match its checksum in the {} bytes from {} on", block.bytes,
                          block.offset));
 }
 
-std::span<const float> CheckpointPartReader::elements(const BlockInfo& block) {
-  return {reinterpret_cast<const float*>(read(block).data()), block.count};
+std::span<const float> PartReader::elements(const BlockInfo& block, wire::Bytes& buffer) const {
+  return {reinterpret_cast<const float*>(read(block, buffer).data()), block.count};
 }
 
-TableEntries CheckpointPartReader::entries(const BlockInfo& block) {
-  const std::span<const std::byte> bytes = read(block);
+TableEntries PartReader::entries(const BlockInfo& block, wire::Bytes& buffer) const {
+  const std::span<const std::byte> bytes = read(block, buffer);
   const auto* const keys = reinterpret_cast<const store::Key*>(bytes.data());
   return {{keys, block.count},
           {reinterpret_cast<const std::uint32_t*>(keys + block.count), block.count},
-          bytes.subspan(block.count * kEntryHead)};
+          bytes.subspan(block.count * BlockInfo::kEntryHead)};
+}
+
+std::span<const store::Key> PartReader::keys_of(const BlockInfo& block) const {
+  KnownKeys& known = known_[static_cast<std::size_t>(&block - blocks_.data())];
+  const std::scoped_lock lock(known.mutex);
+  if (known.keys.empty()) {
+    wire::Bytes buffer;
+    const std::span<const store::Key> keys = entries(block, buffer).keys;
+    known.keys.assign(keys.begin(), keys.end());
+  }
+  return known.keys;
+}
+
+std::optional<PartReader::Place> PartReader::find(std::uint32_t variable, std::uint32_t array,
+                                                  store::Key key) const {
+  const std::span<const BlockInfo> all = blocks_of(variable, array);
+  const auto block = std::ranges::lower_bound(all, key, {}, &BlockInfo::last);
+  if (block == all.end() || block->first > key) return std::nullopt;
+  const std::span<const store::Key> keys = keys_of(*block);
+  const auto found = std::ranges::lower_bound(keys, key);
+  if (found == keys.end() || *found != key) return std::nullopt;
+  return Place{&*block, static_cast<std::size_t>(found - keys.begin())};
+}
+
+void PartReader::prepare_to_find(std::uint32_t variable) const {
+  for (const std::uint32_t array : {BlockInfo::kRows, BlockInfo::erasures_of(BlockInfo::kRows)}) {
+    for (const BlockInfo& block : blocks_of(variable, array)) static_cast<void>(keys_of(block));
+  }
+}
+
+std::uint32_t PartReader::age_at(Place place) const {
+  std::uint32_t age = 0;
+  file_->read(
+      place.block->offset + place.block->count * sizeof(store::Key) + place.index * sizeof age,
+      std::as_writable_bytes(std::span(&age, 1)));
+  return age;
+}
+
+void PartReader::read_row_at(Place place, std::span<float> into) const {
+  const BlockInfo& block = *place.block;
+  const std::uint64_t row_bytes = block.bytes / block.count - BlockInfo::kEntryHead;
+  file_->read(block.offset + block.count * BlockInfo::kEntryHead + place.index * row_bytes,
+              std::as_writable_bytes(into));
 }
 
 }  // namespace shardwell::checkpoint

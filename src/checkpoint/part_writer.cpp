@@ -1,121 +1,96 @@
 #include "checkpoint/part_writer.h"
 
 #include <algorithm>
+#include <utility>
 
-#include "checkpoint/format.h"
 #include "store/table/key_index.h"
 
 namespace shardwell::checkpoint {
-namespace {
 
-using Slot = store::KeyIndex::Slot;
-
-class CheckpointPartWriter {
- public:
-  CheckpointPartWriter(FileSystem& files, const Path& path) : file_(files.create(path)) {}
-
-  void write(std::uint32_t variable, const store::DenseImage& shard) {
-    constexpr std::uint64_t kElements = BlockInfo::kMostBytes / sizeof(float);
-    for (std::uint32_t array = 0; array < shard.arrays.size(); ++array) {
-      for (std::uint64_t done = 0; done < shard.range.size(); done += kElements) {
-        const std::uint64_t count = std::min(kElements, shard.range.size() - done);
-        const std::uint64_t first = shard.range.begin + done;
-        buffer_.resize(count * sizeof(float));
-        shard.arrays[array].read(done * sizeof(float), buffer_);
-        append({variable, array, first, first + count - 1, count});
-      }
+void PartWriter::write(std::uint32_t variable, const store::DenseImage& shard) {
+  constexpr std::uint64_t kElements = BlockInfo::kMostBytes / sizeof(float);
+  wire::Bytes elements;
+  for (std::uint32_t array = 0; array < shard.arrays.size(); ++array) {
+    for (std::uint64_t done = 0; done < shard.range.size(); done += kElements) {
+      const std::uint64_t count = std::min(kElements, shard.range.size() - done);
+      const std::uint64_t first = shard.range.begin + done;
+      elements.resize(count * sizeof(float));
+      shard.arrays[array].read(done * sizeof(float), elements);
+      append({variable, array, first, first + count - 1, count}, {elements});
     }
   }
+}
 
-  void write(std::uint32_t variable, const store::TableImage& table) {
-    write_entries({variable, BlockInfo::kRows}, table, table.numbers);
-    write_entries({variable, BlockInfo::kOccurrences}, table, table.occurrences);
-  }
+void PartWriter::write(std::uint32_t variable, const store::TableImage& table) {
+  write_index(variable, BlockInfo::kRows, table, table.numbers);
+  write_index(variable, BlockInfo::kOccurrences, table, table.occurrences);
+}
 
-  [[nodiscard]] wire::PartChecksum finish() {
-    const wire::Bytes index = encode_index(blocks_);
-    file_->append(index);
-    file_->finish();
-    return {offset_ + index.size(), offset_, checksum_of(index)};
-  }
-
- private:
-  static std::uint32_t age_of(const store::TableImage& table, const Slot& slot) {
-    return table.keeps_ages ? table.now - slot.step : 0;
-  }
-
-  static std::size_t value_bytes(const BlockInfo& block, const store::TableImage& table) {
-    return block.array == BlockInfo::kRows ? table.codec.full_floats() * sizeof(float)
-                                           : sizeof(std::uint32_t);
-  }
+void PartWriter::write_index(std::uint32_t variable, std::uint32_t array,
+                             const store::TableImage& table, const store::IndexImage& index) {
+  using store::IndexSlot;
+  EntryWriter entries(*this, variable, array);
+  std::vector<float> row(table.codec.full_floats());
+  const auto add = [&](const IndexSlot& slot) {
+    const std::uint32_t age = table.keeps_ages ? table.now - slot.step : 0;
+    if (table.evict_after > 0 && age >= table.evict_after) return;
+    if (array == BlockInfo::kOccurrences)
+      return entries.add(slot.key, age, std::as_bytes(std::span(&slot.value, 1)));
+    table.codec.unpack(table.row(slot.value), row.data());
+    entries.add(slot.key, age, std::as_bytes(std::span(row)));
+  };
 
   // Leaves are in key order, so sorting each is enough.
-  void write_entries(const BlockInfo& kind, const store::TableImage& table,
-                     const store::IndexImage& index) {
-    const std::size_t most = BlockInfo::kMostBytes / (sizeof(store::Key) + sizeof(std::uint32_t) +
-                                                      value_bytes(kind, table));
-    const auto* const slots = reinterpret_cast<const Slot*>(index.slots.data);
-    std::vector<Slot> entries;
-    for (const std::uint32_t leaf : index.leaves) {
-      const auto before = std::ssize(entries);
-      for (const Slot& slot :
-           std::span(slots + leaf * store::KeyIndex::kLeafSlots, store::KeyIndex::kLeafSlots)) {
-        if (slot.value != 0 && (table.evict_after == 0 || age_of(table, slot) < table.evict_after))
-          entries.push_back(slot);
-      }
-      std::ranges::sort(entries.begin() + before, entries.end(), {}, &Slot::key);
-      std::span<const Slot> rest = entries;
-      for (; rest.size() >= most; rest = rest.subspan(most))
-        write_block(kind, table, rest.first(most));
-      entries.erase(entries.begin(), entries.end() - std::ssize(rest));
-    }
-    if (!entries.empty()) write_block(kind, table, entries);
+  const auto* const slots = reinterpret_cast<const IndexSlot*>(index.slots.data);
+  std::vector<IndexSlot> used;
+  for (const std::uint32_t leaf : index.leaves) {
+    used.clear();
+    std::ranges::copy_if(
+        std::span(slots + leaf * store::KeyIndex::kLeafSlots, store::KeyIndex::kLeafSlots),
+        std::back_inserter(used), [](const IndexSlot& slot) { return slot.value != 0; });
+    std::ranges::sort(used, {}, &IndexSlot::key);
+    std::ranges::for_each(used, add);
   }
+  std::ranges::for_each(index.written, add);
+  entries.flush();
 
-  void write_block(BlockInfo block, const store::TableImage& table, std::span<const Slot> entries) {
-    const std::size_t width = value_bytes(block, table);
-    buffer_.resize(entries.size() * (sizeof(store::Key) + sizeof(std::uint32_t) + width));
-    auto* const keys = reinterpret_cast<store::Key*>(buffer_.data());
-    auto* const ages = reinterpret_cast<std::uint32_t*>(keys + entries.size());
-    auto* const values = reinterpret_cast<std::byte*>(ages + entries.size());
-    const auto* const rows = reinterpret_cast<const float*>(table.rows.data);
-    for (std::size_t i = 0; i < entries.size(); ++i) {
-      const Slot& slot = entries[i];
-      keys[i] = slot.key;
-      ages[i] = age_of(table, slot);
-      if (block.array == BlockInfo::kRows) {
-        table.codec.unpack(rows + (slot.value - 1) * table.codec.stored_floats(),
-                           reinterpret_cast<float*>(values + i * width));
-      } else {
-        std::memcpy(values + i * width, &slot.value, width);
-      }
-    }
-    append({block.variable, block.array, entries.front().key, entries.back().key, entries.size()});
-  }
+  EntryWriter erasures(*this, variable, BlockInfo::erasures_of(array));
+  for (const store::Key key : index.erased) erasures.add(key, 0, {});
+  erasures.flush();
+}
 
-  void append(BlockInfo block) {
-    block.offset = std::exchange(offset_, offset_ + buffer_.size());
-    block.bytes = buffer_.size();
-    block.checksum = checksum_of(buffer_);
-    blocks_.push_back(block);
-    file_->append(buffer_);
-  }
+void PartWriter::append(BlockInfo block, std::initializer_list<std::span<const std::byte>> pieces) {
+  buffer_.clear();
+  for (const std::span<const std::byte> piece : pieces)
+    buffer_.insert(buffer_.end(), piece.begin(), piece.end());
+  block.offset = std::exchange(offset_, offset_ + buffer_.size());
+  block.bytes = buffer_.size();
+  block.checksum = checksum_of(buffer_);
+  blocks_.push_back(block);
+  file_->append(buffer_);
+}
 
-  std::unique_ptr<FileSystem::WritableFile> file_;
-  std::uint64_t offset_ = 0;
-  std::vector<BlockInfo> blocks_;
-  wire::Bytes buffer_;
-};
+wire::PartChecksum PartWriter::finish() {
+  const wire::Bytes index = encode_index(blocks_);
+  file_->append(index);
+  file_->finish();
+  return {offset_ + index.size(), offset_, checksum_of(index)};
+}
 
-}  // namespace
+void EntryWriter::add(store::Key key, std::uint32_t age, std::span<const std::byte> value) {
+  if ((keys_.size() + 1) * (BlockInfo::kEntryHead + value.size()) > BlockInfo::kMostBytes) flush();
+  keys_.push_back(key);
+  ages_.push_back(age);
+  values_.insert(values_.end(), value.begin(), value.end());
+}
 
-wire::PartChecksum write_part(FileSystem& files, const Path& path,
-                              std::span<const store::ShardImage> shards) {
-  CheckpointPartWriter writer(files, path);
-  for (std::uint32_t variable = 0; variable < shards.size(); ++variable) {
-    std::visit([&](const auto& shard) { writer.write(variable, shard); }, shards[variable]);
-  }
-  return writer.finish();
+void EntryWriter::flush() {
+  if (keys_.empty()) return;
+  file_.append({variable_, array_, keys_.front(), keys_.back(), keys_.size()},
+               {std::as_bytes(std::span(keys_)), std::as_bytes(std::span(ages_)), values_});
+  keys_.clear();
+  ages_.clear();
+  values_.clear();
 }
 
 }  // namespace shardwell::checkpoint

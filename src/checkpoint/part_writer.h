@@ -1,16 +1,61 @@
 #pragma once
 
+#include <cstdint>
+#include <memory>
 #include <span>
+#include <vector>
 
-#include "checkpoint/file_system.h"
+#include "checkpoint/format.h"
 #include "store/shard_image.h"
-#include "wire/messages.h"
+
+// Writes a file of blocks for a checkpoint. That needs a few MiB of memory, whatever its size.
 
 namespace shardwell::checkpoint {
 
-/// Writes one ps's shards, in the order of the manifest's variables, and syncs the file. It needs a
-/// few MiB of memory, whatever their size.
-[[nodiscard]] wire::PartChecksum write_part(FileSystem& files, const Path& path,
-                                            std::span<const store::ShardImage> shards);
+class PartWriter {
+ public:
+  PartWriter(FileSystem& files, const Path& path) : file_(files.create(path)) {}
+
+  void write(std::uint32_t variable, const store::DenseImage& shard);
+  void write(std::uint32_t variable, const store::TableImage& table);
+
+  /// Appends a block whose content is these pieces, and fills in its place and checksum.
+  void append(BlockInfo block, std::initializer_list<std::span<const std::byte>> pieces);
+
+  [[nodiscard]] std::uint64_t bytes() const { return offset_; }
+  /// Has the storage take what there is so far, so that `finish` has little to wait for.
+  void sync() { file_->sync(); }
+  [[nodiscard]] wire::PartChecksum finish();
+
+ private:
+  void write_index(std::uint32_t variable, std::uint32_t array, const store::TableImage& table,
+                   const store::IndexImage& index);
+
+  std::unique_ptr<FileSystem::WritableFile> file_;
+  std::uint64_t offset_ = 0;
+  std::vector<BlockInfo> blocks_;
+  wire::Bytes buffer_;
+};
+
+/// Gathers the entries of one array of a table, by ascending key, into blocks.
+class EntryWriter {
+ public:
+  /// The file outlives it.
+  EntryWriter(PartWriter& file, std::uint32_t variable, std::uint32_t array)
+      : file_(file), variable_(variable), array_(array) {}
+
+  /// Every value has the same size.
+  void add(store::Key key, std::uint32_t age, std::span<const std::byte> value);
+  /// Writes the last block.
+  void flush();
+
+ private:
+  PartWriter& file_;
+  std::uint32_t variable_;
+  std::uint32_t array_;
+  std::vector<store::Key> keys_;
+  std::vector<std::uint32_t> ages_;
+  wire::Bytes values_;
+};
 
 }  // namespace shardwell::checkpoint

@@ -1,5 +1,5 @@
 shardwell_module(cli
-  USES train runtime
+  USES train export serving runtime
   LIBRARIES cxxopts::cxxopts nlohmann_json::nlohmann_json shardwell_eigen)
 target_compile_definitions(shardwell_cli PRIVATE CXXOPTS_NO_REGEX)
 

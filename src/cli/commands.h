@@ -24,6 +24,7 @@ struct Command {
 
 [[nodiscard]] Command train_command();
 [[nodiscard]] Command predict_command();
+[[nodiscard]] Command export_command();
 [[nodiscard]] Command plan_command();
 [[nodiscard]] Command inspect_command();
 [[nodiscard]] Command doctor_command();

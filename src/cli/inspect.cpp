@@ -3,8 +3,8 @@
 #include <filesystem>
 
 #include "checkpoint/folder.h"
-#include "checkpoint/part_reader.h"
 #include "checkpoint/record_file.h"
+#include "checkpoint/stored_shards.h"
 #include "cli/commands.h"
 #include "data/formats/cells.h"
 #include "store/optimizers.h"
@@ -26,15 +26,17 @@ void inspect_checkpoint(checkpoint::FileSystem& files, const checkpoint::Path& p
   const checkpoint::Manifest manifest = checkpoint::read_manifest(files, path);
   std::vector<std::uint64_t> rows(manifest.variables.size());
   std::uint64_t bytes = 0;
-  for (std::size_t number = 0; number < manifest.parts.size(); ++number) {
-    checkpoint::CheckpointPartReader part(files, checkpoint::part_path(path, number),
-                                          manifest.parts[number]);
-    part.check_against(manifest);
-    part.verify();
-    bytes += manifest.parts[number].bytes;
-    for (const checkpoint::BlockInfo& block : part.blocks()) {
-      if (block.array == checkpoint::BlockInfo::kRows) rows[block.variable] += block.count;
+  for (std::size_t ps = 0; ps < manifest.parts.size(); ++ps) {
+    const checkpoint::StoredShards shards(files, path, manifest, ps);
+    shards.verify();
+    bytes += manifest.parts[ps].bytes;
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      const store::VariableSpec& spec = manifest.variables[i].spec;
+      if (spec.is_table) rows[i] += shards.table(spec.name).count_rows();
     }
+  }
+  for (const std::vector<wire::LayerInfo>& chain : manifest.chains) {
+    for (const wire::LayerInfo& layer : chain) bytes += layer.seal.bytes;
   }
   checkpoint::verify_records(files, path, manifest);
 

@@ -18,9 +18,9 @@ void print_overview(const std::vector<Command>& commands) {
 }
 
 int dispatch(Arguments arguments) {
-  const std::vector commands{train_command(),  predict_command(), inspect_command(),
-                             plan_command(),   doctor_command(),  serve_command(),
-                             status_command(), stop_command(),    drop_command()};
+  const std::vector commands{
+      train_command(),  predict_command(), export_command(), inspect_command(), plan_command(),
+      doctor_command(), serve_command(),   status_command(), stop_command(),    drop_command()};
   if (arguments.empty()) throw Error(ErrorCategory::usage, "name a command. See shardwell --help");
   const std::string_view name = arguments.front();
   if (name == "--help" || name == "-h" || name == "help") {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "device/gpu.h"
+#include "store/table/keys.h"
 #include "store/table/row_codec.h"
 #include "store/tensor/blocks.h"
 
@@ -35,10 +36,18 @@ struct DenseImage {
   std::vector<MemoryRange> arrays;  ///< The weights, and then each slot of state.
 };
 
-/// The state of a `KeyIndex`.
+struct IndexSlot {
+  Key key = 0;
+  std::uint32_t value = 0;  ///< 0 in a free slot.
+  std::uint32_t step = 0;   ///< When it was last used, modulo 2^32.
+};
+
+/// The state of a `KeyIndex`, in the first two fields, or its changes, in the others.
 struct IndexImage {
-  MemoryRange slots;
-  std::vector<std::uint32_t> leaves;  ///< The place of each in `slots`, in key order.
+  MemoryRange slots{};
+  std::vector<std::uint32_t> leaves{};  ///< The place of each in `slots`, in key order.
+  std::vector<IndexSlot> written{};     ///< These two are ascending.
+  std::vector<Key> erased{};
 };
 
 struct TableImage {
@@ -49,6 +58,11 @@ struct TableImage {
   std::uint32_t now = 0;
   bool keeps_ages = false;
   std::uint32_t evict_after = 0;
+  bool is_complete = true;  ///< Or else it has the changes since the last save.
+
+  [[nodiscard]] const float* row(std::uint32_t number) const {
+    return reinterpret_cast<const float*>(rows.data) + (number - 1) * codec.stored_floats();
+  }
 };
 
 using ShardImage = std::variant<DenseImage, TableImage>;

@@ -80,6 +80,7 @@ class ElasticTrainer {
 
   void open_job() {
     state_.batch = plan_.batch;
+    state_.calibration = session_.calibration();
     state_.epoch_work = work_of_epoch(plan_);
     state_.folder_mark = data::random_token();
     if (config_.out) {

@@ -27,6 +27,8 @@ void parse_version_2(const nlohmann::json& json, RunState& state) {
   if (!(state.default_split >= 0 && state.default_split < 1))
     throw std::range_error("a share is impossible");
   if (json.contains("recipe")) state.recipe = json.at("recipe").get<TrainingFlags>();
+  if (json.contains("threshold"))
+    state.calibration = {json.at("logit_offset"), json.at("threshold")};
   state.folder_mark = data::count_in(json.at("folder_mark"));
   state.copied_epoch = data::count_in(json.at("copied_epoch"));
   state.untimed_samples = data::count_in(json.at("untimed_samples"));
@@ -105,6 +107,10 @@ std::string to_text(const RunState& state) {
                       {"untimed_samples", state.untimed_samples},
                       {"totals", state.totals}};
   if (state.recipe) json["recipe"] = *state.recipe;
+  if (state.calibration) {
+    json["logit_offset"] = state.calibration->logit_offset;
+    json["threshold"] = state.calibration->threshold;
+  }
   if (const auto& stretch = state.under_way)
     json["under_way"] = {{"first_step", stretch->first_step}, {"end", stretch->end}};
   return fmt::format("{}{}{}", kHead, kVersion, json.dump());

@@ -27,6 +27,12 @@ struct RunState {
     std::uint64_t end = 0;         ///< A position.
   };
 
+  /// What turns a binary job's outputs into answers, as in `ModelMetadata`.
+  struct Calibration {
+    double logit_offset = 0;
+    double threshold = 0.5;
+  };
+
   // Which job this is.
   std::string model;  ///< As `Architecture::flags` gives it.
   std::uint64_t fingerprint = 0;
@@ -35,6 +41,7 @@ struct RunState {
   std::optional<TrainingFlags> recipe;  ///< Version 1 has none.
   data::FeatureEncoding encoding;
   std::uint64_t batch = 0;
+  std::optional<Calibration> calibration;  ///< Version 1 has none.
 
   // On standing servers.
   std::uint64_t epoch_work = 0;    ///< An epoch's length in the work queue.

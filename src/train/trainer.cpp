@@ -36,6 +36,7 @@ class StaticTrainer {
         session_(worker, config, training_data_, plan_, warm_start_.model(), console_),
         taken_(worker.counter("batches")) {
     state_.batch = plan_.batch;
+    state_.calibration = session_.calibration();
     session_.check_progress(state_);
   }
 

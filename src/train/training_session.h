@@ -39,6 +39,10 @@ class TrainingSession {
   /// Scores these positions of the training order, without dropout and without a step.
   void rescore(Work samples, MetricAccumulator& accumulator);
 
+  [[nodiscard]] RunState::Calibration calibration() const {
+    return {metadata_.logit_offset, metadata_.threshold};
+  }
+
   // Training metrics use the resampled model's own probabilities, so their threshold is not moved.
   [[nodiscard]] MetricAccumulator training_accumulator() const {
     return {training_data_.encoding.target, config_.threshold.value_or(0.5)};

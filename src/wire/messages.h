@@ -28,7 +28,7 @@
 namespace shardwell::wire {
 
 /// Ranks refuse each other unless this matches. Raise it with every change to this file.
-inline constexpr std::uint32_t kProtocolVersion = 9;
+inline constexpr std::uint32_t kProtocolVersion = 10;
 
 using VariableId = std::uint32_t;
 /// Names the values that one worker has staged for a tensor. If they change, they get a new id.
@@ -557,12 +557,30 @@ struct PartChecksum {
   static auto fields(auto& m) { return std::tie(m.bytes, m.index_offset, m.index_checksum); }
 };
 
+/// What a layer holds of one table.
+struct LayerTable {
+  std::string name;
+  bool is_complete = false;  ///< Or else it has the changes since the layer before.
+  std::uint32_t clock = 0;   ///< The step that ages count from, modulo 2^32; 0 without eviction.
+  std::uint32_t evict_after = 0;
+  static auto fields(auto& m) { return std::tie(m.name, m.is_complete, m.clock, m.evict_after); }
+};
+
+/// A file of a checkpoint with rows of one ps's tables.
+struct LayerInfo {
+  std::string file;
+  PartChecksum seal{};
+  std::vector<LayerTable> tables{};
+  static auto fields(auto& m) { return std::tie(m.file, m.seal, m.tables); }
+};
+
 struct ShardsSaved {
   std::string draft;
   PartChecksum seal{};
   std::vector<VariableProgress> progress{};  ///< Of the saved variables.
   std::string fault{};
-  static auto fields(auto& m) { return std::tie(m.draft, m.seal, m.progress, m.fault); }
+  std::vector<LayerInfo> layers{};  ///< Oldest first.
+  static auto fields(auto& m) { return std::tie(m.draft, m.seal, m.progress, m.fault, m.layers); }
 };
 
 /// Has a ps read its share of a checkpoint's parts. The path is from the job's folder of them.

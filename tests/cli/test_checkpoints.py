@@ -95,10 +95,10 @@ def test_the_only_checkpoint_is_damaged(tmp_path):
 def test_a_newer_format_is_refused_and_not_passed_over(tmp_path):
     save(tmp_path, "steps=6", "every=3")
     manifest = checkpoints(tmp_path)[-1] / "manifest"
-    sealed = b"SHARDWEL" + struct.pack("<I", 2) + manifest.read_bytes()[12:-8]
+    sealed = b"SHARDWEL" + struct.pack("<I", 3) + manifest.read_bytes()[12:-8]
     manifest.write_bytes(sealed + struct.pack("<Q", xxhash.xxh3_64_intdigest(sealed)))
     before = contents(tmp_path)
-    assert "has the checkpoint format 2" in fail(2, SAVER, ranks=2, env=saving_to(tmp_path))
+    assert "has the checkpoint format 3" in fail(2, SAVER, ranks=2, env=saving_to(tmp_path))
     assert contents(tmp_path) == before
 
 
@@ -108,6 +108,15 @@ def test_the_stored_sample_of_format_1(tmp_path):
     result = save(tmp_path, "size=50", "rows=20", "steps=8")
     assert "resumed 3 3 3" in result.stdout
     assert digest(result) == undisturbed("size=50", "rows=20", "steps=8")
+
+
+def test_the_stored_sample_of_format_2(tmp_path):
+    """The job below wrote it with every=1, on 2 ps. It must never be made anew."""
+    job = ["size=50", "rows=20", "spread=40"]
+    shutil.copytree(ROOT / "tests/samples/format-2/library", tmp_path / "checkpoints")
+    result = save(tmp_path, *job, "steps=50")
+    assert "resumed 12 12 12" in result.stdout
+    assert digest(result) == undisturbed(*job, "steps=50")
 
 
 def test_the_stored_sample_of_the_trainer(train, tmp_path):

@@ -6,10 +6,10 @@ import pytest
 from launch import ROOT, SHARDWELL, succeed
 
 
-@pytest.mark.parametrize("model", ["linear", "mlp", "wide-deep"])
+@pytest.mark.parametrize("model", ["1/linear", "1/mlp", "1/wide-deep", "2/wide-deep"])
 def test_a_stored_model_predicts_what_it_did(model):
     """The samples must never be made anew."""
-    stem = ROOT / "tests/samples/model-1" / model
+    stem = ROOT / f"tests/samples/model-{model}"
     predict = [SHARDWELL, "predict", "--model", stem.with_suffix(".safetensors")]
     answers = succeed(*predict, stdin=stem.with_suffix(".in").read_text()).stdout
     (header, *rows), (old_header, *old_rows) = (

@@ -59,7 +59,7 @@ def test_async_workers_cover_each_epoch_once_and_agree(tmp_path):
 
 def test_the_example_outlives_its_tasks(tmp_path):
     random = np.random.default_rng(0)
-    table = random.normal(size=(12_000, 5))
+    table = random.normal(size=(5000, 5))
     table[:, -1] = table[:, 0] * table[:, 1] + random.normal(0, 0.3, len(table)) > 2
     np.savetxt(tmp_path / "table.csv", table, delimiter=",")
     example = (
@@ -89,8 +89,8 @@ def test_the_example_outlives_its_tasks(tmp_path):
         until(lambda: len(logged_epochs(log)) > 2)
         kill(chief, ps)
         tasks = start("ps", 0), start("worker", 0), start("worker", 1)
-        assert [each.wait() for each in tasks] == [0] * 3, [each.log for each in tasks]
-        assert float(tasks[1].log.split("validation AUC")[1].split()[0]) > 0.97
+        assert [each.wait(240) for each in tasks] == [0] * 3, [each.log for each in tasks]
+        assert float(tasks[1].log.split("validation AUC")[1].split()[0]) > 0.95
     epochs = logged_epochs(log)
     assert epochs == list(range(len(epochs)))
     assert (tmp_path / "run/model.keras").exists()

@@ -2,7 +2,6 @@
 
 #include <deque>
 
-#include "checkpoint/part_reader.h"
 #include "checkpoint/record_file.h"
 #include "data/features/feature_encoder.h"
 #include "data/formats/line_parser.h"
@@ -17,8 +16,24 @@ namespace {
 
 constexpr std::size_t kChecksumSize = sizeof(std::uint64_t);
 
-/// Writes a checkpoint from a manifest, the blocks of its one part and their index, and sets each
-/// checksum right. Otherwise no mutation would get past those.
+/// Writes a file of blocks with their index, and sets each checksum right. Otherwise no mutation
+/// would get past those.
+wire::PartChecksum write_blocks(const std::string& name, const std::string& blocks_text,
+                                const std::string& index_text) {
+  const wire::Bytes content = as_bytes(blocks_text);
+  std::vector<checkpoint::BlockInfo> blocks = checkpoint::decode_index(as_bytes(index_text), name);
+  for (checkpoint::BlockInfo& block : blocks) {
+    if (block.offset > content.size() || block.bytes > content.size() - block.offset) continue;
+    block.checksum = checkpoint::checksum_of(std::span(content).subspan(block.offset, block.bytes));
+  }
+  const wire::Bytes index = checkpoint::encode_index(blocks);
+  scratch_file("checkpoint/" + name, blocks_text + as_text(index));
+  return {content.size() + index.size(), content.size(), checkpoint::checksum_of(index)};
+}
+
+constexpr std::size_t kFuzzedLayers = 2;
+
+/// The parts are a manifest, and then the blocks and the index of ps 0's part and of its layers.
 checkpoint::Path write_sealed(checkpoint::FileSystem& files,
                               const std::vector<std::string>& parts) {
   wire::Bytes sealed = as_bytes(parts[0]);
@@ -26,16 +41,16 @@ checkpoint::Path write_sealed(checkpoint::FileSystem& files,
   checkpoint::Path path = scratch_file("checkpoint/manifest", as_text(sealed)).parent_path();
   checkpoint::Manifest manifest = checkpoint::read_manifest(files, path);
 
-  const wire::Bytes content = as_bytes(parts[1]);
-  std::vector<checkpoint::BlockInfo> blocks = checkpoint::decode_index(as_bytes(parts[2]), path);
-  for (checkpoint::BlockInfo& block : blocks) {
-    if (block.offset > content.size() || block.bytes > content.size() - block.offset) continue;
-    block.checksum = checkpoint::checksum_of(std::span(content).subspan(block.offset, block.bytes));
+  manifest.parts = {write_blocks("part-0", parts[1], parts[2])};
+  if (!manifest.chains.empty()) {
+    manifest.chains.resize(1);
+    std::vector<wire::LayerInfo>& chain = manifest.chains.front();
+    chain.resize(std::min(chain.size(), kFuzzedLayers));
+    for (std::size_t i = 0; i < chain.size(); ++i) {
+      chain[i].file = "rows-" + std::to_string(i);
+      chain[i].seal = write_blocks(chain[i].file, parts[3 + 2 * i], parts[4 + 2 * i]);
+    }
   }
-  const wire::Bytes index = checkpoint::encode_index(blocks);
-  scratch_file("checkpoint/part-0", parts[1] + as_text(index));
-  manifest.parts = {
-      {content.size() + index.size(), content.size(), checkpoint::checksum_of(index)}};
   remove(checkpoint::manifest_path(path));
   checkpoint::write_manifest(files, path, manifest);
   return path;
@@ -43,7 +58,7 @@ checkpoint::Path write_sealed(checkpoint::FileSystem& files,
 
 void feed_checkpoint(std::string_view input) {
   checkpoint::PosixFileSystem files;
-  const checkpoint::Path path = write_sealed(files, parts_of(input, 3));
+  const checkpoint::Path path = write_sealed(files, parts_of(input, 3 + 2 * kFuzzedLayers));
   const checkpoint::Manifest manifest = checkpoint::read_manifest(files, path);
   static_cast<void>(train::run_state_in(as_bytes(manifest.remembered)));
 
@@ -67,13 +82,19 @@ std::vector<std::string> checkpoint_seeds() {
   std::vector<std::string> seeds;
   checkpoint::PosixFileSystem files;
   for (const checkpoint::Path name :
-       {"format-1/library/00000001-step-3", "format-1/train/00000001-step-10"}) {
+       {"format-1/library/00000001-step-3", "format-1/train/00000001-step-10",
+        "format-2/library/00000012-step-12"}) {
     const std::string manifest = sample(checkpoint::manifest_path(name));
-    const std::string part = sample(checkpoint::part_path(name, 0));
-    const std::uint64_t index =
-        checkpoint::read_manifest(files, SHARDWELL_SAMPLES / name).parts[0].index_offset;
-    seeds.push_back(joined({manifest.substr(0, manifest.size() - kChecksumSize),
-                            part.substr(0, index), part.substr(index)}));
+    const checkpoint::Manifest stored = checkpoint::read_manifest(files, SHARDWELL_SAMPLES / name);
+    std::vector parts{manifest.substr(0, manifest.size() - kChecksumSize)};
+    const auto add = [&](const checkpoint::Path& file, const wire::PartChecksum& seal) {
+      parts.push_back(sample(file).substr(0, seal.index_offset));
+      parts.push_back(sample(file).substr(seal.index_offset));
+    };
+    add(checkpoint::part_path(name, 0), stored.parts[0]);
+    for (std::size_t i = 0; !stored.chains.empty() && i < kFuzzedLayers; ++i)
+      add(name / stored.chains[0].at(i).file, stored.chains[0].at(i).seal);
+    seeds.push_back(joined(parts));
   }
   return seeds;
 }

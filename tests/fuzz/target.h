@@ -20,11 +20,11 @@ struct Target {
 };
 
 extern const Target kWire, kServer, kCheckpoint, kRecords, kModel, kCsv, kJson, kLibsvm, kIdx,
-    kHosts, kTfConfig;
+    kHosts, kTfConfig, kRequest;
 
 inline const std::vector<const Target*> kTargets{&kWire,  &kServer, &kCheckpoint, &kRecords,
                                                  &kModel, &kCsv,    &kJson,       &kLibsvm,
-                                                 &kIdx,   &kHosts,  &kTfConfig};
+                                                 &kIdx,   &kHosts,  &kTfConfig,   &kRequest};
 
 /// False if the target has refused the input. Throws for a fault.
 bool takes(const Target& target, std::string_view input);

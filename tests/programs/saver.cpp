@@ -29,8 +29,8 @@ struct Choices {
   std::uint64_t operator[](const char* name) const { return numbers.at(name); }
 
   std::map<std::string, std::uint64_t> numbers{
-      {"steps", 10}, {"every", 0}, {"size", 1000},   {"rows", 100}, {"timeout", 120},
-      {"nap", 0},    {"limit", 0}, {"two-sided", 0}, {"plain", 0},  {"job", 0}};
+      {"steps", 10}, {"every", 0},     {"size", 1000}, {"rows", 100}, {"timeout", 120}, {"nap", 0},
+      {"limit", 0},  {"two-sided", 0}, {"plain", 0},   {"job", 0},    {"spread", 5}};
 };
 
 /// Exact, so that it is the same on every machine.
@@ -69,7 +69,7 @@ void train(sw::Worker& worker, const Choices& choices) {
     sw::Step step = worker.step(1);
     const std::span<float> gradient = step.gradient(w);
     for (std::size_t i = 0; i < gradient.size(); ++i) gradient[i] = gradient_at(position[0], i);
-    std::iota(ids.begin(), ids.end(), position[0] % 5 * ids.size() / 4);
+    std::iota(ids.begin(), ids.end(), position[0] % choices["spread"] * ids.size() / 4);
     for (std::size_t i = 0; i < rows.size(); ++i) rows[i] = gradient_at(position[0], i);
     step.push(t, ids, rows);
     ++position[0];

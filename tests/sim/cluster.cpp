@@ -26,6 +26,7 @@ class Cluster::Disk final : public checkpoint::AsyncDisk {
   [[nodiscard]] const checkpoint::Path& folder() const override { return folder_; }
   [[nodiscard]] std::uint64_t token() const override { return token_; }
   void check_lease() const override {}
+  void remove_at_end(checkpoint::Path /*folder: it is left, as after a kill*/) override {}
 
   void start(Work work, Done done) override {
     const auto failure = std::make_shared<std::exception_ptr>();

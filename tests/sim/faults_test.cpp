@@ -57,8 +57,9 @@ class Attempt {
     const std::uint64_t commits =
         course.steps * (course.settings.mode == Mode::sync ? course.workers : 1);
     const bool is_of_disk = fault >= Fault::power_cut;
-    countdown_ = random.between(
-        1, is_of_disk ? 20 * (ps + 2) * random.between(1, 4) : (2 * commits + 10) * (ps + 1));
+    countdown_ =
+        random.between(1, is_of_disk ? 20 * (ps + 2) * random.between(1, course.steps > 20 ? 40 : 4)
+                                     : (2 * commits + 10) * (ps + 1));
     cluster_.watch_messages([this, is_of_disk](wire::Rank /*to*/, wire::Message& /*message*/) {
       if (!is_of_disk && --countdown_ == 0) strike();
     });
@@ -160,17 +161,32 @@ class Attempt {
   std::optional<wire::Rank> victim_;
 };
 
-/// Damages the newest checkpoint if there is an older one, and returns the step of that.
+/// Damages a file of the newest checkpoint if an older one lacks that file, and returns its step.
 std::optional<std::uint64_t> rot(MemoryFiles& files, Random& random) {
   const auto checkpoints = checkpoint::checkpoints_in(files, Cluster::kFolder);
-  if (checkpoints.size() < 2) return std::nullopt;
+  if (checkpoints.empty()) return std::nullopt;
   const auto names = files.list(checkpoints.front());
-  files.flip_a_bit(checkpoints.front() / names[random.below(names.size())], random);
-  return checkpoint::read_manifest(files, checkpoints[1]).step;
+  const std::string& name = names[random.below(names.size())];
+  for (const checkpoint::Path& older : std::span(checkpoints).subspan(1)) {
+    if (name.starts_with(checkpoint::kLayerPrefix) && files.open(older / name)) continue;
+    files.flip_a_bit(checkpoints.front() / name, random);
+    return checkpoint::read_manifest(files, older).step;
+  }
+  return std::nullopt;
 }
 
-void survive(std::uint64_t seed) {
-  const Course course(seed);
+/// Whether a job would resume from several layers of one ps.
+bool has_chain(MemoryFiles& files) {
+  const auto checkpoints = checkpoint::checkpoints_in(files, Cluster::kFolder);
+  return !checkpoints.empty() &&
+         std::ranges::any_of(checkpoint::read_manifest(files, checkpoints.front()).chains,
+                             [](const auto& chain) { return chain.size() > 1; });
+}
+
+/// Returns how often a fault has left the job to resume from a chain.
+int survive(const Course& course) {
+  const std::uint64_t seed = course.settings.seed;
+  int chains = 0;
   Random random(~seed);
   MemoryFiles files(Cluster::kFolder);
   std::uint64_t promised = 0;
@@ -179,13 +195,27 @@ void survive(std::uint64_t seed) {
     const auto fault = static_cast<Fault>(random.between(1, static_cast<int>(Fault::count) - 1));
     Attempt(course, files, fault, random).run(promised);
     if (fault == Fault::power_cut || random.one_in(2)) files.cut_power(random);
+    chains += has_chain(files) ? 1 : 0;
   }
   if (random.one_in(4)) promised = rot(files, random).value_or(promised);
   require(Attempt(course, files, Fault::none, random).run(promised).has_checked_result,
           "the last run does not finish");
+  return chains;
 }
 
-TEST(Faults, NoRunIsLostAndNoneHangs) { for_each_seed(300, survive); }
+TEST(Faults, NoRunIsLostAndNoneHangs) {
+  for_each_seed(300, [](std::uint64_t seed) { survive(Course(seed)); });
+}
+
+TEST(Faults, NoRowIsLostFromAChainOfLayers) {
+  int chains = 0;
+  int runs = 0;
+  for_each_seed(150, [&](std::uint64_t seed) {
+    chains += survive(Course(seed, Course::Kind::incremental));
+    ++runs;
+  });
+  EXPECT_GE(chains, runs / 2);
+}
 
 }  // namespace
 }  // namespace shardwell::test

@@ -19,6 +19,8 @@ class MemoryFiles::Writer final : public WritableFile {
     if (!bytes.empty() && std::exchange(files_.garbles, false)) node_->bytes.back() ^= std::byte{1};
   }
 
+  void sync() override { files_.before_call(); }
+
   void finish() override {
     files_.before_call();
     node_->is_finished = true;
@@ -93,17 +95,24 @@ void MemoryFiles::rename(const Path& from, const Path& to) {
   find(from.parent_path())->entries.erase(from.filename());
 }
 
+void MemoryFiles::link(const Path& from, const Path& to) {
+  before_call();
+  if (!find(from) || find(to) || !find(to.parent_path()))
+    throw Error(ErrorCategory::storage, "cannot link " + from.string());
+  find(to.parent_path())->entries.emplace(to.filename(), find(from));
+}
+
 void MemoryFiles::sync_folder(const Path& folder) {
   before_call();
   const auto node = find(folder);
   node->synced_entries = node->entries;
 }
 
-void MemoryFiles::remove_folder(const Path& folder) {
+void MemoryFiles::remove(const Path& path) {
   before_call();
-  if (const auto node = find(folder)) node->entries.clear();
+  if (const auto node = find(path)) node->entries.clear();
   before_call();
-  find(folder.parent_path())->entries.erase(folder.filename());
+  find(path.parent_path())->entries.erase(path.filename());
 }
 
 void MemoryFiles::cut_power(Random& random) {

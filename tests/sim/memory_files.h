@@ -21,8 +21,9 @@ class MemoryFiles final : public checkpoint::FileSystem {
   [[nodiscard]] std::unique_ptr<ReadableFile> open(const checkpoint::Path& path) override;
   [[nodiscard]] std::vector<std::string> list(const checkpoint::Path& folder) override;
   void rename(const checkpoint::Path& from, const checkpoint::Path& to) override;
+  void link(const checkpoint::Path& from, const checkpoint::Path& to) override;
   void sync_folder(const checkpoint::Path& folder) override;
-  void remove_folder(const checkpoint::Path& folder) override;
+  void remove(const checkpoint::Path& path) override;
 
   /// Each file and folder keeps or loses, by chance, what has not been synced.
   void cut_power(Random& random);

@@ -13,14 +13,19 @@ void require(bool holds, const char* otherwise) {
 
 }  // namespace
 
-Course::Course(std::uint64_t seed) {
+Course::Course(std::uint64_t seed, Kind kind) {
   Random random(seed);
-  const bool is_huge = seed % 300 == 7;
+  const bool is_incremental = kind == Kind::incremental;
+  const bool is_huge = !is_incremental && seed % 300 == 7;
   workers = is_huge ? 1000 : random.between(1, seed % 10 == 0 ? 20 : 5);
   steps = is_huge ? 2 : random.between(2, 20);
+  if (is_incremental) {
+    workers = random.between(1, 2);
+    steps = random.between(25, 50);
+  }
   settings.seed = seed;
   settings.timeout_seconds = 2;
-  if (random.one_in(3)) {
+  if (!is_incremental && random.one_in(3)) {
     settings.mode = Mode::async;
     steps *= workers;
     if (random.one_in(2)) settings.staleness = random.below(3);
@@ -29,25 +34,28 @@ Course::Course(std::uint64_t seed) {
                           .every_seconds = random.one_in(2) ? 0 : 0.1,
                           .keep = static_cast<int>(random.between(1, 3)),
                           .manual = settings.mode == Mode::sync && random.one_in(2)};
+  if (is_incremental) settings.checkpoints->every_steps = 1;
 
   const std::vector<Optimizer> optimizers = every_optimizer();
   const auto size = [&] {
-    return !is_huge && random.one_in(15) ? random.between(60'000, 200'000) : random.between(1, 300);
+    return !is_huge && !is_incremental && random.one_in(15) ? random.between(60'000, 200'000)
+                                                            : random.between(1, 300);
   };
   weights = store::tensor_spec("weights", {size()},
                                {.init = Uniform{},
                                 .optimizer = optimizers[random.below(optimizers.size())],
                                 .schedule = {2, StepDecay{3, 0.5}}});
   ledger = store::tensor_spec("ledger", {size()}, {});
-  if (random.one_in(4)) {
+  if (!is_incremental && random.one_in(4)) {
     settings.memory_limit = 1;  // No room for a snapshot, nor for a table.
   } else {
-    table =
-        store::table_spec("table", random.between(1, 8),
-                          {.optimizer = optimizers[random.below(optimizers.size())],
-                           .admit_after = static_cast<std::uint32_t>(random.one_in(3) ? 3 : 1),
-                           .evict_after = static_cast<std::uint32_t>(random.one_in(3) ? 3 : 0)});
-    for (std::uint64_t count = random.between(1, 100); count > 0; --count)
+    const std::uint64_t lifetime = is_incremental ? 12 : 3;
+    table = store::table_spec(
+        "table", random.between(1, 8),
+        {.optimizer = optimizers[random.below(optimizers.size())],
+         .admit_after = static_cast<std::uint32_t>(random.one_in(3) ? 3 : 1),
+         .evict_after = static_cast<std::uint32_t>(random.one_in(3) ? lifetime : 0)});
+    for (std::uint64_t count = random.between(is_incremental ? 60 : 1, 100); count > 0; --count)
       ids.push_back(random.bits());
   }
   if (settings.mode == Mode::async) return;

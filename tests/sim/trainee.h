@@ -11,7 +11,10 @@ namespace shardwell::test {
 
 /// A job that is run again and again until it has made its steps, whatever befalls it.
 struct Course {
-  explicit Course(std::uint64_t seed);
+  /// An incremental one changes few rows of its table between saves, so chains grow and merge.
+  enum class Kind : std::uint8_t { any, incremental };
+
+  explicit Course(std::uint64_t seed, Kind kind = Kind::any);
 
   [[nodiscard]] Sequential::Share share(std::uint64_t step, std::size_t worker) const;
 

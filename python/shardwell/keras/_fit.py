@@ -205,7 +205,7 @@ class Fit:
         state = replace(
             self._state, counters=counters, position=Position(item=item, items_per_step=pace)
         )
-        self._session.remember(step, self._number, state)
+        self._session.remember(step, self._number, state, updater.weights.names)
 
     def _adopt(self, running_epoch: int | None = None) -> None:
         """Takes up the job's state. The callbacks still expect the end of `running_epoch`."""

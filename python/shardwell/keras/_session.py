@@ -74,13 +74,14 @@ class Session:
             raise Error("usage", "another program wrote this job's checkpoints")
         return {
             int(number): FitState(**fields | {"position": Position(**fields["position"])})
-            for number, fields in json.loads(now.bytes[len(_HEAD) :]).items()
+            for number, fields in json.loads(now.bytes[len(_HEAD) :])["fits"].items()
         }, now.step
 
-    def remember(self, step: Step, number: int, state: FitState) -> None:
+    def remember(self, step: Step, number: int, state: FitState, names: dict[str, Any]) -> None:
+        """`names` tells `shardwell export` what the model calls its tensors."""
         fits, last_step = self.recall()
         fits[number] = replace(state, position=replace(state.position, step=last_step + 1))
-        step.remember(_HEAD + json.dumps(fits, default=vars).encode())
+        step.remember(_HEAD + json.dumps({"fits": fits, "export": names}, default=vars).encode())
 
     def commit(self, step: Step) -> StepResult:
         """Raises an `interrupted` error if the job has been asked to stop."""

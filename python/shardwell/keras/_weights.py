@@ -101,6 +101,14 @@ class Weights:
         self.statistics = [self.declare(each) for each in fixed if id(each) in changing]
         self.frozen = [self.declare(each) for each in fixed if id(each) not in changing]
         self.all = self.trainable + self.statistics + self.frozen
+        self.names = {
+            tensor.name.removeprefix(prefix): {
+                "variable": tensor.name,
+                "first": 0,
+                "shape": tensor.shape,
+            }
+            for tensor in (each.tensor for each in self.all)
+        }
 
     @property
     def tables(self) -> list[TableRows]:

@@ -19,7 +19,7 @@ from ._memory import floats, lend
 
 _LARGE_STATE = 1 << 18  # Elements. Above it, the ps ranks hold a state's tensors.
 _SMALL_TENSOR = 256
-_REFERENCE = "shardwell tensor"
+REFERENCE = "shardwell tensor"
 
 
 class Stateful(Protocol):
@@ -101,16 +101,16 @@ class Kept:
             name = f"{self._name}/{next(numbers)}-{value.numel()}"
             if step is not None:
                 step.assign(self._worker.tensor(name, [value.numel()]), floats(value))
-            return {_REFERENCE: name, "like": value.new_empty(0), "shape": list(value.shape)}
+            return {REFERENCE: name, "like": value.new_empty(0), "shape": list(value.shape)}
 
         return _mapped(self._state(), move_out) if self.is_large() else self._state()
 
     def restore(self, state: Any) -> None:
         def move_in(value: Any) -> Any:
-            if not isinstance(value, dict) or _REFERENCE not in value:
+            if not isinstance(value, dict) or REFERENCE not in value:
                 return value
             values = torch.empty(value["shape"], dtype=torch.float32)
-            self._worker.tensor(value[_REFERENCE], [values.numel()]).pull(lend(values))
+            self._worker.tensor(value[REFERENCE], [values.numel()]).pull(lend(values))
             return values.to(value["like"].dtype)
 
         state = _mapped(state, move_in)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -18,6 +18,7 @@ from ..variables import Handle, Table
 from ..worker import Worker
 from ._memory import floats, lend
 from ._modules import modules_in
+from ._names import Place
 from ._pending import own
 from ._session import TableOwner
 
@@ -183,6 +184,12 @@ class Buffers:
 
     def __bool__(self) -> bool:
         return bool(self._floats or self._counts)
+
+    def places(self) -> Iterator[tuple[torch.Tensor, Place]]:
+        first = 0
+        for value in (getattr(*place) for place in self._floats):
+            yield value, (self._variable.name, first)
+            first += value.numel()
 
     def _joined(self) -> torch.Tensor:
         values = [getattr(*place).detach() for place in self._floats]

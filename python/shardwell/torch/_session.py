@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
 import numpy as np
+import torch
 from torch import nn
 
 from ..errors import Error
@@ -20,8 +21,10 @@ from ..variables import Table
 from ..worker import Worker
 from . import _random
 from ._kept import Kept, dump, load
+from ._names import Names, Place, after_names
 
-_HEAD = b"shardwell torch 1\n"
+_HEAD = b"shardwell torch 2\n"
+_HEAD_WITHOUT_NAMES = b"shardwell torch 1\n"
 
 
 class Served(Protocol):
@@ -29,6 +32,7 @@ class Served(Protocol):
 
     def _holds(self, parameter: nn.Parameter) -> bool: ...
     def _meet(self, model: nn.Module) -> None: ...
+    def _places(self) -> Iterator[tuple[torch.Tensor, Place]]: ...
     def _settle(self) -> None: ...
     def _restore_groups(self) -> None: ...
 
@@ -42,6 +46,8 @@ class Loader(Protocol):
 
 
 class TableOwner(Protocol):
+    name: str
+    has_own_name: bool
     anchor: nn.Parameter
     after_backward: Callable[[], None] | None
 
@@ -106,9 +112,10 @@ class Session:
         self._is_saved = True
         self._is_due = self._must_stop = self._has_caught_up = False
         if resumed.bytes and not resumed.is_inherited:
-            if not resumed.bytes.startswith(_HEAD):
+            head, rest = resumed.bytes[: len(_HEAD)], resumed.bytes[len(_HEAD) :]
+            if head not in (_HEAD, _HEAD_WITHOUT_NAMES):
                 raise Error("usage", "another program wrote this job's checkpoints")
-            self._earlier = load(resumed.bytes[len(_HEAD) :])
+            self._earlier = load(after_names(rest) if head == _HEAD else rest)
 
     @property
     def samples(self) -> int:
@@ -274,7 +281,23 @@ class Session:
     def _content(self, loader: int | None, random: Any = None, step: Step | None = None) -> bytes:
         states = {kind: [save() for save in savers] for kind, savers in self._savers.items()}
         kept = [each.save(step) for each in self.kept]
-        return _HEAD + dump(states | {"kept": kept, "place": [loader], "random": random})
+        content = dump(states | {"kept": kept, "place": [loader], "random": random})
+        return _HEAD + self._names(kept) + content
+
+    def _names(self, kept_states: list[Any]) -> bytes:
+        names = Names(
+            (each for optimizer in self.optimizers for each in optimizer._places()),
+            {key: None if each.has_own_name else each.name for key, each in self.tables.items()},
+        )
+        names.add_models(
+            (model for each in self.models if (model := each()) is not None),
+            {
+                each.target: state
+                for each, state in zip(self.kept, kept_states, strict=True)
+                if isinstance(each.target, nn.Module)
+            },
+        )
+        return names.encode()
 
     def content_after_exception(self) -> bytes | None:
         """What resumes the script from its last step, unless that is not known."""

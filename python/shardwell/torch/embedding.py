@@ -63,6 +63,7 @@ class TableModule(nn.Module):
         self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
         self.padding_idx = padding_idx
         self.name = name or f"embedding{len(session.tables)}"
+        self.has_own_name = bool(name)
         self.anchor = nn.Parameter(torch.zeros(1))
         self.after_backward: Callable[[], None] | None = None  # Set by its optimizer.
         self._options = {"init": init, **options}

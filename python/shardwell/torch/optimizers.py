@@ -22,6 +22,7 @@ from ._distributed import check_trainers
 from ._exchange import Exchange, Rates
 from ._memory import floats
 from ._modules import first_forward, models_of, modules_in
+from ._names import Place
 from ._parameters import Buffers, Dense, Member, Sparse, buffers_in, has_served_buffers, pull
 from ._pending import after_backward, own
 
@@ -124,6 +125,13 @@ class ServedOptimizer(torch.optim.Optimizer):
 
     def _dense(self) -> list[Dense]:
         return [member for member in self._all() if isinstance(member, Dense)]
+
+    def _places(self) -> Iterator[tuple[torch.Tensor, Place]]:
+        """Where the ps ranks hold each parameter and buffer."""
+        for member in self._dense():
+            yield member.parameter, (member.variable.name, 0)
+        for buffers in self._buffers:
+            yield from buffers.places()
 
     def _check(self, group: Group) -> None:
         for option in "amsgrad", "maximize", "differentiable":

@@ -35,7 +35,7 @@ struct TimeParts {
 };
 
 Digits take_digits(std::string_view& text) {
-  Digits digits;
+  Digits digits{~0U};  // A number that is too large leaves this.
   digits.count = static_cast<std::size_t>(
       std::from_chars(text.begin(), text.end(), digits.value).ptr - text.begin());
   text.remove_prefix(digits.count);

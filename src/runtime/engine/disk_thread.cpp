@@ -35,6 +35,8 @@ bool DiskThread::poll() {
 void DiskThread::close() {
   files_.cancel();
   thread_ = {};
+  std::error_code ignored;  // The next run removes what is left.
+  if (!scratch_.empty()) remove_all(std::exchange(scratch_, {}), ignored);
   renewer_ = {};
   lease_.reset();
 }

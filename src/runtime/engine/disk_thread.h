@@ -26,6 +26,7 @@ class DiskThread final : public checkpoint::AsyncDisk {
   [[nodiscard]] std::uint64_t token() const override { return token_; }
   void check_lease() const override { lease_->check(); }
   void start(Work work, Done done) override;
+  void remove_at_end(checkpoint::Path folder) override { scratch_ = std::move(folder); }
 
   /// Sets the doorbell to ring when work finishes. Call it before `start`.
   void report_to(transport::Doorbell& bell) { bell_ = &bell; }
@@ -44,6 +45,7 @@ class DiskThread final : public checkpoint::AsyncDisk {
   void run(const std::stop_token& stop);
 
   checkpoint::Path folder_;
+  checkpoint::Path scratch_;
   std::uint64_t token_;
   std::unique_ptr<checkpoint::Lease> lease_;
   checkpoint::PosixFileSystem files_;

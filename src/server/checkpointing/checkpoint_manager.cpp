@@ -14,14 +14,14 @@ void CheckpointManager::save(checkpoint::Manifest manifest, std::vector<wire::Va
   const std::string draft = checkpoint::draft_name(disk_.token(), ++started_);
   // Temporary folders of killed runs may be what keeps this save from fitting on the disk.
   if (started_ == 1) {
-    const auto aggregation = [this](checkpoint::FileSystem& files) {
+    const auto sweep = [this](checkpoint::FileSystem& files) {
       disk_.check_lease();
       checkpoint::sweep_drafts(files, disk_.folder(), disk_.token());
     };
-    disk_.start(aggregation,
-                [](const auto& /*failure: the save will meet it too, if it matters*/) {});
+    disk_.start(sweep, [](const auto& /*failure: the save will meet it too, if it matters*/) {});
   }
   manifest.parts.resize(context_.roster.ps().size());
+  manifest.chains.resize(manifest.parts.size());
   context_.tell_every_ps(wire::SaveShards{draft, std::move(variables), is_awaited});
   saves_.push_back({draft, std::move(manifest), std::move(done), context_.roster.every_ps()});
 }
@@ -31,6 +31,7 @@ void CheckpointManager::receive(wire::PsIndex ps, wire::ShardsSaved saved) {
   if (save == saves_.end() || saved.progress.size() != save->manifest.variables.size())
     wire::malformed();
   save->manifest.parts.at(ps) = saved.seal;
+  save->manifest.chains.at(ps) = std::move(saved.layers);
   for (std::size_t i = 0; i < saved.progress.size();
        ++i) {  // A ps without a shard counts no updates.
     wire::VariableProgress& progress = save->manifest.variables[i].progress;
@@ -71,7 +72,7 @@ void CheckpointManager::conclude(PendingSave& save, checkpoint::FileSystem& file
   } catch (const std::runtime_error& fault) {
     save.fault = fault.what();
   }
-  if (!save.fault.empty()) return files.remove_folder(draft);
+  if (!save.fault.empty()) return files.remove(draft);
   for (; !damaged_.empty(); damaged_.pop_back()) checkpoint::set_aside(files, damaged_.back());
   checkpoint::prune(files, disk_.folder(),
                     static_cast<std::size_t>(context_.settings.checkpoints->keep));

@@ -18,7 +18,8 @@ CheckpointScheduler::CheckpointScheduler(const wire::JobContext& context,
       sequencer_(sequencer),
       queues_(queues),
       records_(records),
-      timer_(context.settings.checkpoints.value_or(Checkpoints{}).every_seconds) {
+      timer_(context.settings.checkpoints.value_or(Checkpoints{}).every_seconds,
+             context.settings.is_elastic) {
   if (disk == nullptr) {
     joined_.emplace();
   } else {

@@ -19,11 +19,7 @@ namespace shardwell::store {
 /// bytes a key.
 class KeyIndex {
  public:
-  struct Slot {
-    Key key = 0;
-    std::uint32_t value = 0;  ///< 0 in a free slot.
-    std::uint32_t step = 0;   ///< When it was last used, modulo 2^32.
-  };
+  using Slot = IndexSlot;
 
   static constexpr std::size_t kLeafSlots = 8192;
   static constexpr std::size_t kLeafBytes = kLeafSlots * sizeof(Slot);

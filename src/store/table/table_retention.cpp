@@ -13,6 +13,7 @@ bool TableShard::admit(Key key, std::uint32_t occurrences) {
   if (retention_.admit_after <= 1) return true;
   Slot& slot = candidates_.index.find(candidates_.index.leaf_of(key), key);
   const std::uint64_t total = std::uint64_t{occurrences} + (is_live(slot) ? slot.value : 0);
+  if (slot.value != 0 || total < retention_.admit_after) candidates_.changes.add(key);
   if (total >= retention_.admit_after) {
     if (slot.value != 0) candidates_.index.erase(slot);
     return true;
@@ -35,6 +36,7 @@ std::uint32_t TableShard::make_row(Key key) {
     number = take_row();
     insert(rows_, {key, number, open_step()});
   }
+  rows_.changes.add(key, number);
   return number;
 }
 
@@ -88,6 +90,7 @@ void TableShard::erase(std::span<const Key> keys) {
       Slot& slot = ledger->index.find(ledger->index.leaf_of(key), key);
       if (slot.value == 0) continue;
       if (ledger == &rows_) pool_.give_back(slot.value);
+      ledger->changes.add(key);
       ledger->index.erase(slot);
     }
   }
@@ -96,6 +99,7 @@ void TableShard::erase(std::span<const Key> keys) {
 void TableShard::end_step() {
   constexpr double kPassesPerLife = 4;  // So expired rows add about a quarter at most.
   ++now_;
+  limit_change_logs();
   if (retention_.evict_after == 0) return;
   for (AgingIndex* ledger : {&rows_, &candidates_}) {
     const double share = std::min(1.0, kPassesPerLife / retention_.evict_after);
@@ -108,6 +112,7 @@ bool TableShard::erase_old(AgingIndex& ledger, std::size_t leaf, std::optional<E
   const std::uint64_t before = ledger.index.size();
   ledger.index.erase_if(leaf, [&](const Slot& slot) {
     const bool goes = !is_live(slot) || (from && seniority(slot) >= *from);
+    if (goes && is_live(slot)) ledger.changes.add(slot.key);
     if (goes && &ledger == &rows_) pool_.give_back(slot.value);
     return goes;
   });

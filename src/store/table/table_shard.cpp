@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "store/initial_values.h"
 #include "store/optimizers.h"
@@ -53,7 +54,7 @@ void TableShard::reconfigure(const OptimizerConfig& config) {
       }
     }
   }
-  retention_ = config.retention;
+  if (std::exchange(retention_, config.retention) != config.retention) forget_changes();
   keeps_numbers_ = keeps_numbers_ && !retention_.evicts();
   first_state_ = first_row_state(config, width_);
 }
@@ -106,29 +107,30 @@ void TableShard::update(std::span<const SparseRows> lists, const UpdateOp& chang
   const std::span<const Key> longest =
       std::ranges::max(lists, {}, [](const SparseRows& list) { return list.keys.size(); }).keys;
   const std::size_t tasks = divide_up(longest.size(), kRowsPerTask);
-  if (missing_.size() < tasks) missing_.resize(tasks);
+  if (results_.size() < tasks) results_.resize(tasks);
   const auto update_some = [&](std::size_t task) {
     KeyRange keys;
     if (task > 0) keys.first = longest[task * kRowsPerTask];
     if (task + 1 < tasks) keys.last = longest[(task + 1) * kRowsPerTask] - 1;
-    update_existing(lists, keys, change, missing_[task]);
+    update_existing(lists, keys, change, results_[task]);
   };
   threads.run(tasks, std::cref(update_some));
 
   const bool assigns = std::holds_alternative<kernels::AssignRule>(change.rule);
   bool has_made_rows = false;
-  for (MissingRows& missing : std::span(missing_).first(tasks)) {
+  for (auto& [missing, unlogged] : std::span(results_).first(tasks)) {
+    for (const auto& [key, number] : unlogged) rows_.changes.add(key, number);
     for (auto& [key, occurrences, number] : missing.entries) {
       if (assigns || admit(key, occurrences)) number = make_row(key);
       has_made_rows = has_made_rows || number != 0;
     }
   }
-  const auto start_some = [&](std::size_t task) { update_new(missing_[task], change); };
+  const auto start_some = [&](std::size_t task) { update_new(results_[task].missing, change); };
   if (has_made_rows) threads.run(tasks, std::cref(start_some));
 }
 
 void TableShard::update_existing(std::span<const SparseRows> lists, KeyRange keys,
-                                 const UpdateOp& change, MissingRows& missing) const {
+                                 const UpdateOp& change, TaskResult& result) const {
   auto& [parts, merger, unknown, places, found, updates, updated, full_rows] = scratch();
   parts.clear();
   for (const SparseRows& list : lists) parts.push_back(list.slice(keys, width_));
@@ -139,11 +141,17 @@ void TableShard::update_existing(std::span<const SparseRows> lists, KeyRange key
   updated.resize(rows.keys.size());
   unknown.clear();
   places.clear();
+  result.unlogged.clear();
   std::size_t count = 0;
+  const auto add_update = [&, &keys_of_updates = updated, &list = updates](
+                              Key key, std::uint32_t number, const float* values) {
+    if (rows_.changes.lacks(number)) result.unlogged.emplace_back(key, number);
+    keys_of_updates[count] = key;
+    list[count++] = {pool_.at(number), values};
+  };
   for (std::size_t i = 0; i < rows.keys.size(); ++i) {
     if (keeps_numbers_ && pool_.has(rows.notes[i].number)) {
-      updated[count] = rows.keys[i];
-      updates[count++] = {pool_.at(rows.notes[i].number), &rows.values[i * width_]};
+      add_update(rows.keys[i], rows.notes[i].number, &rows.values[i * width_]);
     } else {
       unknown.push_back(rows.keys[i]);
       places.push_back(i);
@@ -152,6 +160,7 @@ void TableShard::update_existing(std::span<const SparseRows> lists, KeyRange key
 
   found.resize(unknown.size());
   rows_.index.find_all(unknown, found.data());
+  MissingRows& missing = result.missing;
   missing.entries.clear();
   missing.values.clear();
   for (std::size_t i = 0; i < found.size(); ++i) {
@@ -159,8 +168,7 @@ void TableShard::update_existing(std::span<const SparseRows> lists, KeyRange key
     if (is_live(*found[i])) {
       // Now, so that making room for new rows does not evict it.
       if (retention_.evicts()) found[i]->step = open_step();
-      updated[count] = unknown[i];
-      updates[count++] = {pool_.at(found[i]->value), values};
+      add_update(unknown[i], found[i]->value, values);
     } else {
       missing.entries.push_back({unknown[i], rows.notes[places[i]].occurrences});
       missing.values.insert(missing.values.end(), values, values + width_);
@@ -241,26 +249,6 @@ std::optional<Key> TableShard::list(Key from, std::size_t most, std::vector<Key>
   }
   std::ranges::sort(keys);
   return next;
-}
-
-TableImage TableShard::image() const {
-  return {{pool_.data(), pool_.bytes()},
-          codec_,
-          rows_.index.image(),
-          candidates_.index.image(),
-          static_cast<std::uint32_t>(now_),
-          retention_.evicts(),
-          retention_.evict_after};
-}
-
-void TableShard::restore_row(Key key, std::uint32_t age, const float* row) {
-  const std::uint32_t number = take_row();
-  codec_.pack(row, pool_.at(number));
-  insert(rows_, {key, number, static_cast<std::uint32_t>(now_) - age});
-}
-
-void TableShard::restore_occurrences(Key key, std::uint32_t age, std::uint32_t occurrences) {
-  insert(candidates_, {key, occurrences, static_cast<std::uint32_t>(now_) - age});
 }
 
 std::uint64_t TableShard::count_rows() {

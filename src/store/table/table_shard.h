@@ -10,6 +10,7 @@
 #include "store/memory_budget.h"
 #include "store/optimizers.h"
 #include "store/spec.h"
+#include "store/table/change_log.h"
 #include "store/table/key_index.h"
 #include "store/table/row_merger.h"
 #include "store/table/row_pool.h"
@@ -55,7 +56,15 @@ class TableShard {
   /// to continue from, or nothing at the end.
   [[nodiscard]] std::optional<Key> list(Key from, std::size_t most, std::vector<Key>& keys) const;
 
+  /// All of the shard.
   [[nodiscard]] TableImage image() const;
+  /// What has changed since the last call, or all of the shard if there is no `changed_bytes`.
+  [[nodiscard]] TableImage take_changes();
+  /// A bound on the rows that `take_changes` would give, unless it would give all.
+  [[nodiscard]] std::optional<std::uint64_t> changed_bytes() const;
+  /// Makes the next `take_changes` give all.
+  void forget_changes();
+
   /// These two restore an entry of a checkpoint. `row` includes its optimizer state.
   void restore_row(Key key, std::uint32_t age, const float* row);
   void restore_occurrences(Key key, std::uint32_t age, std::uint32_t occurrences);
@@ -70,6 +79,7 @@ class TableShard {
   /// An index from keys to row numbers or push counts, with the state of its incremental eviction.
   struct AgingIndex {
     KeyIndex index;
+    ChangeLog changes;          // Without entries that expire: their age tells of that.
     std::size_t last_turn = 0;  // The leaf that was last cleared out.
     double leaves_due = 0;
 
@@ -85,6 +95,11 @@ class TableShard {
     };
     std::vector<Entry> entries;
     std::vector<float> values;
+  };
+  /// What one update task leaves to be done by a single thread.
+  struct TaskResult {
+    MissingRows missing;
+    std::vector<std::pair<Key, std::uint32_t>> unlogged;  // Rows that it wrote, and their numbers.
   };
 
   [[nodiscard]] std::uint32_t open_step() const { return static_cast<std::uint32_t>(now_ + 1); }
@@ -102,7 +117,7 @@ class TableShard {
   }
 
   void update_existing(std::span<const SparseRows> lists, KeyRange keys, const UpdateOp& change,
-                       MissingRows& missing) const;
+                       TaskResult& result) const;
   void update_new(const MissingRows& missing, const UpdateOp& change) const;
   /// `keys` are those of the updates, if the rows are packed.
   void apply(const UpdateOp& change, std::span<const kernels::RowUpdate> updates,
@@ -122,6 +137,9 @@ class TableShard {
   void erase_all_expired();
   [[noreturn]] void fail_full() const;
 
+  [[nodiscard]] IndexImage changes_of(const AgingIndex& ledger) const;
+  void limit_change_logs();
+
   std::string name_;
   std::size_t width_;
   InitRule init_;
@@ -138,7 +156,7 @@ class TableShard {
   AgingIndex candidates_;
   std::uint64_t now_ = 0;  // The steps that have ended since the shard was made.
 
-  std::vector<MissingRows> missing_;  // By task.
+  std::vector<TaskResult> results_;  // By task.
 };
 
 }  // namespace shardwell::store

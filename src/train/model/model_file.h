@@ -6,25 +6,15 @@
 #include <span>
 #include <vector>
 
-#include "data/features/feature_encoding.h"
 #include "shardwell/table.h"
-#include "train/model/architecture.h"
-#include "train/model/cpu/mlp.h"
 #include "train/model/safetensors.h"
+#include "train/model/trained_model.h"
 
 // model.safetensors, as docs/model.md describes it.
 
 namespace shardwell::train {
 
 inline constexpr const char* kModelFile = "model.safetensors";
-
-/// Everything in a model file but its weights.
-struct ModelMetadata {
-  data::FeatureEncoding encoding;
-  Architecture architecture;
-  double logit_offset = 0;  ///< These two are for binary jobs.
-  double threshold = 0.5;
-};
 
 /// Streams the tables from their ps ranks, which must hold still.
 void write_model(const std::filesystem::path& path, const ModelMetadata& facts, Mlp::Layers layers,
@@ -40,13 +30,17 @@ struct StoredTable {
 };
 
 /// A model file, mapped. Only the dense layers are read at once.
-class StoredModel {
+class StoredModel final : public TrainedModel {
  public:
   /// Throws an input error that says what is wrong with the file.
   explicit StoredModel(const std::filesystem::path& path);
 
-  [[nodiscard]] const ModelMetadata& facts() const { return metadata_; }
-  [[nodiscard]] Mlp::Layers layers() const { return layers_; }
+  [[nodiscard]] const ModelMetadata& facts() const override { return metadata_; }
+  [[nodiscard]] Mlp::Layers layers() const override { return layers_; }
+  void lookup(std::string_view table, std::span<const std::uint64_t> ids,
+              std::span<float> rows) const override {
+    (table == kWideTable ? wide_table_ : embeddings_).lookup(ids, rows);
+  }
   [[nodiscard]] const StoredTable& wide_table() const { return wide_table_; }
   [[nodiscard]] const StoredTable& embeddings() const { return embeddings_; }
 

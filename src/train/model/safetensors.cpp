@@ -14,7 +14,9 @@ using Type = TensorEntry::Type;
 
 constexpr std::uint64_t kMaxHeaderBytes = 100'000'000;  // As in the format's own library.
 
-const char* name_of(Type type) { return type == Type::float32 ? "F32" : "U64"; }
+const char* name_of(Type type) {
+  return type == Type::float32 ? "F32" : type == Type::uint64 ? "U64" : "I64";
+}
 
 void require(bool holds, const std::string& otherwise) {
   if (!holds) throw std::runtime_error(otherwise);

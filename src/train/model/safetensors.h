@@ -17,7 +17,7 @@ namespace shardwell::train {
 
 /// What a safetensors header says of one tensor, whose elements are row-major.
 struct TensorEntry {
-  enum class Type : std::uint8_t { float32, uint64 };
+  enum class Type : std::uint8_t { float32, uint64, int64 };
 
   std::string name;
   Type type = Type::float32;

@@ -7,13 +7,11 @@
 #include <cstdio>
 #include <iterator>
 
-#include "data/features/classes.h"
 #include "data/formats/cells.h"
+#include "shardwell/error.h"
 
 namespace shardwell::train {
 namespace {
-
-constexpr std::size_t kRowsAtOnce = 256;
 
 /// Quoted if need be, and with an apostrophe before what a spreadsheet would take for a formula.
 std::string as_cell(std::string_view text) {
@@ -26,43 +24,22 @@ std::string as_cell(std::string_view text) {
 
 }  // namespace
 
-BatchPredictor::BatchPredictor(const StoredModel& model, double threshold)
-    : model_(model),
-      threshold_(threshold),
-      encoder_(model.facts().encoding),
-      network_(model.facts().architecture) {
-  const data::LabelEncoding& target = model.facts().encoding.target;
-  for (const std::string& name : target.classes) labels_.push_back(as_cell(name));
-  text_ = target.task == data::TaskKind::regression ? "value\n" : "label,probability\n";
-
-  // oneDNN writes its code at the first product of each shape, which the first line must not wait
-  // for.
-  data::Row blank;
-  blank.numbers.resize(model.facts().encoding.scales.size());
-  blank.ids.resize(model.facts().encoding.schema.total(&data::Column::ids));
-  blank.bag_sizes.resize(model.facts().encoding.schema.total(&data::Column::bags));
-  const std::string header = text_;
-  encoder_.append(blank, batch_);
-  score_batch();
-  text_ = header;
+BatchPredictor::BatchPredictor(const TrainedModel& model, std::optional<double> threshold)
+    : target_(model.facts().encoding.target),
+      scorer_(model, threshold),
+      text_(target_.task == data::TaskKind::regression ? "value\n" : "label,probability\n") {
+  for (const std::string& name : target_.classes) labels_.push_back(as_cell(name));
 }
 
 void BatchPredictor::answer(const data::Row& row) {
-  const auto& [schema, scales, indices, target] = model_.facts().encoding;
-  if (schema.format == data::FileFormat::libsvm && !schema.columns.empty() &&
-      !target.classes.empty() && !data::find_class(target, row.label)) {
-    throw data::BadRow{
-        row.line, "column 1",
-        "the model was trained on label:weight, so each line must start with a label"};
-  }
-  encoder_.append(row, batch_);
-  if (batch_.size == kRowsAtOnce) flush();
+  scorer_.add(row);
+  if (scorer_.waiting() == Scorer::kRowsAtOnce) flush();
 }
 
 void BatchPredictor::refuse(std::string_view why) {
   score_batch();
   text_ += "error," + as_cell(why) + "\n";
-  if (++refusals_ % kRowsAtOnce == 0) flush();
+  if (++refusals_ % Scorer::kRowsAtOnce == 0) flush();
 }
 
 void BatchPredictor::flush() {
@@ -76,38 +53,22 @@ void BatchPredictor::flush() {
 }
 
 void BatchPredictor::score_batch() {
-  if (batch_.size == 0) return;
-  const Architecture& architecture = model_.facts().architecture;
-  if (architecture.has_wide_table())
-    model_.wide_table().lookup(batch_.ids, network_.wide_rows(batch_));
-  if (architecture.has_embeddings())
-    model_.embeddings().lookup(batch_.ids, network_.embeddings(batch_));
-  const Matrix& outputs = network_.forward(model_.layers(), batch_);
-  for (Eigen::Index i = 0; i < outputs.rows(); ++i) print(outputs.row(i));
-  batch_.clear();
+  for (const Prediction& prediction : scorer_.score()) print(prediction);
 }
 
-// Probabilities near 0 and 1 keep enough digits to be ranked.
-void BatchPredictor::print(Matrix::ConstRowXpr outputs) {
-  const ModelMetadata& facts = model_.facts();
-  const data::LabelEncoding& target = facts.encoding.target;
+void BatchPredictor::print(const Prediction& prediction) {
   const auto out = std::back_inserter(text_);
-  const auto first = static_cast<double>(outputs(0));
-  if (target.task == data::TaskKind::regression) {
+  if (target_.task == data::TaskKind::regression) {
     // Labels far from 0 need more digits to show their differences.
-    const double offset = std::abs(target.mean) / target.deviation;
+    const double offset = std::abs(target_.mean) / target_.deviation;
     const int digits =
         std::min(17, 9 + static_cast<int>(std::log10(std::clamp(offset, 1.0, 1e17))));
-    fmt::format_to(out, "{:.{}g}\n", first * target.deviation + target.mean, digits);
-  } else if (target.task == data::TaskKind::binary) {
-    const double probability = 1 / (1 + std::exp(-(first + facts.logit_offset)));
-    fmt::format_to(out, "{},{:.{}g}\n", labels_[probability > threshold_ ? 1 : 0], probability,
-                   probability > 0.999 ? 15 : 7);
+    fmt::format_to(out, "{:.{}g}\n", prediction.value, digits);
   } else {
-    Eigen::Index likeliest = 0;
-    const float top = outputs.maxCoeff(&likeliest);
-    fmt::format_to(out, "{},{:.7g}\n", labels_[static_cast<std::size_t>(likeliest)],
-                   1 / (outputs.array() - top).exp().sum());
+    // Probabilities near 1 keep enough digits to be ranked.
+    const bool is_near_one = target_.task == data::TaskKind::binary && prediction.value > 0.999;
+    fmt::format_to(out, "{},{:.{}g}\n", labels_[prediction.label], prediction.value,
+                   is_near_one ? 15 : 7);
   }
 }
 

@@ -4,17 +4,15 @@
 #include <string>
 #include <string_view>
 
-#include "data/features/feature_encoder.h"
-#include "train/model/cpu/network.h"
-#include "train/model/model_file.h"
+#include "train/predict/scorer.h"
 
 namespace shardwell::train {
 
 /// Scores rows in batches, and writes a line of CSV for each to standard output, in order.
 class BatchPredictor {
  public:
-  /// The model outlives this. A binary job's label is positive above `threshold`.
-  BatchPredictor(const StoredModel& model, double threshold);
+  /// The arguments are those of `Scorer`.
+  BatchPredictor(const TrainedModel& model, std::optional<double> threshold);
 
   void answer(const data::Row& row);
   /// Writes an error line in place of a row that could not be read.
@@ -27,13 +25,10 @@ class BatchPredictor {
 
  private:
   void score_batch();
-  void print(Matrix::ConstRowXpr outputs);
+  void print(const Prediction& prediction);
 
-  const StoredModel& model_;
-  double threshold_;
-  data::FeatureEncoder encoder_;
-  Network network_;
-  data::Batch batch_;
+  const data::LabelEncoding& target_;
+  Scorer scorer_;
   std::vector<std::string> labels_;  // As cells.
   std::string text_;
   std::uint64_t refusals_ = 0;

@@ -10,7 +10,7 @@
 #include "data/formats/idx_folder.h"
 #include "data/formats/line_parser.h"
 #include "data/formats/source.h"
-#include "shardwell/cpu.h"
+#include "shardwell/error.h"
 #include "train/predict/batch_predictor.h"
 
 namespace shardwell::train {
@@ -112,15 +112,9 @@ void answer_live(data::LineParser parser, const data::Decoder& decode, BatchPred
 }  // namespace
 
 void predict(const PredictConfig& config) {
-  std::error_code error;
-  const StoredModel model(fs::is_directory(config.model, error) ? config.model / kModelFile
-                                                                : config.model);
-  const data::FeatureEncoding& encoding = model.facts().encoding;
-  if (config.threshold && encoding.target.task != data::TaskKind::binary) {
-    throw Error(ErrorCategory::usage, "--threshold: this model does not have two classes");
-  }
-  const FlushDenormals flush;
-  BatchPredictor predictor(model, config.threshold.value_or(model.facts().threshold));
+  const std::unique_ptr<const TrainedModel> model = open_model(config.model);
+  const data::FeatureEncoding& encoding = model->facts().encoding;
+  BatchPredictor predictor(*model, config.threshold);
   if (config.data.empty())
     return answer_live({encoding.schema, config.csv}, data::decoder_for(config.csv.encoding),
                        predictor);

@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """Measures the default saves of a standing ps on the sparse job: what they cost, and what a kill
-would lose. Then exports a table of 2 GB that a PyTorch job has left, and reads it back."""
+would lose. Then exports a table of 2 GB that a PyTorch job has left, and reads it back, for
+which it needs pandas."""
 
 import argparse
 import contextlib
@@ -11,7 +12,9 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 from running import OUR_PACKAGE, PROGRAMS, ROOT, SHARDWELL, TORCH_PYTHON, Words, output_of
+from safetensors.numpy import load_file
 from standing import job_step, killed_at_the_end, standing_servers, start
 
 
@@ -21,7 +24,6 @@ def stored_step(out: Path) -> int:
 
 def run_sparse_job(seconds: float, out: Path, *, saves: bool) -> tuple[float, float]:
     """Steps a second once the table is full, and the most seconds of steps that were not stored."""
-    os.environ["SHARDWELL_WORKERS"] = "2"
     with contextlib.ExitStack() as stack:
         stack.enter_context(standing_servers(1, out if saves else None))
         stack.enter_context(killed_at_the_end([start([10**6], PROGRAMS / "sparse") for _ in "12"]))
@@ -64,7 +66,15 @@ def measure_export() -> None:
         output_of([*script, "train", out], **OUR_PACKAGE)
         for flag, name in ("--safetensors", "all.safetensors"), ("--parquet", "tables"):
             print(flag, cost_of([SHARDWELL, "export", out, flag, Path(out, name)]), flush=True)
-        print(output_of([*script, "compare", out], **OUR_PACKAGE))
+        print(output_of([*script, "compare", out], **OUR_PACKAGE), end="")
+        import pandas  # Only now, since a child starts with the peak memory of its parent.
+
+        table = pandas.read_parquet(Path(out, "tables/movies.parquet"))
+        tensors = load_file(Path(out, "all.safetensors"))
+        for column, name in ("id", "movies.ids"), ("row", "movies.rows"):
+            if not np.array_equal(np.stack(table[column][::100]), tensors[name][::100]):
+                raise SystemExit("the two exports differ")
+        print(f"pandas has read back {len(table)} rows")
 
 
 if __name__ == "__main__":

@@ -17,17 +17,17 @@ ROWS, WIDTH, BATCH = 4_000_000, 128, 100_000
 
 def train(out: Path) -> None:
     sw.init(out=out)
-    model = torch.nn.ModuleDict({"items": sw.Embedding(None, WIDTH)})
+    model = torch.nn.ModuleDict({"movies": sw.Embedding(None, WIDTH)})
     optimizer = sw.SGD(model.parameters(), lr=0.1)
     for ids in torch.arange(ROWS).split(BATCH):
         optimizer.zero_grad()
-        model["items"](ids).square().mean().backward()
+        model["movies"](ids).square().mean().backward()
         optimizer.step()
 
 
 def compare(out: Path) -> None:
     tensors = load_file(out / "all.safetensors")
-    ids, rows = tensors["items.ids"], tensors["items.rows"]
+    ids, rows = tensors["movies.ids"], tensors["movies.rows"]
     stored = torch.from_numpy(CheckpointReader(out).lookup("embedding0", ids[::100].numpy()))
     if not (ids.sort().values.equal(torch.arange(ROWS)) and rows[::100].equal(stored)):
         raise SystemExit("the export differs from the checkpoint")

@@ -36,3 +36,4 @@ for _ in range(3):
     for optimizer in optimizers:
         optimizer.step()
 save_file(model.state_dict(), out / "expected.safetensors")
+del model  # As when a script trains in a function, it is gone before the last checkpoint.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
@@ -22,6 +22,24 @@ def _unwrapped(model: nn.Module) -> nn.Module:
     return _unwrapped(model._orig_mod) if "_orig_mod" in model._modules else model
 
 
+class Part(NamedTuple):
+    """One module of a model. It shares the module's dicts, and outlives it: a script's model may be
+    gone by the time of the last checkpoint."""
+
+    path: str
+    parameters: dict[str, Any]  # Its identity is that of the module.
+    buffers: dict[str, Any]
+    unsaved: set[str]
+
+
+def parts_of(model: nn.Module) -> list[Part]:
+    """The model itself comes first."""
+    return [
+        Part(path, each._parameters, each._buffers, each._non_persistent_buffers_set)
+        for path, each in _unwrapped(model).named_modules(remove_duplicate=False)
+    ]
+
+
 class Names:
     """The section of a checkpoint's bytes that docs/checkpoints.md describes."""
 
@@ -36,24 +54,23 @@ class Names:
         self._values: list[bytes] = []
         self._floats = 0
 
-    def add_models(self, models: Iterable[nn.Module], kept: Mapping[nn.Module, Any]) -> None:
+    def add_models(self, models: Iterable[list[Part]], kept: Mapping[nn.Module, Any]) -> None:
         """`kept` has the states of models that the script keeps, as the checkpoint stores them."""
-        all_models = list(dict.fromkeys(map(_unwrapped, [*models, *kept])))
-        inner = {each for model in all_models for each in model.modules() if each is not model}
-        outermost = [model for model in all_models if model not in inner]
-        for number, model in enumerate(outermost):
-            for path, module in model.named_modules(
-                prefix=f"model{number}" if len(outermost) > 1 else "", remove_duplicate=False
-            ):
-                prefix = f"{path}." if path else ""
-                self._add_module(prefix, module)
-                for owner, state in kept.items():
-                    if _unwrapped(owner) is module:
-                        self._add_kept(prefix, owner is not module, state)
+        distinct = {id(parts[0].parameters): parts for parts in (*models, *map(parts_of, kept))}
+        inner = {id(each.parameters) for parts in distinct.values() for each in parts[1:]}
+        outermost = [parts for key, parts in distinct.items() if key not in inner]
+        owners = {id(_unwrapped(each)._parameters): each for each in kept}
+        for number, parts in enumerate(outermost):
+            for part in parts:
+                prefix = f"model{number}." if len(outermost) > 1 else ""
+                prefix += f"{part.path}." if part.path else ""
+                self._add_part(prefix, part)
+                if (owner := owners.get(id(part.parameters))) is not None:
+                    self._add_kept(prefix, _unwrapped(owner) is not owner, kept[owner])
 
-    def _add_module(self, prefix: str, module: nn.Module) -> None:
-        for key, tensor in (*module._parameters.items(), *module._buffers.items()):
-            if tensor is None or key in module._non_persistent_buffers_set:
+    def _add_part(self, prefix: str, part: Part) -> None:
+        for key, tensor in (*part.parameters.items(), *part.buffers.items()):
+            if tensor is None or key in part.unsaved:
                 continue
             if id(tensor) in self._tables:
                 if prefix and (variable := self._tables[id(tensor)]):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -171,7 +170,8 @@ class Replicas:
                     "one seed on all, before the model is made",
                 )
         models = models_of(parameters)
-        session.models.extend(map(weakref.ref, models))
+        for model in models:
+            session.add_model(model)
         self._buffers[optimizer] = [
             each for each in modules_in(models) if not has_served_buffers(each)
         ]

@@ -21,7 +21,7 @@ from ..variables import Table
 from ..worker import Worker
 from . import _random
 from ._kept import Kept, dump, load
-from ._names import Names, Place, after_names
+from ._names import Names, Part, Place, after_names, parts_of
 
 _HEAD = b"shardwell torch 2\n"
 _HEAD_WITHOUT_NAMES = b"shardwell torch 1\n"
@@ -82,6 +82,7 @@ class Session:
 
         self.optimizers: list[Served] = []
         self.models: list[weakref.ref[nn.Module]] = []  # That optimizers train.
+        self._model_parts: list[list[Part]] = []
         self.tables: dict[int, TableOwner] = {}  # By the id of the anchor.
         self.kept: list[Kept] = []
         self.loaders: list[Any] = []
@@ -123,6 +124,11 @@ class Session:
         if self.given_samples is not None:
             return self.given_samples
         return self.last_samples if self.loader is None else self.loader._samples
+
+    def add_model(self, model: nn.Module) -> None:
+        self.models.append(weakref.ref(model))
+        if self.worker.has_checkpoints:
+            self._model_parts.append(parts_of(model))
 
     def serves(self, parameter: nn.Parameter) -> bool:
         return any(optimizer._holds(parameter) for optimizer in self.optimizers)
@@ -290,7 +296,7 @@ class Session:
             {key: None if each.has_own_name else each.name for key, each in self.tables.items()},
         )
         names.add_models(
-            (model for each in self.models if (model := each()) is not None),
+            self._model_parts,
             {
                 each.target: state
                 for each, state in zip(self.kept, kept_states, strict=True)

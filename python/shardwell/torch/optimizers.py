@@ -6,7 +6,6 @@ import contextlib
 import dataclasses
 import functools
 import warnings
-import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -87,7 +86,7 @@ class ServedOptimizer(torch.optim.Optimizer):
         first_forward.arm()
 
     def _watch(self, model: nn.Module) -> None:
-        self._session.models.append(weakref.ref(model))
+        self._session.add_model(model)
         for register in model.register_forward_pre_hook, model.register_state_dict_pre_hook:
             self._hooks.append(register(_before_first_use))
 

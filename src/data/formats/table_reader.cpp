@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <map>
 
@@ -95,7 +96,19 @@ struct CellParser {
     return !value && is_missing(cell) ? kMissing : value;
   }
 
+  /// Reads the cells that most tables are made of, faster than `number` does.
+  [[nodiscard]] bool read_plain_number(std::size_t field, double& value) const {
+    const std::string_view cell = record.cells[field];
+    if (cell.data() == nullptr) return !(std::abs(value = record.numbers[field]) > kLargestNumber);
+    std::uint32_t whole = 0;
+    const auto [end, error] = std::from_chars(cell.begin(), cell.end(), whole);
+    value = whole;
+    return error == std::errc() && end == cell.end();
+  }
+
   void add_number(std::size_t field, const Column& column) const {
+    if (double plain = 0; read_plain_number(field, plain))
+      return row.numbers.push_back(static_cast<float>(plain - column.origin));
     const auto value = number(field);
     if (!value) {
       refuse(field,

@@ -75,7 +75,9 @@ class CheckpointReader(Owner):
     def _shape(self, name: str, *, is_table: bool) -> tuple[int, ...]:
         variable = self.variables.get(name)
         if variable is None or variable.is_table != is_table:
-            raise Error("usage", f'{self.path} has no {"table" if is_table else "tensor"} "{name}"')
+            kind = "table" if is_table else "tensor"
+            known = [key for key, each in self.variables.items() if each.is_table == is_table]
+            raise Error("usage", f"{self.path} has no {kind} {name!r}. Its first are {known[:10]}")
         return variable.shape
 
     def read(self, tensor: str) -> Array:
@@ -86,6 +88,10 @@ class CheckpointReader(Owner):
     def lookup(self, table: str, ids: ArrayLike) -> Array:
         """A row for each id, and zeros for an id that has none."""
         given = np.asarray(ids)
+        if not hasattr(ids, "dtype") and given.dtype.kind == "f":  # As ints from 2^63 on become.
+            exact = np.array(ids, object)
+            if all(isinstance(each, int) for each in exact.flat):
+                given = (exact % 2**64).astype(np.uint64)
         if given.dtype.kind not in "iu" and given.size > 0:
             raise Error("usage", f"ids are whole numbers of 64 bits, not {given.dtype}")
         flat = given.astype(np.uint64).ravel()

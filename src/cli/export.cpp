@@ -45,7 +45,7 @@ int export_checkpoint(const Flags& flags) {
   const exporting::Contents contents = exporting::contents_of(checkpoint);
   if (flags.has("safetensors")) {
     exporting::write_safetensors(checkpoint, contents, flags.text("safetensors"));
-    fmt::print("{}: {} tensors and {} tables, of step {}\n", flags.text("safetensors"),
+    fmt::print("{}: {} tensor(s) and {} table(s), of step {}\n", flags.text("safetensors"),
                contents.tensors.size(), contents.tables.size(), checkpoint.step());
   }
   if (flags.has("parquet")) export_tables(checkpoint, contents, flags.text("parquet"));

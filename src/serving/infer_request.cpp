@@ -6,6 +6,7 @@
 #include <charconv>
 #include <cmath>
 #include <cstring>
+#include <span>
 
 #include "data/io/json.h"
 #include "data/io/unicode.h"
@@ -45,11 +46,8 @@ void add_number(Number number, InputTensor& tensor) {
   tensor.add(fmt::to_string(number));
 }
 
-void add_json(const Json& data, InputTensor& tensor) {  // NOLINT(misc-no-recursion): it is shallow.
+void add_element(const Json& data, InputTensor& tensor) {
   switch (data.type()) {
-    case Json::value_t::array:
-      for (const Json& each : data) add_json(each, tensor);
-      return;
     case Json::value_t::string:
       return tensor.add(data.get_ref<const std::string&>());
     case Json::value_t::number_unsigned:
@@ -63,8 +61,22 @@ void add_json(const Json& data, InputTensor& tensor) {  // NOLINT(misc-no-recurs
     case Json::value_t::null:
       return tensor.add("");
     default:
-      throw std::invalid_argument("its data has an object");
+      throw std::invalid_argument(
+          "its data has an array or an object for an element. Write a list as \"a|b|c\"");
   }
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): it is shallow.
+void add_nested(const Json& data, std::span<const std::uint64_t> shape, InputTensor& tensor) {
+  if (shape.empty()) return add_element(data, tensor);
+  if (!data.is_array() || data.size() != shape.front())
+    throw std::invalid_argument("its data is neither flat nor nested as its shape says");
+  for (const Json& each : data) add_nested(each, shape.subspan(1), tensor);
+}
+
+void add_json(const Json& data, std::span<const std::uint64_t> shape, InputTensor& tensor) {
+  if (!data.empty() && data.front().is_array()) return add_nested(data, shape, tensor);
+  for (const Json& each : data) add_element(each, tensor);
 }
 
 std::string_view take_bytes(std::string_view& bytes, std::size_t count) {
@@ -147,7 +159,7 @@ InputTensor parse_input(const Json& input, std::string_view& binary) {
     for (std::string_view own = take_bytes(binary, data::count_in(*size)); !own.empty();)
       read(own, tensor);
   } else {
-    add_json(needed(input, "data", Json::value_t::array), tensor);
+    add_json(needed(input, "data", Json::value_t::array), shape, tensor);
   }
   double elements = 1;  // Which cannot wrap around.
   for (const std::uint64_t extent : shape) elements *= static_cast<double>(extent);

@@ -7,7 +7,7 @@ import numpy as np
 import people
 import pytest
 import shop
-from launch import SHARDWELL, fail
+from launch import SHARDWELL, fail, succeed
 from scorer import Scorer
 from sklearn.metrics import roc_auc_score
 
@@ -125,3 +125,25 @@ def test_decimal_commas_do_not_split_a_row(train, tmp_path):
     for header in ["amount", "city", "signup", "bought"], None:
         result = train(people.write(tmp_path / "data.csv", rows, header, delimiter=";"), *JOB)
         assert kinds(result) == ["number", "category", "time", "label"]
+
+
+def test_predict_reads_other_spellings_of_the_same_rows(train, tmp_path):
+    table = shop.table(1500)
+    result = train(shop.write_csv(table, tmp_path / "data.csv"), *JOB)
+    new = shop.write_csv(table.slice(0, 30), tmp_path / "new.csv")
+    expected = result.predict(new)
+
+    # With a decimal comma, each row has as many commas as the training data's rows.
+    rows = [table.column_names, *map(shop.cells, table.slice(0, 30).to_pylist())]
+    text = "\n".join(";".join(row) for row in rows).replace(".", ",")
+    new.write_text(text.replace(", Word", ",\N{NO-BREAK SPACE}\N{EM DASH}Word"))
+    assert result.predict(new) == expected
+
+    def live(text):
+        return succeed(SHARDWELL, "predict", "--model", result.model, stdin=text).stdout
+
+    assert live('{"Branch": 3}\n') == live('{"branch": 3, "tags": null, "price": null}\n')
+    assert "error" not in live('{"Branch": 3}\n')
+    assert "has no column" in live('{"other": 3}\n')
+    command = SHARDWELL, "predict", "--model", result.model
+    assert "Pass it in --data" in fail(2, *command, stdin="PAR1\x15\n")

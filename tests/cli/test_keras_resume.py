@@ -46,6 +46,7 @@ def test_a_resumed_fit_ends_as_an_undisturbed_one(tmp_path, optimizer, how, stat
         for name, values in expected["history"].items():
             assert result["history"][name] == pytest.approx(values, abs=1e-6)
     assert logged_epochs(cut / "log.csv") == logged_epochs(whole / "log.csv")
+    assert "learning_rate" not in (cut / "log.csv").read_text()
 
 
 def test_async_workers_cover_each_epoch_once_and_agree(tmp_path):

@@ -115,6 +115,8 @@ def test_bad_requests_are_told_why(served, customers):
         (changed(data=[1]), 400, "its shape has 2 elements, and its data 1"),
         (changed(data=[1], shape=[1]), 400, "rows, but"),
         (changed(data=[1] * 4, shape=[2, 2]), 400, "must have the shape"),
+        (changed(data=[[1, 2], []]), 400, "Write a list as"),
+        (changed(data=[[1, 2], []], shape=[2, 1]), 400, "nested as its shape"),
         (changed(shape=[-1]), 400, "not a whole number"),
         (changed(shape=[10**6]), 413, "65536 rows"),
         (changed(datatype="FP8"), 400, "no datatype"),

@@ -36,9 +36,9 @@ counts = keras.metrics.TruePositives(name="tp"), keras.metrics.FalseNegatives(na
 model.compile(keras.optimizers.get(optimizer), "binary_crossentropy", metrics=[*counts])
 model.optimizer.learning_rate = 0.01
 callbacks = [
+    keras.callbacks.CSVLogger(f"{out}/log.csv"),  # It does not see the rate that the next adds.
     keras.callbacks.ReduceLROnPlateau(patience=2, min_delta=1.0, factor=0.5),
     keras.callbacks.EarlyStopping(patience=5, min_delta=0.15, restore_best_weights=True),
-    keras.callbacks.CSVLogger(f"{out}/log.csv"),
     Counting(),
 ]
 history = sw.distribute(model).fit(x, y, 32, 30, 2, callbacks, validation_split=0.2)

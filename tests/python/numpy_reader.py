@@ -41,6 +41,7 @@ def body(worker):
     for reader, values, rows in states:  # Most of their checkpoints have been pruned.
         np.testing.assert_array_equal(reader.read("layer/weights"), values)
         np.testing.assert_array_equal(reader.lookup("../items", IDS), rows)
+    np.testing.assert_array_equal(reader.lookup("../items", [2**64 - 1, 2**63 - 1]), rows[:2])
     assert not states[5][0].path.exists()
     assert reader.variables["../items"] == sw.StoredVariable((4,), is_table=True)
     with pytest.raises(sw.Error, match="no tensor"):

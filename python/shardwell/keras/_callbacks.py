@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import zlib
 from collections import Counter
 from typing import Any
@@ -54,7 +55,14 @@ class Callbacks:
     ) -> None:
         self._worker, self._model = worker, model
         given = given.callbacks if isinstance(given, stock.CallbackList) else given or []
-        chosen = [each for each in keras.tree.flatten(given) if self._runs_here(each, has_tables)]
+        given = keras.tree.flatten(given)
+        self._before_logger = [
+            *itertools.takewhile(lambda each: not isinstance(each, stock.CSVLogger), given)
+        ]
+        self.unlogged: list[
+            str
+        ] = []  # What the callbacks after a CSVLogger have added to the logs.
+        chosen = [each for each in given if self._runs_here(each, has_tables)]
         chosen.append(_InOrder())
         shows = worker.is_chief and parameters["verbose"] != 0
         self.run = stock.CallbackList(
@@ -120,21 +128,25 @@ class Callbacks:
                 {k.removeprefix("val_"): v for k, v in logs.items() if k.startswith("val_")}
             )
         logs = dict(logs)
+        logged = set(logs)
         for callback in self.run.callbacks:  # The list would give them a copy.
             callback.on_epoch_end(epoch, logs)
+            if callback in self._before_logger:
+                logged = set(logs)
+        self.unlogged = [name for name in logs if name not in logged]
         return {name: plain(value) for name, value in logs.items()}
 
     def begin(self) -> None:
         self.run.on_train_begin()
         self._first = self._encode_all()
 
-    def replay_epoch(self, epoch: int, logs: Logs) -> None:
+    def replay_epoch(self, epoch: int, logs: Logs, unlogged: list[str]) -> None:
         """For an epoch that this process has missed."""
         for callback in self.run.callbacks:
-            if isinstance(callback, stock.History) or (
-                isinstance(callback, stock.CSVLogger) and not callback.append
-            ):
+            if isinstance(callback, stock.History):
                 callback.on_epoch_end(epoch, logs)
+            elif isinstance(callback, stock.CSVLogger) and not callback.append:
+                callback.on_epoch_end(epoch, {k: v for k, v in logs.items() if k not in unlogged})
 
     def replay_batch(self, batch: int, logs: Logs) -> None:
         """So that a callback which counts batches is in its place, in the middle of an epoch."""

@@ -223,7 +223,7 @@ class Fit:
             if epoch == running_epoch:
                 self._callbacks.end_epoch(epoch, logs)
             else:
-                self._callbacks.replay_epoch(epoch, logs)
+                self._callbacks.replay_epoch(epoch, logs, state.unlogged)
         self._seen_epochs = len(state.history)
         if not self._is_past:
             self._callbacks.restore(state.settings)
@@ -368,6 +368,7 @@ class Fit:
         state.iterations = self._iteration(batches)
         self._updater.set_iteration(state.iterations)
         state.history.append((epoch, self._callbacks.end_epoch(epoch, logs)))
+        state.unlogged = self._callbacks.unlogged
         self._seen_epochs += 1
         state.epoch, state.is_stopped = epoch + 1, was_stopped or self._model.stop_training
 

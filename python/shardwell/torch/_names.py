@@ -77,7 +77,7 @@ class Names:
                     self._entries[prefix[:-1]] = {"variable": variable}
             elif id(tensor) in self._served:
                 self._add_served(prefix + key, id(tensor))
-            elif tensor.ndim == 0:  # Such as a batch norm's count.
+            elif tensor.numel() == 1:  # Such as a batch norm's count.
                 self._add_values(prefix + key, tensor)
 
     def _add_served(self, name: str, key: int) -> None:

@@ -173,7 +173,7 @@ void append_items(std::string_view cell, std::uint64_t field, std::vector<std::u
 
 void append_words(std::string_view cell, std::uint64_t field, std::vector<std::uint64_t>& ids) {
   if (is_missing(cell)) return;
-  std::string text = is_all_ascii(cell) ? std::string(cell) : folded(cell);
+  std::string text = is_all_ascii(cell) ? std::string(cell) : without_punctuation(folded(cell));
   std::ranges::transform(text, text.begin(), lower);
   const auto is_letter = [](char c) {
     return !is_ascii(c) || is_digit(c) || (c >= 'a' && c <= 'z');

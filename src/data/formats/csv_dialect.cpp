@@ -62,7 +62,7 @@ char choose_separator(const FileHead& head, const Schema* schema) {
       numbers += static_cast<double>(std::ranges::count_if(record.cells, is_number));
     }
     const bool is_expected = schema != nullptr && separator == schema->separator &&
-                             fields <= schema->columns.size() &&
+                             records.front().cells.size() > 1 && fields <= schema->columns.size() &&
                              fields + 1 >= schema->columns.size();
     const double score = static_cast<double>(even) / static_cast<double>(records.size()) *
                          (separator == ' ' ? 0.15 : 1) * (1 + numbers / cells / 2) *

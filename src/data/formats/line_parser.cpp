@@ -9,6 +9,23 @@
 #include "data/formats/libsvm_reader.h"
 
 namespace shardwell::data {
+namespace {
+
+/// A key that an object leaves out is a missing value, unless the object has no input at all.
+std::vector<std::string> with_absent_columns(std::vector<std::string> keys, const Schema& schema) {
+  std::set<std::string> present;
+  for (const std::string& key : keys) present.insert(loosely(key));
+  std::vector<std::string> absent;
+  for (const Column& column : schema.columns) {
+    if (column.inputs() > 0 && !present.contains(loosely(column.name)))
+      absent.push_back(column.name);
+  }
+  if (absent.size() < schema.total(&Column::inputs))
+    keys.insert(keys.end(), absent.begin(), absent.end());
+  return keys;
+}
+
+}  // namespace
 
 LineParser::LineParser(const Schema& schema, const TextOptions& choices)
     : schema_(schema),
@@ -32,7 +49,8 @@ bool LineParser::parse(std::string_view line, std::uint64_t number, Row& row) {
   }
   if (line.starts_with("{\"")) {
     const DataFile file{"standard input", 0, Container::json_lines};
-    const std::vector<std::string> names = read_typed_header(file, lines()).names;
+    const std::vector<std::string> names =
+        with_absent_columns(read_typed_header(file, lines()).names, schema_);
     const TableLayout layout = match_columns(
         schema_,
         {',', names, names.size(), names.size(), std::vector(names.size(), '.'), {0, number + 1}},

@@ -15,13 +15,6 @@ namespace {
 
 using Fields = std::vector<std::optional<std::size_t>>;  // By column of the schema.
 
-/// Names that differ only in case, and in spaces, dashes and underscores, are the same.
-std::string loosely(const std::string& name) {
-  std::string key = folded(name);
-  std::erase_if(key, [](char c) { return c == ' ' || c == '_' || c == '-'; });
-  return key;
-}
-
 Fields match_by_name(const Schema& schema, const Dialect& dialect) {
   Fields fields(schema.columns.size());
   std::vector<bool> taken(dialect.header.size());
@@ -175,6 +168,12 @@ class TableReader final : public RowReader {
 };
 
 }  // namespace
+
+std::string loosely(const std::string& name) {
+  std::string key = folded(name);
+  std::erase_if(key, [](char c) { return c == ' ' || c == '_' || c == '-'; });
+  return key;
+}
 
 std::vector<FieldUse> TableLayout::uses() const {
   std::vector<FieldUse> uses(dialect.fields);

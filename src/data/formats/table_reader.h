@@ -23,6 +23,9 @@ struct TableLayout {
   void parse(const Record& record, Row& row) const;
 };
 
+/// Names that differ only in case, and in spaces, dashes and underscores, are the same.
+[[nodiscard]] std::string loosely(const std::string& name);
+
 /// Matches columns by name where both sides have a header, else by position. Without `labelled`
 /// the label and the weight are not read, and need not be there. Throws a `BadRow` if it cannot.
 [[nodiscard]] TableLayout match_columns(const Schema& schema, Dialect dialect, bool labelled,

@@ -35,6 +35,20 @@ std::string normalised(std::string_view text) {
 
 std::string folded(std::string_view text) { return mapped(text, UTF8PROC_CASEFOLD); }
 
+std::string without_punctuation(std::string_view text) {
+  std::string result;
+  while (!text.empty()) {
+    utf8proc_int32_t point = 0;
+    const auto size = static_cast<std::size_t>(std::max<utf8proc_ssize_t>(
+        1, utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
+                            std::ssize(text), &point)));
+    const char kind = *utf8proc_category_string(point);
+    result += kind == 'Z' || kind == 'P' ? " " : text.substr(0, size);
+    text.remove_prefix(size);
+  }
+  return result;
+}
+
 std::string in_quotes(std::string_view text) {
   constexpr std::size_t kMostBytes = 60;
   std::string shown = normalised(text);

@@ -15,6 +15,9 @@ namespace shardwell::data {
 /// The same in lower case.
 [[nodiscard]] std::string folded(std::string_view text);
 
+/// With a plain space for each space and punctuation mark of any script.
+[[nodiscard]] std::string without_punctuation(std::string_view text);
+
 /// In quotes, on one line and cut short, for a message.
 [[nodiscard]] std::string in_quotes(std::string_view text);
 

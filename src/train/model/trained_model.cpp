@@ -1,5 +1,6 @@
 #include "train/model/trained_model.h"
 
+#include "shardwell/error.h"
 #include "train/model/checkpoint_model.h"
 #include "train/model/model_file.h"
 
@@ -10,6 +11,11 @@ std::unique_ptr<TrainedModel> open_model(const std::filesystem::path& path) {
   if (!is_directory(path, ignored)) return std::make_unique<StoredModel>(path);
   if (exists(path / "manifest", ignored))
     return std::make_unique<CheckpointModel>(CheckpointReader(path));
+  if (!exists(path / kModelFile, ignored) && exists(path / "checkpoints", ignored)) {
+    throw Error(ErrorCategory::input,
+                path.string() + " has no " + kModelFile +
+                    ". Name one of its checkpoints, or add --listen and --follow");
+  }
   return std::make_unique<StoredModel>(path / kModelFile);
 }
 

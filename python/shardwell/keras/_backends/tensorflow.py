@@ -17,7 +17,7 @@ from .base import FetchRows, Gradients, ReceiveGradient
 
 
 class _Compiled:
-    """A `tf.function` of a nest of arrays, which looks for its graph only when the shapes change."""
+    """A `tf.function` of a nest of arrays, which looks for its graph only when shapes change."""
 
     def __init__(self, function: Callable[[Any], Any], jit_compile: bool) -> None:
         self._function = tf.function(

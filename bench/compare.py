@@ -147,7 +147,7 @@ def torch_job(rounds: int, _has_peers: bool) -> None:
 
 def keras_job(rounds: int, _has_peers: bool) -> None:
     def ours(backend: str) -> float:
-        command = [*ranks(3), TORCH_PYTHON, ROOT / "bench/keras_dense.py"]
+        command = [*ranks(3), TORCH_PYTHON, ROOT / "bench/peers/with_keras.py"]
         return last_number(command, KERAS_BACKEND=backend, **OUR_PACKAGE)
 
     name = "TensorFlow ParameterServerStrategy"

@@ -55,9 +55,9 @@ struct AdagradRule {
 template <int Slots>
 struct RmsPropRule {
   static constexpr int kSlots = Slots;
-  float lr, weight_decay, alpha;
-  float intake;  ///< 1 - alpha
-  float eps, momentum;
+  float lr = 0, weight_decay = 0, alpha = 0;
+  float intake = 1;  ///< 1 - alpha
+  float eps = 0, momentum = 0;
   float eps_in_root = 0;
   float shrink = 1;
   float gain = 1;  ///< On what enters the velocity.

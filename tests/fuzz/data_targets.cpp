@@ -50,8 +50,7 @@ std::vector<std::string> csv_seeds() {
           joined({"a,b,label\n1,x,yes\n2.5,\"y,\"\"z\"\"\",no\n", "b,a,label\nx,?,no\n", "skip"}),
           "\xEF\xBB\xBFsep=;\r\nprice;town;sold\r\n1,5;Z\xC3\xBCrich;1\r\n2,25;\"a\nb\";0\r\n",
           "1\t2\t0.5\n3\tNA\t1.25\n-1e3\t7\t9.125\n",
-          "when,tags,note,y\n13/01/2024 3:04 PM,a|b,one two three,0\n\"May 3, 2024\",b|c|d,four "
-          "five six,1\n"};
+          "when,tags,note,y\n13/01/2024 3:04 PM,a|b,to be it,0\n\"May 3, 2024\",c|d,or not,1\n"};
 }
 
 std::vector<std::string> json_seeds() {

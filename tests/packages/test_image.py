@@ -120,7 +120,7 @@ def test_servers_workers_an_evaluator_and_serving(tmp_path):
         assert (tmp_path / "shared/run/model.safetensors").stat().st_uid == 1000
 
         assert ask(serving, "/v2/health/ready")[0] == 200
-        body = json.dumps(inputs_of([dict(zip(people.HEADER, people.rows(1)[0], strict=True))]))
+        body = json.dumps(inputs_of([dict(zip(people.HEADER, next(people.rows(1)), strict=True))]))
         assert ask(serving, "/v2/models/model/infer", body)[0] == 401
         token = {"Authorization": f"Bearer {pods.token}"}
         assert ask(serving, "/v2/models/model/infer", body, token)[1]["parameters"]["step"] > 0

@@ -180,7 +180,7 @@ class Fit:
     def _publish(self, work: Work, *, is_first: bool = False) -> None:
         """Makes this worker's state and weights those of the job, at the start of an epoch."""
         session, writes = self._session, self._dealer.writes
-        arrays = []
+        arrays: list[tuple[Any, Any]] = []
         if writes:
             for table in self._updater.weights.tables:
                 table.send_loaded(session.writing)

@@ -44,7 +44,7 @@ class MetricSums:
         """Resets this worker's metrics."""
         self._model.reset_metrics()
         self._sent: Array | float = 0.0
-        self._offered = self._sent
+        self._offered: Array | float = 0.0
 
     def add(self, step: Step, *, stops: bool = False, replaces: bool = False) -> None:
         """Adds what this worker has counted since the last `note_accepted`."""

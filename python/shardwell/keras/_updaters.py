@@ -274,7 +274,8 @@ class OnWorkers(Updater):
         ]
         first = len(means) - len(statistics)
         for mirror, change in zip(statistics, means[first:], strict=True):
-            mirror.set(np.asarray(mirror.pulled + change))
+            if change is not None:
+                mirror.set(np.asarray(mirror.pulled + change))
         return means[:first]
 
     def wants_snapshot(self) -> bool:

@@ -185,6 +185,7 @@ std::vector<std::string> describe_columns(const Schema& schema, const Sample& sa
     }
   }
   std::vector<std::string> lines;
+  lines.reserve(by_kind.size());
   for (const auto& [kind, columns] : by_kind) {
     lines.push_back(fmt::format("{}: {}{}", kTitles.at(static_cast<std::size_t>(kind)),
                                 schema.has_names()   ? ""

@@ -117,7 +117,8 @@ class Backend(ABC):
         with self._intercepting("apply", lambda *_: None) as calls:
             logs = self._model.train_step(batch)
         trainable = self._model.trainable_variables
-        gradients, variables, *_ = *calls[0], None
+        gradients = calls[0][0]
+        variables = calls[0][1] if len(calls[0]) > 1 else None
         by_value = {
             id(each.value if hasattr(each, "path") else each): gradient
             for each, gradient in zip(variables or trainable, gradients, strict=True)

@@ -5,8 +5,8 @@ import statistics
 import time
 from typing import Any
 
+import jobs
 import keras
-from peers import jobs
 
 import shardwell.keras as sw
 

@@ -100,6 +100,10 @@ void answer_live(data::LineParser parser, const data::Decoder& decode, BatchPred
     line.clear();
   };
 
+  try {  // Arrow sets its memory up at the first parse, which the first line must not wait for.
+    data::LineParser(parser).parse("0", 1, row);
+  } catch (const data::BadRow& /*does_not_matter*/) {  // NOLINT(bugprone-empty-catch)
+  }
   std::string chunk(std::size_t{64} << 10U, '\0');
   for (char previous = 0;;) {
     predictor.flush();

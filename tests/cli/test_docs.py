@@ -119,7 +119,15 @@ def test_every_flag_that_the_docs_name_exists():
     helps = "".join(succeed(SHARDWELL, command, "--help").stdout for command in commands)
     text = "".join(page.read_text() for page in PAGES)
     shown = " ".join(re.findall(rf"`--[^`]*|shardwell (?:{'|'.join(commands)}) [^`\n]*", text))
-    of_other_programs = {"--mca", "--mpi", "--gres", "--slurm", "--target", "--emulator"}
+    of_other_programs = {
+        "--mca",
+        "--mpi",
+        "--gres",
+        "--slurm",
+        "--target",
+        "--emulator",
+        "--build-arg",
+    }
     flags = set(re.findall(r"--[a-z-]+", shown)) - of_other_programs
     assert flags - set(re.findall(r"--[a-z-]+", helps)) == set()
 

@@ -77,7 +77,9 @@ class CheckpointReader(Owner):
         if variable is None or variable.is_table != is_table:
             kind = "table" if is_table else "tensor"
             known = [key for key, each in self.variables.items() if each.is_table == is_table]
-            raise Error("usage", f"{self.path} has no {kind} {name!r}. Its first are {known[:10]}")
+            raise Error(
+                "usage", f"{self.path} has no {kind} {name!r}. Its {kind}s include {known[:10]}"
+            )
         return variable.shape
 
     def read(self, tensor: str) -> Array:
@@ -88,7 +90,8 @@ class CheckpointReader(Owner):
     def lookup(self, table: str, ids: ArrayLike) -> Array:
         """A row for each id, and zeros for an id that has none."""
         given = np.asarray(ids)
-        if not hasattr(ids, "dtype") and given.dtype.kind == "f":  # As ints from 2^63 on become.
+        if not hasattr(ids, "dtype") and given.dtype.kind == "f":
+            # NumPy makes floats of a list that has ints both below and above 2^63.
             exact = np.array(ids, object)
             if all(isinstance(each, int) for each in exact.flat):
                 given = (exact % 2**64).astype(np.uint64)

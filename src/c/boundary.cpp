@@ -43,6 +43,13 @@ void call_back(const std::function<sw_status()>& callback) {
     throw error_of(status, last_error.data());
 }
 
+Table::Visitor visitor_from(sw_visitor visit, void* context) {
+  if (visit == nullptr) refuse_null();
+  return [visit, context](std::span<const std::uint64_t> ids, std::span<const float> rows) {
+    call_back([&] { return visit(ids.size(), ids.data(), rows.data(), context); });
+  };
+}
+
 void refuse_null() {
   throw Error(ErrorCategory::usage, "a null pointer was passed where an object is needed");
 }

@@ -33,6 +33,9 @@ sw_status attempt(Action action) noexcept {
 /// Runs a callback of the caller's, and throws what it has failed with.
 void call_back(const std::function<sw_status()>& callback);
 
+/// For a scan of a table. Throws a usage error if `visit` is null.
+[[nodiscard]] Table::Visitor visitor_from(sw_visitor visit, void* context);
+
 [[nodiscard]] Error error_of(sw_status status, const char* message);
 
 [[noreturn]] void refuse_null();

@@ -32,7 +32,7 @@ sw_status sw_reader_variable(const sw_reader* reader, size_t index, const char**
                              bool* is_table, sw_array* shape) {
   return give(shape, [&] {
     if (index >= at(reader).variables().size()) {
-      throw Error(ErrorCategory::usage, "the checkpoint has not so many variables");
+      throw Error(ErrorCategory::usage, "the index is past the checkpoint's last variable");
     }
     const auto& variable = reader->variables()[index];
     at(name) = variable.name.c_str();
@@ -57,13 +57,7 @@ sw_status sw_reader_size(const sw_reader* reader, const char* table, uint64_t* s
 
 sw_status sw_reader_scan(const sw_reader* reader, const char* table, sw_visitor visit,
                          void* context) {
-  return attempt([&] {
-    if (visit == nullptr) refuse_null();
-    at(reader).scan(
-        text(table), [&](std::span<const std::uint64_t> ids, std::span<const float> rows) {
-          call_back([&] { return visit(ids.size(), ids.data(), rows.data(), context); });
-        });
-  });
+  return attempt([&] { at(reader).scan(text(table), visitor_from(visit, context)); });
 }
 
 sw_status sw_reader_prepare(const sw_reader* reader, const char* table) {

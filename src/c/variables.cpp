@@ -171,12 +171,7 @@ sw_status sw_table_size(const sw_table* table, uint64_t* size) {
 }
 
 sw_status sw_table_scan(const sw_table* table, sw_visitor visit, void* context) {
-  return attempt([&] {
-    if (visit == nullptr) refuse_null();
-    at(table).scan([&](std::span<const std::uint64_t> ids, std::span<const float> rows) {
-      call_back([&] { return visit(ids.size(), ids.data(), rows.data(), context); });
-    });
-  });
+  return attempt([&] { at(table).scan(visitor_from(visit, context)); });
 }
 
 void sw_table_free(sw_table* table) { delete table; }

@@ -16,7 +16,7 @@ void PartWriter::write(std::uint32_t variable, const store::DenseImage& shard) {
       const std::uint64_t first = shard.range.begin + done;
       elements.resize(count * sizeof(float));
       shard.arrays[array].read(done * sizeof(float), elements);
-      append({variable, array, first, first + count - 1, count}, {elements});
+      append({variable, array, first, first + count - 1, count}, elements);
     }
   }
 }
@@ -59,15 +59,12 @@ void PartWriter::write_index(std::uint32_t variable, std::uint32_t array,
   erasures.flush();
 }
 
-void PartWriter::append(BlockInfo block, std::initializer_list<std::span<const std::byte>> pieces) {
-  buffer_.clear();
-  for (const std::span<const std::byte> piece : pieces)
-    buffer_.insert(buffer_.end(), piece.begin(), piece.end());
-  block.offset = std::exchange(offset_, offset_ + buffer_.size());
-  block.bytes = buffer_.size();
-  block.checksum = checksum_of(buffer_);
+void PartWriter::append(BlockInfo block, std::span<const std::byte> content) {
+  block.offset = std::exchange(offset_, offset_ + content.size());
+  block.bytes = content.size();
+  block.checksum = checksum_of(content);
   blocks_.push_back(block);
-  file_->append(buffer_);
+  file_->append(content);
 }
 
 wire::PartChecksum PartWriter::finish() {
@@ -86,8 +83,11 @@ void EntryWriter::add(store::Key key, std::uint32_t age, std::span<const std::by
 
 void EntryWriter::flush() {
   if (keys_.empty()) return;
-  file_.append({variable_, array_, keys_.front(), keys_.back(), keys_.size()},
-               {std::as_bytes(std::span(keys_)), std::as_bytes(std::span(ages_)), values_});
+  block_.clear();
+  for (const auto piece : {std::as_bytes(std::span(keys_)), std::as_bytes(std::span(ages_)),
+                           std::as_bytes(std::span(values_))})
+    block_.insert(block_.end(), piece.begin(), piece.end());
+  file_.append({variable_, array_, keys_.front(), keys_.back(), keys_.size()}, block_);
   keys_.clear();
   ages_.clear();
   values_.clear();

@@ -19,8 +19,8 @@ class PartWriter {
   void write(std::uint32_t variable, const store::DenseImage& shard);
   void write(std::uint32_t variable, const store::TableImage& table);
 
-  /// Appends a block whose content is these pieces, and fills in its place and checksum.
-  void append(BlockInfo block, std::initializer_list<std::span<const std::byte>> pieces);
+  /// Appends a block with this content, and fills in its place and checksum.
+  void append(BlockInfo block, std::span<const std::byte> content);
 
   [[nodiscard]] std::uint64_t bytes() const { return offset_; }
   /// Has the storage take what there is so far, so that `finish` has little to wait for.
@@ -34,7 +34,6 @@ class PartWriter {
   std::unique_ptr<FileSystem::WritableFile> file_;
   std::uint64_t offset_ = 0;
   std::vector<BlockInfo> blocks_;
-  wire::Bytes buffer_;
 };
 
 /// Gathers the entries of one array of a table, by ascending key, into blocks.
@@ -56,6 +55,7 @@ class EntryWriter {
   std::vector<store::Key> keys_;
   std::vector<std::uint32_t> ages_;
   wire::Bytes values_;
+  wire::Bytes block_;
 };
 
 }  // namespace shardwell::checkpoint

@@ -37,7 +37,7 @@ StoredShards::StoredShards(FileSystem& files, const Path& checkpoint, const Mani
     specs.clear();
     for (const wire::LayerTable& table : layer.tables) {
       if (!tables.contains(table.name))
-        throw CorruptCheckpoint(checkpoint / layer.file, "has a table that the job has not");
+        throw CorruptCheckpoint(checkpoint / layer.file, "has a table that is not in the manifest");
       specs.push_back(tables[table.name]);
     }
     file->check_against(specs);

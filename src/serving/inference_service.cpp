@@ -16,6 +16,11 @@ Response response_of(const nlohmann::json& json, Status status = Status::ok) {
   return {status, json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace)};
 }
 
+/// A checkpoint's version is its step. A model file has only the version 1.
+std::string version_of(const ServedModel& model) {
+  return std::to_string(model.step().value_or(1));
+}
+
 std::string_view path_of(const Request& request) {
   const std::string_view path = request.target.substr(0, request.target.find('?'));
   return path.substr(0, path.find_last_not_of('/') + 1);
@@ -37,7 +42,7 @@ void require_method(const Request& request, std::string_view method) {
     throw Refusal(Status::method_not_allowed, fmt::format("this path takes {}", method));
 }
 
-bool bears(std::string_view authorization, const std::string& token) {
+bool has_bearer_token(std::string_view authorization, const std::string& token) {
   constexpr std::string_view kScheme = "bearer ";
   const auto in_lower_case = [](unsigned char c) { return std::tolower(c); };
   return authorization.size() == kScheme.size() + token.size() &&
@@ -72,7 +77,7 @@ std::vector<Signature::Tensor> chosen_outputs(const Signature& signature,
 
 void InferenceService::admit(const Request& request) const {
   const bool is_probe = path_of(request).starts_with("/v2/health/");
-  if (token_ && !is_probe && !bears(request.authorization, *token_)) {
+  if (token_ && !is_probe && !has_bearer_token(request.authorization, *token_)) {
     throw Refusal(Status::unauthorized,
                   "send the server's token in the header \"Authorization: Bearer TOKEN\"");
   }
@@ -109,7 +114,7 @@ Response InferenceService::answer_for_model(std::string_view path, const Request
   const std::shared_ptr<const ServedModel> model = ready_model();
   if (path.starts_with("versions/")) {
     take_segment(path);
-    if (take_segment(path) != std::to_string(model->step().value_or(1)))
+    if (take_segment(path) != version_of(*model))
       throw Refusal(Status::not_found, "that version is not the current one. Name none");
   }
   if (!path.empty() && path != "ready" && path != "infer") refuse_path();
@@ -125,12 +130,11 @@ std::shared_ptr<const ServedModel> InferenceService::ready_model() const {
 }
 
 Response InferenceService::describe(const ServedModel& model) const {
-  return response_of(
-      {{"name", name_},
-       {"versions", nlohmann::json::array({std::to_string(model.step().value_or(1))})},
-       {"platform", "shardwell"},
-       {"inputs", describe_tensors(model.signature().inputs())},
-       {"outputs", describe_tensors(model.signature().outputs())}});
+  return response_of({{"name", name_},
+                      {"versions", nlohmann::json::array({version_of(model)})},
+                      {"platform", "shardwell"},
+                      {"inputs", describe_tensors(model.signature().inputs())},
+                      {"outputs", describe_tensors(model.signature().outputs())}});
 }
 
 Response InferenceService::infer(const ServedModel& model, const Request& request) {
@@ -139,10 +143,8 @@ Response InferenceService::infer(const ServedModel& model, const Request& reques
   const std::vector<train::Prediction> predictions = model.predict(parsed);
   metrics_.rows += predictions.size();
 
-  // KServe's client insists on an id, which the protocol leaves open.
-  nlohmann::json json{{"model_name", name_},
-                      {"model_version", std::to_string(model.step().value_or(1))},
-                      {"id", parsed.id.value_or("")}};
+  nlohmann::json json{
+      {"model_name", name_}, {"model_version", version_of(model)}, {"id", parsed.id.value_or("")}};
   if (const auto step = model.step()) json["parameters"]["step"] = *step;
   for (const Signature::Tensor& output : outputs) {
     nlohmann::json data = nlohmann::json::array();

@@ -16,7 +16,7 @@ JobFollower::JobFollower(std::filesystem::path folder, std::optional<double> thr
 }
 
 void JobFollower::take_up_newest() {
-  // Closing the last name of a large file takes long, which no request should have to wait for.
+  // Closing a large file that has been pruned is slow, so this thread does it, and not a request.
   if (retired_.use_count() == 1) retired_.reset();
   std::optional<CheckpointReader> found =
       newest_ ? newest_->newer() : CheckpointReader::open(folder_);

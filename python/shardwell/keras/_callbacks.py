@@ -59,9 +59,8 @@ class Callbacks:
         self._before_logger = [
             *itertools.takewhile(lambda each: not isinstance(each, stock.CSVLogger), given)
         ]
-        self.unlogged: list[
-            str
-        ] = []  # What the callbacks after a CSVLogger have added to the logs.
+        # The names that callbacks after a CSVLogger have added to the logs, and its file lacks.
+        self.unlogged: list[str] = []
         chosen = [each for each in given if self._runs_here(each, has_tables)]
         chosen.append(_InOrder())
         shows = worker.is_chief and parameters["verbose"] != 0

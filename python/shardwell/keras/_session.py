@@ -41,9 +41,7 @@ class FitState:
     attempt: int = 0  # Grows when the job resumes with another way of dealing out samples.
     is_stopped: bool = False
     history: list[tuple[int, Logs]] = field(default_factory=list)
-    unlogged: list[str] = field(
-        default_factory=list
-    )  # Names in the history that a CSVLogger lacks.
+    unlogged: list[str] = field(default_factory=list)  # As `Callbacks.unlogged`.
     settings: dict[str, Any] = field(default_factory=dict)  # Changed since the fit began.
     counters: list[Any] = field(default_factory=list)  # As of `position`.
     position: Position = field(default_factory=Position)

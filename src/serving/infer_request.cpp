@@ -19,22 +19,6 @@ using Json = nlohmann::json;
 
 [[noreturn]] void refuse_body(const std::string& why) { throw Refusal(Status::bad_request, why); }
 
-/// Before the parser builds a tree of it.
-void check_nesting(std::string_view json) {
-  constexpr int kDeepest = 16;
-  int depth = 0;
-  bool is_in_string = false;
-  for (std::size_t i = 0; i < json.size(); ++i) {
-    const char c = json[i];
-    if (c == '\\') ++i;
-    if (c == '"') is_in_string = !is_in_string;
-    if (is_in_string) continue;
-    if (c == ']' || c == '}') --depth;
-    if ((c == '[' || c == '{') && ++depth > kDeepest)
-      refuse_body(fmt::format("the JSON is nested more than {} deep", kDeepest));
-  }
-}
-
 /// A whole number is written without an exponent, since it may be an id.
 template <class Number>
 void add_number(Number number, InputTensor& tensor) {
@@ -202,7 +186,8 @@ InferRequest parse_infer_request(std::string_view body, std::string_view json_le
     if (error != std::errc() || end != json_length.end() || length > body.size())
       refuse_body("Inference-Header-Content-Length is no length within the body");
   }
-  check_nesting(body.substr(0, length));
+  if (constexpr int kDeepest = 16; data::nests_deeper_than(kDeepest, body.substr(0, length)))
+    refuse_body(fmt::format("the JSON is nested more than {} deep", kDeepest));
   return parse_request(Json::parse(body.substr(0, length)), body.substr(length));
 } catch (const Json::exception& fault) {
   constexpr std::size_t kLongest = 200;  // The library quotes the token, whatever its size.

@@ -3,13 +3,14 @@
 import bz2
 import csv
 import gzip
+import json
 import os
 import re
 
 import people
 import pyarrow
 import pytest
-from launch import SHARDWELL, fail, run
+from launch import SHARDWELL, fail, run, succeed
 from people import HEADER
 from scorer import Scorer
 
@@ -147,6 +148,13 @@ def test_validation_columns_are_matched_by_name_or_else_by_position(train, custo
         == expected
     )
     assert history([[*row[:5], f"'{row[5].upper()}.'"] for row in ROWS], None) == expected
+
+
+def test_brackets_in_a_json_string_are_text(tmp_path):
+    rows = ({"x": i + 0.5, "face": '\\"' + "[{]"[i % 3] * 99, "y": i % 2} for i in range(30))
+    (tmp_path / "data.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    result = succeed(SHARDWELL, "train", "--data", tmp_path / "data.jsonl", "--out", tmp_path)
+    assert 'categories: "face"' in result.stderr
 
 
 PLAIN = "x,kind,y\n" + "".join(f"{i}.5,k{i % 3},{'ab'[i % 2]}\n" for i in range(30))

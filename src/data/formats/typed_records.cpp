@@ -17,6 +17,7 @@
 #include "data/formats/cells.h"
 #include "data/formats/schema.h"
 #include "data/io/arrow_status.h"
+#include "data/io/json.h"
 
 namespace shardwell::data {
 namespace {
@@ -82,11 +83,8 @@ class JsonBatches {
 
  private:
   static arrow::Result<ArrowBatch> parse(const std::string& text, std::int64_t rows) {
-    for (int depth = 0; const char c : text) {
-      depth = c == '\n' ? 0 : depth + (c == '[' || c == '{' ? 1 : c == ']' || c == '}' ? -1 : 0);
-      if (std::abs(depth) > 64)
-        return arrow::Status::Invalid("it nests more than the 64 levels allowed");
-    }
+    if (nests_deeper_than(64, text))
+      return arrow::Status::Invalid("it nests more than the 64 levels allowed");
     const auto buffer = std::make_shared<arrow::Buffer>(text);
     arrow::json::ParseOptions options;
     ARROW_ASSIGN_OR_RAISE(ArrowBatch batch, arrow::json::ParseOne(options, buffer));

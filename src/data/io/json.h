@@ -4,14 +4,29 @@
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <stdexcept>
+#include <string_view>
 #include <vector>
 
-// The library's own conversions cast any number, be it negative, a fraction or 1e99.
-
-// What we add to the JSON library: strict counts, and optional values.
+// What we add to the JSON library: a limit on nesting, strict counts, and optional values.
 
 namespace shardwell::data {
 
+/// Parsers recurse, so check this first. The text need not be valid.
+[[nodiscard]] inline bool nests_deeper_than(int levels, std::string_view json) {
+  int depth = 0;
+  bool is_in_string = false;
+  for (std::size_t i = 0; i < json.size() && depth <= levels; ++i) {
+    const char c = json[i];
+    if (c == '\\') ++i;
+    if (c == '"') is_in_string = !is_in_string;
+    if (is_in_string) continue;
+    if ((c == ']' || c == '}') && depth > 0) --depth;
+    if (c == '[' || c == '{') ++depth;
+  }
+  return depth > levels;
+}
+
+/// The library's own conversions cast any number, be it negative, a fraction or 1e99.
 [[nodiscard]] inline std::uint64_t count_in(const nlohmann::json& json) {
   if (!json.is_number_unsigned()) throw std::range_error("a count is not a whole number from 0");
   return json.get<std::uint64_t>();

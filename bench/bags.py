@@ -7,8 +7,9 @@ from running import ROOT, colocated_across_hosts, last_number
 
 SAMPLES_IN_STEP = 2 * 1024
 CONTENDERS = {
-    "shardwell.torch, a collection": "collection",
-    "shardwell.torch, separate modules": "modules",
+    "shardwell.torch, a collection, preallocated": "preallocated",
+    "shardwell.torch, a collection, growing": "collection",
+    "shardwell.torch, separate modules, growing": "modules",
     "TorchRec": "torchrec",
     "TorchRec, with its pipeline": "torchrec-pipeline",
     "the top layers alone": "top",

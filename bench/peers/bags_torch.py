@@ -1,6 +1,7 @@
 """The bags job: a recommender with 26 tables, of which 6 take bags of 20 ids. A rank per host.
 
-usage: bags_torch.py collection|modules|torchrec|torchrec-pipeline|top
+usage: bags_torch.py prefetching|preallocated|collection|modules|
+  torchrec|torchrec-pipeline|top
 
 The labels are noise, so only the time means anything. It prints the seconds of a step last.
 """
@@ -52,13 +53,13 @@ def top_alone() -> Trainer:
     return plain_loop(lambda _: loss_of(top(pooled.detach().requires_grad_())), optimizer)
 
 
-def on_shardwell(*, is_collection: bool) -> Trainer:
+def on_shardwell(how: str) -> Trainer:
     import shardwell.torch as sw
 
     sw.init()
-    top = top_layers()
+    top, preallocates = top_layers(), how in ("prefetching", "preallocated")
     bags = sw.EmbeddingBagCollection(
-        {name: sw.EmbeddingBag(ROWS, WIDTH, mode="sum") for name in NAMES}
+        {name: sw.EmbeddingBag(ROWS, WIDTH, mode="sum", preallocate=preallocates) for name in NAMES}
     )
     optimizer = sw.Adagrad([*bags.parameters(), *top.parameters()], RATE)
 
@@ -67,9 +68,17 @@ def on_shardwell(*, is_collection: bool) -> Trainer:
         pairs = zip(bags.tables, parts, strict=True)
         return torch.cat([bag(part.view(BATCH, -1)) for bag, part in pairs], 1)
 
-    if is_collection:
-        return plain_loop(lambda ids: loss_of(top(bags(ids, LENGTHS))), optimizer)
-    return plain_loop(lambda ids: loss_of(top(one_by_one(ids))), optimizer)
+    if how == "modules":
+        return plain_loop(lambda ids: loss_of(top(one_by_one(ids))), optimizer)
+    train = plain_loop(lambda ids: loss_of(top(bags(ids, LENGTHS))), optimizer)
+
+    def prefetching(batches: list[torch.Tensor]) -> Iterator[None]:
+        for following, _ in enumerate(train(batches), 1):
+            yield
+            if following < len(batches):
+                bags.prefetch(batches[following], LENGTHS)
+
+    return prefetching if how == "prefetching" else train
 
 
 class TorchRecModel(nn.Module):
@@ -115,7 +124,7 @@ def main() -> None:
     if how.startswith("torchrec"):
         train = on_torchrec(has_pipeline=how == "torchrec-pipeline")
     else:
-        train = top_alone() if how == "top" else on_shardwell(is_collection=how == "collection")
+        train = top_alone() if how == "top" else on_shardwell(how)
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     ids = np.random.default_rng(RANK).zipf(1.1, (STEPS, int(LENGTHS.sum()))) % ROWS * 7919 % ROWS

@@ -165,6 +165,7 @@ SHARDWELL_API sw_status sw_worker_checkpoint(sw_worker* worker, sw_buffer bytes,
 SHARDWELL_API sw_status sw_worker_should_stop(const sw_worker* worker, bool* should_stop);
 SHARDWELL_API sw_status sw_worker_interrupt(sw_worker* worker);
 SHARDWELL_API sw_status sw_worker_sit_out(sw_worker* worker);
+SHARDWELL_API sw_status sw_worker_generation(const sw_worker* worker, uint64_t* generation);
 
 typedef enum sw_reduction SHARDWELL_ANY_INT {
   SW_REDUCE_SUM,

@@ -78,6 +78,10 @@ struct TableOptions {
   /// exists.
   Storage storage = Storage::float32;
   Convention convention = Convention::pytorch;
+  /// The ids from 0 up to this get their rows when the table is created, as if they had been
+  /// assigned their initial values. Then no step waits for their memory, and a table that does not
+  /// fit fails at once. It has no effect on a table that exists.
+  std::uint64_t initial_rows = 0;
 };
 
 /// A hash of an id that no other id shares: the finalizer of SplitMix64. Each ps holds an equal

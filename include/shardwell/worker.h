@@ -103,6 +103,10 @@ class SHARDWELL_API Worker {
   /// calls this once, since nothing else tells it from one that is slow.
   void sit_out();
 
+  /// A number that rises when this worker commits, or lets steps pass without it. In sync mode,
+  /// what it has pulled ahead of time is still current while this stays the same.
+  [[nodiscard]] std::uint64_t generation() const;
+
   /// Whether the job is on standing servers, where workers come and go. One that has just joined
   /// sits out until its first commit.
   [[nodiscard]] bool is_elastic() const noexcept;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <type_traits>
+#include <vector>
 
 #include "kernels/cpu/kernels.h"
 #include "shardwell/cpu.h"
@@ -21,12 +22,13 @@ namespace {
 
 constexpr std::size_t kRowsAhead = 16;
 
-/// Calls `use` with the width, as a constant if it is that of a linear model or of a cache line.
-/// The loop over a row is then one instruction.
+/// Calls `use` with the width, as a constant if it is that of a linear model or of one or two
+/// cache lines. The loop over a row is then unrolled.
 template <class Use>
 HWY_INLINE void with_width(std::size_t width, Use use) {
   if (width == 1) return use(std::integral_constant<std::size_t, 1>());
   if (width == 16) return use(std::integral_constant<std::size_t, 16>());
+  if (width == 32) return use(std::integral_constant<std::size_t, 32>());
   use(width);
 }
 
@@ -62,35 +64,29 @@ HWY_INLINE float weight_of(const Bags& bags, std::size_t entry) {
   return bags.weights.empty() ? 1 : bags.weights[entry];
 }
 
-struct Pooler {
+/// Adds up `kGroupSize` partial sums in a fixed tree, and leaves them as zeros.
+struct TreeAdder {
   template <class Tag>
-  HWY_INLINE auto term(Tag tag, std::size_t entry, std::size_t i) const {
-    return hn::Set(tag, weight_of(bags, entry)) *
-           hn::LoadU(tag, rows + bags.numbers[entry] * width + i);
+  HWY_INLINE auto take(Tag tag, std::size_t part, std::size_t i) const {
+    float* const at = parts + part * width + i;
+    const auto sum = hn::LoadU(tag, at);
+    hn::StoreU(hn::Zero(tag), tag, at);
+    return sum;
+  }
+
+  template <class Tag>
+  HWY_INLINE auto take_four(Tag tag, std::size_t first, std::size_t i) const {
+    return (take(tag, first, i) + take(tag, first + 1, i)) +
+           (take(tag, first + 2, i) + take(tag, first + 3, i));
   }
 
   template <class Tag>
   HWY_INLINE void operator()(Tag tag, std::size_t i) const {
-    if (end - begin <= 2) {  // Two terms have the same sum in any order.
-      auto sum = hn::Zero(tag);
-      for (std::size_t entry = begin; entry < end; ++entry) sum = sum + term(tag, entry, i);
-      return hn::StoreU(sum, tag, out + i);
-    }
-    hn::Vec<Tag> s[kGroupSize];  // NOLINT(*-avoid-c-arrays): std::array would drop the alignment.
-    for (auto& sum : s) sum = hn::Zero(tag);
-    for (std::size_t entry = begin; entry < end; ++entry) {
-      auto& sum = s[keys[bags.numbers[entry]] >> 61U];
-      sum = sum + term(tag, entry, i);
-    }
-    hn::StoreU(((s[0] + s[1]) + (s[2] + s[3])) + ((s[4] + s[5]) + (s[6] + s[7])), tag, out + i);
+    hn::StoreU(take_four(tag, 0, i) + take_four(tag, 4, i), tag, out + i);
   }
 
-  const float* rows = nullptr;
-  const std::uint64_t* keys = nullptr;
-  Bags bags;
+  float* parts = nullptr;
   std::size_t width = 0;
-  std::size_t begin = 0;
-  std::size_t end = 0;
   float* out = nullptr;
 };
 
@@ -179,16 +175,26 @@ void add_rows(Source rows, std::span<const std::uint32_t> numbers, std::size_t f
 }
 
 void pool_rows(const float* rows, std::span<const std::uint64_t> keys, const Bags& bags,
-               std::size_t width, float* out) {
-  std::size_t begin = 0;
-  std::size_t fetched = 0;
-  for (const std::size_t end : bags.ends) {
-    for (; fetched < std::min(end + kRowsAhead, bags.numbers.size()); ++fetched)
-      prefetch(rows + bags.numbers[fetched] * width, width);
-    for_each_vector(width, Pooler{rows, keys.data(), bags, width, begin, end, out});
-    begin = end;
-    out += width;
-  }
+               std::size_t floats, float* out) {
+  std::vector<float> parts(kGroupSize * floats);
+  with_width(floats, [=, parts = parts.data()](auto width) HWY_ATTR {
+    std::size_t entry = 0;
+    for (std::size_t bag = 0; bag < bags.ends.size(); ++bag) {
+      const std::size_t end = bags.ends[bag];
+      float* const sum = out + bag * width;
+      const bool needs_tree = end - entry > 2;  // Two terms have the same sum in any order.
+      if (!needs_tree) std::fill_n(sum, std::size_t{width}, 0.0F);
+      for (; entry < end; ++entry) {
+        if (width > 1 && entry + kRowsAhead < bags.numbers.size())
+          prefetch(rows + bags.numbers[entry + kRowsAhead] * width, width);
+        const std::size_t number = bags.numbers[entry];
+        for_each_vector(width,
+                        Accumulator{{rows + number * width, weight_of(bags, entry)},
+                                    needs_tree ? parts + (keys[number] >> 61U) * width : sum});
+      }
+      if (needs_tree) for_each_vector(width, TreeAdder{parts, width, sum});
+    }
+  });
 }
 
 void spread_rows(const float* gradients, const Bags& bags, std::size_t floats, float* sums) {

@@ -148,6 +148,7 @@ class Worker:
         evict_when_full: bool = False,
         storage: Literal["float32", "float16", "bfloat16"] = "float32",
         convention: Convention = "pytorch",
+        initial_rows: int = 0,
     ) -> Table:
         """Creates it if the name is new. By default rows start as `Uniform()` has them."""
         choices = {
@@ -157,6 +158,7 @@ class Worker:
             "evict_after": evict_after,
             "evict_when_full": evict_when_full,
             "storage": storage,
+            "initial_rows": initial_rows,
             "convention": convention,
         }
         words = options(_rules(init, optimizer, decay) | choices)
@@ -174,6 +176,11 @@ class Worker:
     def step(self, samples: int) -> Step:
         """Opens a step whose gradients are means over so many samples. One is open at a time."""
         return Step(self._own, samples)
+
+    @property
+    def generation(self) -> int:
+        """Rises when this worker commits, or lets steps pass: its earlier pulls are then old."""
+        return int(get(c.c_uint64, api.sw_worker_generation, self._own()))
 
     def sit_out(self) -> None:
         """Tells the others not to wait for this worker until it next commits."""

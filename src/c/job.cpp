@@ -153,6 +153,10 @@ sw_status sw_worker_sit_out(sw_worker* worker) {
   return attempt([&] { worker_at(worker).sit_out(); });
 }
 
+sw_status sw_worker_generation(const sw_worker* worker, uint64_t* generation) {
+  return give(generation, [&] { return worker_at(worker).generation(); });
+}
+
 sw_status sw_worker_timing(const sw_worker* worker, sw_arrays** timing) {
   return give(timing, [&] {
     const auto [compute, push, pull, wait] = worker_at(worker).timing();

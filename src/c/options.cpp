@@ -195,6 +195,7 @@ TableOptions table_options(sw_options given) {
       .read("evict_after", options.evict_after)
       .read("evict_when_full", options.evict_when_full)
       .read("storage", options.storage)
+      .read("initial_rows", options.initial_rows)
       .refuse_the_rest();
   return options;
 }

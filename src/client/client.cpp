@@ -19,10 +19,12 @@ std::shared_ptr<Operation> Client::keeping(std::shared_ptr<Operation> operation,
 }
 
 std::shared_ptr<DeclareOperation> Client::declare(store::VariableSpec spec,
-                                                  std::span<const float> values) {
+                                                  std::span<const float> values,
+                                                  std::uint64_t initial_rows) {
   const bool identifies_run =
       state_.context.settings.is_unnamed && declared_names_.insert(spec.name).second;
-  return submit<DeclareOperation>(variables_, std::move(spec), values, identifies_run);
+  return submit<DeclareOperation>(
+      variables_, wire::DeclareVariable{std::move(spec), identifies_run, initial_rows}, values);
 }
 
 std::shared_ptr<FindOperation> Client::find(std::string name) {

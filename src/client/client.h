@@ -42,8 +42,8 @@ class Client {
 
   explicit Client(const wire::JobContext& context) : state_(context, variables_) {}
 
-  std::shared_ptr<DeclareOperation> declare(store::VariableSpec spec,
-                                            std::span<const float> values);
+  std::shared_ptr<DeclareOperation> declare(store::VariableSpec spec, std::span<const float> values,
+                                            std::uint64_t initial_rows = 0);
   std::shared_ptr<FindOperation> find(std::string name);
   std::shared_ptr<Operation> pull(DeclaredVariable& variable, Buffer<float> values,
                                   bool is_exact = false);
@@ -123,6 +123,7 @@ class Client {
   [[nodiscard]] bool should_stop() const { return state_.should_stop; }
   void ask_to_stop() { state_.should_stop = true; }
   [[nodiscard]] std::uint64_t last_step() const { return state_.last_step; }
+  [[nodiscard]] std::uint64_t generation() const { return state_.generation; }
   [[nodiscard]] bool is_idle() const { return queue_.empty(); }
   /// Whether the ps ranks may fetch from the open step.
   [[nodiscard]] bool is_streaming() const {

@@ -91,7 +91,7 @@ struct ClientState {
 
   /// Call this when steps may be applied without this worker.
   void outdate_copies() {
-    ++era;
+    ++generation;
     if (gpu) gpu->outdate_replicas();
   }
 
@@ -109,7 +109,8 @@ struct ClientState {
   bool sits_out = context.settings.is_elastic;
   bool should_stop = false;
   std::uint64_t last_step = 0;
-  std::uint64_t era = 1;  ///< Rises whenever the weights may change, which outdates all previews.
+  std::uint64_t generation =
+      1;  ///< Rises whenever the weights may change, which outdates all previews.
   wire::PushId last_push_id = 0;
   std::uint64_t tensor_floats = 0;  ///< Summed over the declared tensors.
   std::uint64_t bytes_awaited = 0;  ///< Requested by pulls, and not yet received.

@@ -26,7 +26,7 @@ struct DeclaredVariable {
     wire::Address address;
     wire::Region replica{};  ///< Where the ps sends previews, once the worker has asked for them.
     /// A confirmed preview, here or at a worker of the same host. It has the shard's weights while
-    /// `confirmed_in` is the worker's era.
+    /// `confirmed_in` is the worker's generation.
     const float* confirmed = nullptr;
     std::uint64_t confirmed_in = 0;
   };

@@ -178,6 +178,8 @@ void Server::create(wire::CreateVariable create) {
   const std::uint64_t seed = context_.settings.seed;
   if (spec.is_table) {
     variables_.push_back({spec.config, store::TableShard(spec, seed, budget_)});
+    variables_.back().table().create_rows(create.initial_rows,
+                                          store::KeyRange{}.part(ps, context_.roster.ps().size()));
   } else if (nccl_) {
     store::GpuShard shard(spec, create.placement, ps, nccl_->stream(), seed);
     const wire::Address address = wire::address_of(shard.weight(shard.layout().range().begin));

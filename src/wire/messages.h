@@ -28,7 +28,7 @@
 namespace shardwell::wire {
 
 /// Ranks refuse each other unless this matches. Raise it with every change to this file.
-inline constexpr std::uint32_t kProtocolVersion = 10;
+inline constexpr std::uint32_t kProtocolVersion = 11;
 
 using VariableId = std::uint32_t;
 /// Names the values that one worker has staged for a tensor. If they change, they get a new id.
@@ -53,7 +53,8 @@ struct DeclareVariable {
   store::VariableSpec spec;
   /// If set, other optimizer options than in the variable's first declaration mean another run.
   bool identifies_run = false;
-  static auto fields(auto& m) { return std::tie(m.spec, m.identifies_run); }
+  std::uint64_t initial_rows = 0;  ///< Of a table, if this creates it.
+  static auto fields(auto& m) { return std::tie(m.spec, m.identifies_run, m.initial_rows); }
 };
 
 /// Asks ps 0 for a variable without declaring it.
@@ -84,7 +85,8 @@ struct Push {
   }
 };
 
-/// Announces rows for a table, which lie at the address as a `RowLayout` says.
+/// Announces rows for a table, which lie at the address as a `RowLayout` says. Bags have no
+/// address.
 struct RowPush {
   VariableId variable = 0;
   PushKind kind = PushKind::gradient;
@@ -471,8 +473,10 @@ struct CreateVariable {
   WorkerIndex creator = 0;  ///< Holds the first values, if they are supplied.
   RequestId request_id = 0;
   std::optional<VariableProgress> restored{};  ///< If its values will come from a checkpoint.
+  std::uint64_t initial_rows = 0;
   static auto fields(auto& m) {
-    return std::tie(m.variable, m.spec, m.placement.bounds, m.creator, m.request_id, m.restored);
+    return std::tie(m.variable, m.spec, m.placement.bounds, m.creator, m.request_id, m.restored,
+                    m.initial_rows);
   }
 };
 

@@ -30,4 +30,6 @@ def lend(tensor: torch.Tensor) -> Any:
 
 def floats(tensor: torch.Tensor) -> Any:
     """Lends it if it is contiguous float32, and else a copy that is."""
+    if tensor.dtype == torch.float32 and tensor.is_contiguous():
+        return lend(tensor)
     return lend(tensor.detach().to(torch.float32).contiguous())

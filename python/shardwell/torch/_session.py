@@ -22,6 +22,7 @@ from ..worker import Worker
 from . import _random
 from ._kept import Kept, dump, load
 from ._names import Names, Part, Place, after_names, parts_of
+from ._prefetches import Prefetches
 
 _HEAD = b"shardwell torch 2\n"
 _HEAD_WITHOUT_NAMES = b"shardwell torch 1\n"
@@ -89,6 +90,7 @@ class Session:
         self.loader: Loader | None = None  # That gave the last batch, while its pass lasts.
         self.left_loader: Loader | None = None  # Whose pass was left since the last step.
         self.taken: list[tuple[WorkQueue, range]] = []  # Work that the next step completes.
+        self.prefetches = Prefetches(worker)
         self.steps = 0  # Of this run, by any optimizer.
         self.backward_after_step = -1
         self.workers_in_step = worker.count
@@ -232,7 +234,7 @@ class Session:
         """For the step of one of our optimizers."""
         while self.taken:
             step.complete(*self.taken.pop())
-        result = step.commit()
+        result = self.prefetches.commit(step)
         self.workers_in_step = result.workers
         self._heed(result)
         self._count_step()

@@ -1,97 +1,16 @@
-"""Bags of embeddings, which the library pools without a row for each occurrence of an id."""
+"""Modules that pool bags of embeddings: one table's, and those of many features at once."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
 
-from ..variables import Bags
-from ._memory import floats, lend
-from .embedding import PullRows, TableModule
-
-
-@dataclass
-class _Feature:
-    """One table's bags for a batch, on the host."""
-
-    module: EmbeddingBag
-    ids: torch.Tensor
-    lengths: torch.Tensor
-    weights: torch.Tensor | None
-
-    def __post_init__(self) -> None:
-        if self.weights is not None and self.module.mode != "sum":
-            raise ValueError(f"weights need mode='sum', and {self.module.name} has another")
-        if self.module.padding_idx is not None:
-            self._drop_padding(self.ids != self.module.padding_idx)
-        self.ids = self.module._checked_copy(self.ids)
-
-    def _drop_padding(self, is_kept: torch.Tensor) -> None:
-        bags = torch.repeat_interleave(self.lengths)[is_kept]
-        self.lengths = torch.bincount(bags, minlength=len(self.lengths))
-        self.ids = self.ids[is_kept]
-        self.weights = None if self.weights is None else self.weights[is_kept]
-
-    def needs_rows(self) -> bool:
-        """Maxima, and the gradient of weights, cannot be had from sums."""
-        learns_weights = self.weights is not None and self.weights.requires_grad
-        return self.module.mode == "max" or learns_weights
-
-    def pool_rows(self) -> torch.Tensor:
-        return nn.functional.embedding_bag(
-            torch.arange(len(self.ids)),
-            PullRows.apply(self.module.anchor, self.module, self.ids),
-            self.lengths.cumsum(0) - self.lengths,
-            mode=self.module.mode,
-            per_sample_weights=self.weights,
-        )
-
-    def from_sums(self, sums: torch.Tensor) -> torch.Tensor:
-        return sums / self.lengths.clamp(min=1).unsqueeze(1) if self.module.mode == "mean" else sums
-
-    def bags(self) -> Bags:
-        """They are pushed at the step, by when the script may have reused its tensors."""
-        weights = None if self.weights is None else floats(self.weights.clone())
-        return Bags(lend(self.ids), lend(self.lengths.to(torch.int64, copy=True)), weights)
-
-
-class _Sum(torch.autograd.Function):
-    """The sums of all features' bags, in one round trip."""
-
-    @staticmethod
-    def forward(context: Any, features: Sequence[_Feature], *_anchors: torch.Tensor) -> Any:
-        context.set_materialize_grads(False)
-        context.bags = [(each.module, each.bags()) for each in features]
-        sums = [
-            torch.empty(len(each.lengths), each.module.embedding_dim, dtype=torch.float32)
-            for each in features
-        ]
-        handles = [
-            module._variable.pull_bags_async(bags, lend(out))
-            for (module, bags), out in zip(context.bags, sums, strict=True)
-        ]
-        for handle in handles:
-            handle.wait()
-        return tuple(sums)
-
-    @staticmethod
-    def backward(context: Any, *gradients: torch.Tensor | None) -> Any:
-        for (module, bags), gradient in zip(context.bags, gradients, strict=True):
-            if gradient is not None and module.anchor.requires_grad:
-                module._receive(bags, gradient.contiguous())
-        return (None,) * (1 + len(gradients))
-
-
-def _pool(features: Sequence[_Feature]) -> list[torch.Tensor]:
-    summed = [each for each in features if not each.needs_rows()]
-    sums = iter(_Sum.apply(summed, *(each.module.anchor for each in summed)) if summed else ())
-    return [
-        each.pool_rows() if each.needs_rows() else each.from_sums(next(sums)) for each in features
-    ]
+from . import _session
+from ._pooling import Feature, Lookup
+from .embedding import TableModule, copy_of_ids
 
 
 class EmbeddingBag(TableModule):
@@ -121,7 +40,7 @@ class EmbeddingBag(TableModule):
             raise ValueError("give ids of two dimensions, or ids of one with their offsets")
         if per_sample_weights is not None and per_sample_weights.shape != input.shape:
             raise ValueError("per_sample_weights must have the shape of the ids")
-        ids = input.flatten().cpu()
+        ids = copy_of_ids(input.flatten().cpu())
         if offsets is None:
             lengths = torch.full(input.shape[:1], input.shape[1])
         elif self.include_last_offset:
@@ -130,17 +49,41 @@ class EmbeddingBag(TableModule):
             lengths = offsets.cpu().diff(append=torch.tensor(ids.shape))
         weights = per_sample_weights
         if weights is not None:
-            weights = weights.flatten()[: len(ids)].cpu()
-        return _pool([_Feature(self, ids, lengths, weights)])[0].to(input.device)
+            weights = weights.flatten()[: len(ids)].to("cpu", copy=True)
+        feature = Feature(self, self.mode, ids, lengths.long(), weights)
+        return Lookup([feature]).pool()[0].to(input.device)
 
 
-def _unpack(batch: Any) -> tuple[list[str], torch.Tensor, torch.Tensor, torch.Tensor | None]:
-    """The names, values, lengths and weights of TorchRec's `KeyedJaggedTensor`."""
+class _Batch(NamedTuple):
+    """The bags of several features in TorchRec's jagged layout."""
+
+    names: list[str]
+    values: torch.Tensor
+    lengths: torch.Tensor
+    weights: torch.Tensor | None
+
+    def copy_on_host(self) -> _Batch:
+        lengths = self.lengths.to("cpu", torch.int64, copy=True).contiguous()
+        weights = None if self.weights is None else self.weights.to("cpu", copy=True)
+        return _Batch(list(self.names), copy_of_ids(self.values.cpu()), lengths, weights)
+
+    def learns_weights(self) -> bool:
+        return self.weights is not None and self.weights.requires_grad
+
+    def equals(self, other: _Batch) -> bool:
+        return self.names == other.names and all(
+            a is b if a is None or b is None else torch.equal(a, b.cpu())
+            for a, b in zip(self[1:], other[1:], strict=True)
+        )
+
+
+def _unpack(batch: Any) -> _Batch:
+    """For TorchRec's `KeyedJaggedTensor`."""
     if not hasattr(batch, "weights_or_none"):
         raise TypeError("give values and lengths as tensors, or a KeyedJaggedTensor alone")
     if batch.variable_stride_per_key():
         raise ValueError("every feature must have a bag for each sample of the batch")
-    return batch.keys(), batch.values(), batch.lengths(), batch.weights_or_none()
+    return _Batch(list(batch.keys()), batch.values(), batch.lengths(), batch.weights_or_none())
 
 
 def _check_layout(features: int, values: Any, lengths: Any, weights: Any) -> None:
@@ -180,17 +123,44 @@ class EmbeddingBagCollection(nn.Module):
         `lengths` has the size of each of those bags, and `weights` a factor for each id. In place
         of the three, give TorchRec's `KeyedJaggedTensor`, whose features may be in any order.
         """
-        names = list(self.features)
-        if lengths is None and weights is None:
-            names, values, lengths, weights = _unpack(values)
-        if missing := [name for name in self.features if name not in names]:
+        batch = self._checked(values, lengths, weights)
+        lookup = None if batch.learns_weights() else _session.current().prefetches.take(self, batch)
+        lookup = lookup or self._lookup(batch.copy_on_host())
+        return torch.cat(lookup.pool(), 1).to(batch.values.device)
+
+    def prefetch(
+        self,
+        values: Any,
+        lengths: torch.Tensor | None = None,
+        weights: torch.Tensor | None = None,
+    ) -> None:
+        """Names the batch that follows the next step, which then starts its lookup.
+
+        It changes no result. A call with another batch, or after the rows may have changed again,
+        looks its own up.
+        """
+        batch = self._checked(values, lengths, weights)
+        if not batch.learns_weights():
+            batch = batch.copy_on_host()
+            _session.current().prefetches.add(self, batch, self._lookup(batch))
+
+    def _checked(self, values: Any, lengths: Any, weights: Any) -> _Batch:
+        is_keyed = lengths is None and weights is None
+        batch = (
+            _unpack(values) if is_keyed else _Batch(list(self.features), values, lengths, weights)
+        )
+        if missing := [name for name in self.features if name not in batch.names]:
             raise ValueError(f"the batch lacks the features {', '.join(missing)}")
-        _check_layout(len(names), values, lengths, weights)
-        assert lengths is not None
-        lengths = lengths.cpu().reshape(len(names), -1)
+        _check_layout(len(batch.names), *batch[1:])
+        return batch
+
+    def _lookup(self, batch: _Batch) -> Lookup:
+        names, values, lengths, weights = batch
+        lengths = lengths.view(len(names), -1)
         sizes = lengths.sum(1).tolist()
-        factors = [None] * len(names) if weights is None else weights.cpu().split(sizes)
-        parts = zip(values.cpu().split(sizes), lengths, factors, strict=True)
+        factors = [None] * len(names) if weights is None else weights.split(sizes)
+        parts = zip(values.split(sizes), lengths, factors, strict=True)
         by_name = dict(zip(names, parts, strict=True))
-        pooled = _pool([_Feature(bag, *by_name[name]) for name, bag in self.features.items()])
-        return torch.cat(pooled, 1).to(values.device)
+        return Lookup(
+            [Feature(bag, bag.mode, *by_name[name]) for name, bag in self.features.items()]
+        )

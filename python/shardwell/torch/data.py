@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -22,6 +22,16 @@ REPLAY_ADVICE = (
 )
 
 
+def _announced(batches: Iterator[Any], announce: Callable[[Any], object]) -> Iterator[Any]:
+    current = next(batches, None)
+    while current is not None:
+        if (following := next(batches, None)) is not None:
+            _size, batch = following
+            announce(batch)
+        yield current
+        current = following
+
+
 class DataLoader:
     """Takes the arguments of PyTorch's, but `batch_size` counts all workers.
 
@@ -31,6 +41,9 @@ class DataLoader:
 
     In a resumed job, the passes that were trained on are empty, and the next starts where it
     stopped. Without a `generator`, the order follows the job's seed.
+
+    `prefetch` is called with each batch of a pass for training, just before the one ahead of it is
+    given out. Use it for `EmbeddingBagCollection.prefetch`.
 
     It is no subclass of PyTorch's, which frameworks would rebuild and split a second time.
     """
@@ -42,6 +55,7 @@ class DataLoader:
         shuffle: bool = False,
         *,
         split: bool | None = None,
+        prefetch: Callable[[Any], object] | None = None,
         **named: Any,
     ) -> None:
         self._session = session = _session.current()
@@ -54,6 +68,7 @@ class DataLoader:
             order["sampler"].generator = named["generator"]
         self._number = session.count("loaders")
         self._split = split
+        self._prefetch = None if session.worker.is_elastic else prefetch
         self._collate: SplittingCollate | None = None
         if isinstance(dataset, data.IterableDataset):
             collate = named.pop("collate_fn", None) or data.default_collate
@@ -146,6 +161,8 @@ class DataLoader:
             batches = self._from_queue(self._shares)
         else:
             batches = ((self._shares.sizes.popleft(), batch) for batch in self._loader)
+        if self._prefetch is not None and splits:
+            batches = _announced(batches, self._prefetch)
         return self._follow(batches, number, skipped or 0)
 
     def _note_replay(self) -> None:

@@ -25,6 +25,13 @@ M = TypeVar("M", bound="TableModule")
 _UNIT = 2.0**-60
 
 
+def copy_of_ids(ids: torch.Tensor) -> torch.Tensor:
+    """They are pushed at the step, by when the script may have reused its tensor."""
+    if ids.is_floating_point() or ids.dtype == torch.bool:
+        raise TypeError(f"ids must be integers, not {ids.dtype}")
+    return ids.to(torch.int64, memory_format=torch.contiguous_format, copy=True)
+
+
 class PullRows(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, _anchor: torch.Tensor, module: TableModule, ids: torch.Tensor) -> Any:
@@ -42,6 +49,7 @@ class TableModule(nn.Module):
 
     A step changes only the rows that it uses, as with `sparse=True`. With `num_embeddings` None
     any 64-bit id has a row, and the `state_dict` has `ids` and `rows` in place of `weight`.
+    A row takes memory from its first gradient on or, with `preallocate`, from the start.
     `options` are `admit_after`, `evict_after`, `evict_when_full` and `storage` of `Worker.table`.
     """
 
@@ -54,10 +62,15 @@ class TableModule(nn.Module):
         sparse: bool = True,
         init: Initializer = Normal(),  # noqa: B008  # It is frozen.
         name: str | None = None,
+        preallocate: bool = False,
         **options: Any,
     ) -> None:
         super().__init__()
         session = _session.current()
+        if preallocate:
+            if num_embeddings is None:
+                raise ValueError("preallocate needs num_embeddings")
+            options["initial_rows"] = num_embeddings
         if padding_idx is not None and padding_idx < 0 and num_embeddings is not None:
             padding_idx += num_embeddings
         self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
@@ -133,29 +146,28 @@ class TableModule(nn.Module):
         self._variable.pull(lend(ids), lend(rows))
         return rows
 
-    def _checked_copy(self, ids: torch.Tensor) -> torch.Tensor:
-        if ids.is_floating_point() or ids.dtype == torch.bool:
-            raise TypeError(f"ids must be integers, not {ids.dtype}")
+    def _check_ids(self, ids: torch.Tensor) -> None:
         if self.anchor.dtype == torch.float16:
             raise Error("usage", "a table is float32. Use autocast in place of half()")
         if self.num_embeddings is not None and ids.numel() > 0:
             low, high = map(int, ids.aminmax())
             if low < 0 or high >= self.num_embeddings:
                 raise IndexError(f"{self.name} has no row {low if low < 0 else high}")
-        return ids.to(torch.int64, memory_format=torch.contiguous_format, copy=True)
 
     def _rows(self, ids: torch.Tensor) -> torch.Tensor:
-        return PullRows.apply(self.anchor, self, self._checked_copy(ids))
+        ids = copy_of_ids(ids)
+        self._check_ids(ids)
+        return PullRows.apply(self.anchor, self, ids)
 
     def _catch_up(self) -> None:
         """Does to the rows' gradients what has been done to the anchor's."""
-        factor = 0.0 if self.anchor.grad is None else own(self.anchor.grad).item() / _UNIT
+        gradient = self.anchor.grad
+        factor = 0.0 if gradient is None else (gradient := own(gradient)).item() / _UNIT
         if factor == 0:
             self._gradients.clear()
         elif factor != 1:
             self._gradients = [(ids, rows * factor) for ids, rows in self._gradients]
-        if factor != 0:
-            own(self.anchor.grad).fill_(_UNIT)
+            gradient.fill_(_UNIT)
 
     def _receive(self, ids: torch.Tensor | Bags, rows: torch.Tensor) -> None:
         self._catch_up()

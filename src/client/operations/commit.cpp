@@ -24,7 +24,8 @@ std::optional<std::string> first_fault(const Pushes& pushes) {
 template <class Pushes>
 bool are_mapped_by_all(const ClientState& state, const Pushes& pushes) {
   return std::ranges::all_of(pushes, [&](const auto& entry) {
-    return state.is_mapped_by_every_ps(entry.second->address());
+    const wire::Address address = entry.second->address();
+    return address && state.is_mapped_by_every_ps(address);
   });
 }
 
@@ -92,7 +93,7 @@ bool CommitOperation::advance(ClientState& state) {
 
 void CommitOperation::announce(ClientState& state) {
   std::vector<wire::Commit> commits = step_.announce(state);
-  ++state.era;
+  ++state.generation;
   for (const auto& [id, staged] : step_.pushes) {
     staged->variable().pushes_per_step = staged->pushes();
     staged->variable().was_pulled = false;
@@ -128,7 +129,7 @@ void CommitOperation::confirm(ClientState& state, wire::PsIndex ps,
                                    preview.address, shard.layout.range().size() * sizeof(float));
   if (weights == nullptr) wire::malformed();
   shard.confirmed = reinterpret_cast<const float*>(weights);
-  shard.confirmed_in = state.era;
+  shard.confirmed_in = state.generation;
 }
 
 }  // namespace shardwell::client

@@ -42,7 +42,8 @@ void DeclareOperation::receive(ClientState& state, wire::PsIndex from,
   if (const auto* refused = std::get_if<wire::Refused>(&reply)) {
     refusal_ = refused->reason;
   } else {
-    variable_ = &remember(state, variables_, spec_, expect<wire::VariableDeclared>(reply));
+    variable_ =
+        &remember(state, variables_, declaration_.spec, expect<wire::VariableDeclared>(reply));
   }
   finish();
 }

@@ -11,27 +11,23 @@ namespace shardwell::client {
 /// Declares a variable to ps 0, and sends its initial values if a ps asks for them.
 class DeclareOperation final : public Operation {
  public:
-  DeclareOperation(DeclaredVariables& variables, store::VariableSpec spec,
-                   std::span<const float> values, bool identifies_run)
+  DeclareOperation(DeclaredVariables& variables, wire::DeclareVariable declaration,
+                   std::span<const float> values)
       : Operation(Ordering::exclusive),
         variables_(variables),
-        spec_(std::move(spec)),
-        values_(values),
-        identifies_run_(identifies_run) {}
+        declaration_(std::move(declaration)),
+        values_(values) {}
 
   /// Returns the variable, or throws a usage error if it was refused. REQUIRES: `done()`.
   [[nodiscard]] DeclaredVariable& variable() const;
 
  private:
-  void start(ClientState& state) override {
-    state.send(0, request_id(), wire::DeclareVariable{spec_, identifies_run_});
-  }
+  void start(ClientState& state) override { state.send(0, request_id(), declaration_); }
   void receive(ClientState& state, wire::PsIndex from, const wire::Reply::Body& reply) override;
 
   DeclaredVariables& variables_;
-  store::VariableSpec spec_;
+  wire::DeclareVariable declaration_;
   std::span<const float> values_;
-  bool identifies_run_;
   DeclaredVariable* variable_ = nullptr;
   std::string refusal_;
 };

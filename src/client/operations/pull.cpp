@@ -53,7 +53,7 @@ void PullOperation::read(ClientState& state, const DeclaredVariable::Shard& shar
       read_in_place(mapped, shard.layout, chunk, values, state.outgrows_cache())) {
     state.bytes_read[shard.ps] += into.size();
     arrived(state, into.size());
-  } else if (shard.confirmed_in == state.era && state.holds_steps() &&
+  } else if (shard.confirmed_in == state.generation && state.holds_steps() &&
              format_ == wire::format_of(state.context.settings.compression)) {
     kernels::copy({shard.confirmed + (range.begin - shard.layout.range().begin), range.size()},
                   values.data(), state.outgrows_cache());

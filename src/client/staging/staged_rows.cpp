@@ -20,7 +20,6 @@ std::pair<store::RowMetadata*, float*> StagedRows::append(ClientState& state,
 }
 
 float* StagedRows::append_zeros(ClientState& state, const store::UniqueKeys& groups) {
-  bags_.reset();
   const auto [notes, out] = append(state, groups.keys());
   const std::uint32_t* numbers = nullptr;
   for (const RowNumberHints& pulled : state.pulled[table_.id]) {
@@ -35,21 +34,32 @@ float* StagedRows::append_zeros(ClientState& state, const store::UniqueKeys& gro
 
 void StagedRows::add(ClientState& state, const store::UniqueKeys& groups,
                      std::span<const float> values) {
+  expand_bags(state);
+  bags_.reset();
   store::merge_rows({values.data()}, groups.groups(), width(), wire::merge_for(kind_),
                     append_zeros(state, groups));
 }
 
 void StagedRows::add(ClientState& state, IdBags bags, std::span<const float> gradients) {
-  kernels::spread_rows(gradients.data(), bags.view(), width(), append_zeros(state, *bags.unique));
-  if (lists_.size() > 1 || !bags.are_smaller_than_rows(width(), state.ps_count()) ||
-      !state.sends_rows_in_messages() || !wire::cannot_overflow(gradients, bags.weights))
+  expand_bags(state);
+  if (lists_.empty() && bags.are_smaller_than_rows(width(), state.ps_count()) &&
+      state.sends_rows_in_messages() && bags.are_harmless_with(gradients)) {
+    bags_ = std::move(bags);
+    bag_gradients_.assign(gradients.begin(), gradients.end());
     return;
-  bags_ = std::move(bags);
-  bag_gradients_.assign(gradients.begin(), gradients.end());
+  }
+  bags_.reset();
+  kernels::spread_rows(gradients.data(), bags.view(), width(), append_zeros(state, *bags.unique));
+}
+
+void StagedRows::expand_bags(ClientState& state) {
+  if (!bags_ || !lists_.empty()) return;
+  kernels::spread_rows(bag_gradients_.data(), bags_->view(), width(),
+                       append_zeros(state, *bags_->unique));
 }
 
 void StagedRows::seal(ClientState& state) {
-  if (lists_.size() == 1) return;
+  if (lists_.size() <= 1) return;
   const store::SparseRows merged = state.merger.merge(lists_, width(), wire::merge_for(kind_));
   lists_.clear();
   later_lists_.clear();
@@ -59,9 +69,9 @@ void StagedRows::seal(ClientState& state) {
 }
 
 wire::RowPush StagedRows::push(const ClientState& state, wire::PsIndex ps) const {
-  const std::span<const store::Key> all = rows().keys;
+  const std::span<const store::Key> all = keys();
   const store::ElementRange share = state.keys_of(ps).within(all);
-  wire::RowPush push{table_.id, kind_, memory_->address, all.size(), share.size(), {}};
+  wire::RowPush push{table_.id, kind_, address(), all.size(), share.size(), {}};
   if (share.size() > 0) push.keys = {all[share.begin], all[share.end - 1]};
   if (bags_ && share.size() <= wire::most_unmarked_rows(state.context, width())) return push;
   const std::uint64_t interval = wire::rows_per_mark(state.context, width());
@@ -70,18 +80,20 @@ wire::RowPush StagedRows::push(const ClientState& state, wire::PsIndex ps) const
   return push;
 }
 
-wire::Request::Body StagedRows::answer(ClientState& state, const wire::FetchRows& fetch) const {
-  const store::SparseRows asked = rows().slice(fetch.keys, width());
-  if (bags_ && bag_gradients_.size() < asked.values.size() &&
-      asked.keys.size() <= wire::most_packed(state.context, width())) {
-    if (const auto packed = state.bag_packer.pack(rows().keys, bags_->view(), fetch.keys))
+wire::Request::Body StagedRows::answer(ClientState& state, const wire::FetchRows& fetch) {
+  const std::uint64_t rows = fetch.keys.within(keys()).size();
+  if (bags_ && bags_->ends.size() < rows && rows <= wire::most_packed(state.context, width())) {
+    if (const auto packed = state.bag_packer.pack(keys(), bags_->view(), fetch.keys))
       return wire::PushedBags{fetch.slice, fetch.part, *packed, bag_gradients_};
   }
+  expand_bags(state);
+  const store::SparseRows asked = lists_.front().slice(fetch.keys, width());
   return wire::PushedRows{fetch.slice, fetch.part, asked.keys, asked.notes, asked.values};
 }
 
 std::optional<std::string> StagedRows::fault() const {
-  return fault_of(kernels::largest_magnitude(rows().values), table_, kind_);
+  if (bags_) return std::nullopt;
+  return fault_of(kernels::largest_magnitude(lists_.front().values), table_, kind_);
 }
 
 void StageRowsOperation::start(ClientState& state) {

@@ -15,7 +15,8 @@
 
 namespace shardwell::client {
 
-/// A step's rows for one table, with each key once, in memory that the ps ranks can read.
+/// A step's rows for one table, with each key once, in memory that the ps ranks can read. A single
+/// push of bags that travels in messages stays as bags, unless a ps must be sent its rows.
 class StagedRows {
  public:
   StagedRows(const DeclaredVariable& table, wire::PushKind kind) : table_(table), kind_(kind) {}
@@ -30,18 +31,24 @@ class StagedRows {
   /// Merges the lists of all calls to `add`. Call this before the functions below.
   void seal(ClientState& state);
 
-  [[nodiscard]] store::SparseRows rows() const { return lists_.front(); }
-  [[nodiscard]] wire::Address address() const { return memory_->address; }
+  [[nodiscard]] wire::Address address() const {
+    return lists_.empty() ? std::nullopt : memory_->address;
+  }
   [[nodiscard]] std::size_t width() const { return table_.size; }
   /// Returns the announcement of the rows that belong to this ps.
   [[nodiscard]] wire::RowPush push(const ClientState& state, wire::PsIndex ps) const;
   /// Answers a ps with the rows or, if they are smaller, with the bags. That lasts until the next
   /// call.
-  [[nodiscard]] wire::Request::Body answer(ClientState& state, const wire::FetchRows& fetch) const;
+  [[nodiscard]] wire::Request::Body answer(ClientState& state, const wire::FetchRows& fetch);
   /// Describes a value that must not be applied, as a phrase to follow the worker's name.
   [[nodiscard]] std::optional<std::string> fault() const;
 
  private:
+  [[nodiscard]] std::span<const store::Key> keys() const {
+    return bags_ ? bags_->unique->keys() : lists_.front().keys;
+  }
+  /// Makes the first list from `bags_`, if there are any and it is not made yet.
+  void expand_bags(ClientState& state);
   /// Adds a list, and returns where the caller must write its metadata and values.
   std::pair<store::RowMetadata*, float*> append(ClientState& state,
                                                 std::span<const store::Key> keys);
@@ -53,7 +60,7 @@ class StagedRows {
   std::vector<store::SparseRows> lists_;
   RegionPool::Loan memory_;  // Holds the first list, usually the only one.
   std::vector<wire::Bytes> later_lists_;
-  std::optional<IdBags> bags_;  // If the only list came from bags, which may travel in its place.
+  std::optional<IdBags> bags_;  // If they are the only push, and may travel in place of the rows.
   std::vector<float> bag_gradients_;
 };
 

@@ -101,7 +101,7 @@ Tensor Worker::tensor(std::string_view name, const Shape& shape, const TensorOpt
 Table Worker::table(std::string_view name, std::size_t width, const TableOptions& options) {
   store::VariableSpec spec = store::table_spec(name, width, options);
   const RankRuntime::ApiCall call(*node_);
-  const auto declaration = call->declare(std::move(spec), {});
+  const auto declaration = call->declare(std::move(spec), {}, options.initial_rows);
   call.wait(*declaration);
   return ApiAccess::make<Table>(node_, &declaration->variable());
 }
@@ -124,6 +124,8 @@ void Worker::sit_out() {
   const RankRuntime::ApiCall call(*node_);
   call.wait(*call->sit_out());
 }
+
+std::uint64_t Worker::generation() const { return RankRuntime::ApiCall(*node_)->generation(); }
 
 const Resumed& Worker::resumed() const noexcept { return node_->resumed(); }
 

@@ -20,7 +20,8 @@ VariableRegistry::VariableRegistry(const wire::JobContext& context)
 
 void VariableRegistry::declare(wire::WorkerIndex worker, wire::RequestId request_id,
                                wire::DeclareVariable declare) {
-  Declaration declaration{worker, request_id, std::move(declare.spec), declare.identifies_run};
+  Declaration declaration{worker, request_id, std::move(declare.spec), declare.identifies_run,
+                          declare.initial_rows};
   // In async mode a worker need not wait for worker 0, unless worker 0 may supply the values.
   if (context_.settings.mode == Mode::async && !is_supplied(declaration.spec)) {
     declaration.passed = worker;
@@ -86,7 +87,7 @@ std::vector<wire::VariableId> VariableRegistry::created() const {
 
 VariableRegistry::Entry& VariableRegistry::create(
     const Declaration& declaration, const std::optional<wire::VariableProgress>& restored) {
-  const auto& [worker, request_id, spec, identifies_run, passed] = declaration;
+  const auto& [worker, request_id, spec, identifies_run, initial_rows, passed] = declaration;
   const auto id = static_cast<wire::VariableId>(entries_.size());
   const auto floats_per_element = 1 + static_cast<std::uint64_t>(store::slot_count(spec.config));
   store::Placement placement;
@@ -102,12 +103,13 @@ VariableRegistry::Entry& VariableRegistry::create(
                       .declared = {id, placement, std::vector<wire::Address>(load_.size())},
                       .shards_missing = load_.size(),
                       .waiting = {{worker, request_id}}});
-  context_.tell_every_ps(wire::CreateVariable{id, spec, placement, worker, request_id, restored});
+  context_.tell_every_ps(
+      wire::CreateVariable{id, spec, placement, worker, request_id, restored, initial_rows});
   return entries_.back();
 }
 
 void VariableRegistry::attach(const Declaration& declaration, Entry& entry) {
-  const auto& [worker, request_id, spec, identifies_run, passed] = declaration;
+  const auto& [worker, request_id, spec, identifies_run, initial_rows, passed] = declaration;
   if (const auto conflict = store::conflict(spec, entry.spec)) {
     const std::string who = context_.roster.describe_worker(worker);
     return context_.reply(

@@ -57,6 +57,7 @@ class VariableRegistry {
     wire::RequestId request_id = 0;
     store::VariableSpec spec;
     bool identifies_run = false;
+    std::uint64_t initial_rows = 0;
     wire::WorkerIndex passed = 0;  // Workers below this index are known not to declare it first.
   };
 

@@ -123,37 +123,46 @@ void SparseAggregator::lose(wire::WorkerIndex worker) {
 }
 
 void SparseAggregator::receive(const wire::PushedRows& payload) {
-  accept(payload.slice, payload.part,
-         {{payload.keys.begin(), payload.keys.end()},
-          {payload.notes.begin(), payload.notes.end()},
-          {payload.values.begin(), payload.values.end()}});
+  Slice& slice = accept(payload.slice, payload.part);
+  if (payload.notes.size() != payload.keys.size() ||
+      payload.values.size() != payload.keys.size() * slice.source().width)
+    wire::malformed();
+  slice.keep(payload.part,
+             store::OwnedRows::copy_of({payload.keys, payload.notes, payload.values}));
 }
 
 void SparseAggregator::receive(const wire::PushedBags& payload) {
-  const std::size_t width = slices_.at(payload.slice).source().width;
-  wire::UnpackedBags bags(payload.bags);
-  if (payload.gradients.size() != bags.ends.size() * width) wire::malformed();
+  Slice& slice = accept(payload.slice, payload.part);
+  const std::span<const float> gradients = payload.gradients;
+  if (gradients.size() != payload.bags.lengths.size() * slice.source().width) wire::malformed();
+  slice.fetched_bags.push_back(
+      {payload.part, wire::UnpackedBags(payload.bags), {gradients.begin(), gradients.end()}});
+}
+
+SparseAggregator::Slice& SparseAggregator::accept(std::uint64_t slice, std::uint32_t part) {
+  Slice& open = slices_.at(slice);
+  if (open.awaited.erase(part) == 0) wire::malformed();
+  return open;
+}
+
+void SparseAggregator::Slice::keep(std::uint32_t part, store::OwnedRows rows) {
+  parts.at(part) = fetched.emplace_back(std::move(rows)).view();
+}
+
+store::OwnedRows SparseAggregator::expand(FetchedBags& fetched, std::size_t width) {
+  wire::UnpackedBags& bags = fetched.bags;
   std::vector<store::RowMetadata> notes(bags.keys.size());
   for (const std::uint32_t number : bags.numbers) ++notes.at(number).occurrences;
   std::vector<float> values(bags.keys.size() * width);
-  kernels::spread_rows(payload.gradients.data(), bags.view(), width, values.data());
-  accept(payload.slice, payload.part, {std::move(bags.keys), std::move(notes), std::move(values)});
+  kernels::spread_rows(fetched.gradients.data(), bags.view(), width, values.data());
+  return {std::move(bags.keys), std::move(notes), std::move(values)};
 }
 
-void SparseAggregator::accept(std::uint64_t slice, std::uint32_t part, Fetched rows) {
-  Slice& open = slices_.at(slice);
-  if (open.awaited.erase(part) == 0 || rows.notes.size() != rows.keys.size() ||
-      rows.values.size() != rows.keys.size() * open.source().width) {
-    wire::malformed();
-  }
-  const Fetched& kept = open.fetched.emplace_back(std::move(rows));
-  open.parts.at(part) = {kept.keys, kept.notes, kept.values};
-}
-
-void SparseAggregator::finish(const Slice& slice) {
+void SparseAggregator::finish(Slice& slice) {
   using enum wire::PushKind;
   const SparseAggregation& aggregation = slice.running->aggregation;
   const SparseInput& input = slice.source();
+  for (FetchedBags& each : slice.fetched_bags) slice.keep(each.part, expand(each, input.width));
   for (const wire::PushKind kind : {gradient, assign, add, erase}) {
     chosen_.clear();
     for (std::size_t i = 0; i < slice.parts.size(); ++i) {

@@ -63,10 +63,11 @@ class SparseAggregator {
     bool is_whole = true;
   };
 
-  struct Fetched {
-    std::vector<store::Key> keys;
-    std::vector<store::RowMetadata> notes;
-    std::vector<float> values;
+  /// Bags become rows only when their slice is whole, so that the rows are used while in the cache.
+  struct FetchedBags {
+    std::uint32_t part = 0;
+    wire::UnpackedBags bags;
+    std::vector<float> gradients;
   };
 
   struct Slice {
@@ -74,9 +75,11 @@ class SparseAggregator {
     std::size_t input = 0;
     std::uint64_t bytes = 0;
     std::vector<store::SparseRows> parts{};
-    std::list<Fetched> fetched{};
+    std::list<store::OwnedRows> fetched{};
+    std::vector<FetchedBags> fetched_bags{};
     std::map<std::uint32_t, store::KeyRange> awaited{};  // By part.
 
+    void keep(std::uint32_t part, store::OwnedRows rows);
     [[nodiscard]] const SparseInput& source() const { return *running->aggregation.inputs[input]; }
   };
 
@@ -85,9 +88,11 @@ class SparseAggregator {
   [[nodiscard]] const SparseInput* asked_of(wire::WorkerIndex worker, std::uint64_t slice,
                                             std::uint32_t part,
                                             std::span<const store::Key> keys) const;
-  void accept(std::uint64_t slice, std::uint32_t part, Fetched rows);
+  /// Returns the slice, which no longer waits for this part.
+  Slice& accept(std::uint64_t slice, std::uint32_t part);
+  [[nodiscard]] static store::OwnedRows expand(FetchedBags& fetched, std::size_t width);
   bool start_slice();
-  void finish(const Slice& slice);
+  void finish(Slice& slice);
 
   wire::JobContext context_;
   const LostWorkers& lost_;

@@ -117,19 +117,19 @@ void StepUpdate::prepare(bool measures_norm, bool only_reads) {
 
 void StepUpdate::prepare_rows(const SparseInput& input, wire::PushKind kind,
                               std::span<const store::SparseRows> lists) {
-  const store::SparseRows merged =
-      services_.merger.merge(lists, input.width, wire::merge_for(kind));
-  if (!norms_.empty() && kind == wire::PushKind::gradient) {
-    const auto place = plan_.dense.size() + static_cast<std::size_t>(&input - plan_.sparse.data());
-    store::add_squared_norms(merged, input.width, norms_[place].squares);
+  store::SparseRows merged;
+  if (input.is_mapped()) {
+    merged = services_.merger.merge(lists, input.width, wire::merge_for(kind));
+  } else {
+    rows_.push_back(
+        {&input, kind, services_.merger.merge_to_keep(lists, input.width, wire::merge_for(kind))});
+    store::OwnedRows& kept = rows_.back().rows;
+    services_.variables[input.variable].table().prepare(kept.keys, kept.notes);
+    merged = kept.view();
   }
-  if (input.is_mapped()) return;
-  rows_.push_back({&input,
-                   kind,
-                   {merged.keys.begin(), merged.keys.end()},
-                   {merged.notes.begin(), merged.notes.end()},
-                   {merged.values.begin(), merged.values.end()}});
-  services_.variables[input.variable].table().prepare(rows_.back().keys, rows_.back().metadata);
+  if (norms_.empty() || kind != wire::PushKind::gradient) return;
+  const auto place = plan_.dense.size() + static_cast<std::size_t>(&input - plan_.sparse.data());
+  store::add_squared_norms(merged, input.width, norms_[place].squares);
 }
 
 bool StepUpdate::is_reduced() {
@@ -250,8 +250,8 @@ void StepUpdate::update_rows(const SparseInput& input, wire::PushKind kind,
 
 bool StepUpdate::apply_some() {
   if (!rows_.empty()) {
-    const auto& [input, kind, keys, metadata, values] = rows_.front();
-    update_rows(*input, kind, std::array{store::SparseRows{keys, metadata, values}});
+    const auto& [input, kind, rows] = rows_.front();
+    update_rows(*input, kind, std::array{rows.view()});
     rows_.pop_front();
     return true;
   }

@@ -86,9 +86,7 @@ class StepUpdate {
   struct PendingRows {
     const SparseInput* input;
     wire::PushKind kind;
-    std::vector<store::Key> keys;
-    std::vector<store::RowMetadata> metadata;
-    std::vector<float> values;
+    store::OwnedRows rows;
   };
 
   [[nodiscard]] bool is_reduced();

@@ -1,6 +1,25 @@
 #include "store/table/row_merger.h"
 
 namespace shardwell::store {
+namespace {
+
+bool is_merged(std::span<const SparseRows> lists) {
+  return lists.size() == 1 && lists.front().weight == 1;
+}
+
+/// `notes` and `values` start as zeros.
+void combine(std::span<const SparseRows> lists, std::span<const std::uint32_t> groups,
+             std::size_t width, Merge merge, std::span<RowMetadata> notes, float* values) {
+  for (const SparseRows& list : lists) {
+    const std::span<const std::uint32_t> own = groups.first(list.keys.size());
+    groups = groups.subspan(own.size());
+    for (std::size_t i = 0; i < own.size(); ++i)
+      notes[own[i]] = notes[own[i]].joined(list.notes[i]);
+    merge_rows({list.values.data(), list.weight}, own, width, merge, values);
+  }
+}
+
+}  // namespace
 
 void merge_rows(kernels::Source rows, std::span<const std::uint32_t> groups, std::size_t width,
                 Merge merge, float* out) {
@@ -10,21 +29,29 @@ void merge_rows(kernels::Source rows, std::span<const std::uint32_t> groups, std
 }
 
 SparseRows RowMerger::merge(std::span<const SparseRows> lists, std::size_t width, Merge merge) {
-  if (lists.size() == 1 && lists.front().weight == 1) return lists.front();
-  auto [keys, groups] =
-      lists.size() == 2 ? group_two(lists[0].keys, lists[1].keys) : group_many(lists);
+  if (is_merged(lists)) return lists.front();
+  const auto [keys, groups] = group(lists);
   notes_.assign(keys.size(), {});
   values_.grow(keys.size() * width * sizeof(float));
   const std::span<float> values = values_.as<float>().first(keys.size() * width);
   if (merge == Merge::sum) std::ranges::fill(values, 0.0F);
-  for (const SparseRows& list : lists) {
-    const std::span<const std::uint32_t> own = groups.first(list.keys.size());
-    groups = groups.subspan(own.size());
-    for (std::size_t i = 0; i < own.size(); ++i)
-      notes_[own[i]] = notes_[own[i]].joined(list.notes[i]);
-    merge_rows({list.values.data(), list.weight}, own, width, merge, values.data());
-  }
+  combine(lists, groups, width, merge, notes_, values.data());
   return {keys, notes_, values};
+}
+
+OwnedRows RowMerger::merge_to_keep(std::span<const SparseRows> lists, std::size_t width,
+                                   Merge merge) {
+  if (is_merged(lists)) return OwnedRows::copy_of(lists.front());
+  const auto [keys, groups] = group(lists);
+  OwnedRows rows{{keys.begin(), keys.end()},
+                 std::vector<RowMetadata>(keys.size()),
+                 std::vector<float>(keys.size() * width)};
+  combine(lists, groups, width, merge, rows.notes, rows.values.data());
+  return rows;
+}
+
+RowMerger::Grouping RowMerger::group(std::span<const SparseRows> lists) {
+  return lists.size() == 2 ? group_two(lists[0].keys, lists[1].keys) : group_many(lists);
 }
 
 // Two lists need no sort. Which comes next cannot be predicted, so the loop has no branch on it.

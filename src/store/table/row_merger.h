@@ -42,6 +42,20 @@ struct SparseRows {
   }
 };
 
+/// The same, in memory of their own.
+struct OwnedRows {
+  std::vector<Key> keys;
+  std::vector<RowMetadata> notes;
+  std::vector<float> values;
+
+  [[nodiscard]] static OwnedRows copy_of(const SparseRows& rows) {
+    return {{rows.keys.begin(), rows.keys.end()},
+            {rows.notes.begin(), rows.notes.end()},
+            {rows.values.begin(), rows.values.end()}};
+  }
+  [[nodiscard]] SparseRows view() const { return {keys, notes, values}; }
+};
+
 inline constexpr std::size_t kNormBins = 256;
 
 inline void add_squared_norms(const SparseRows& rows, std::size_t width, std::span<double> bins) {
@@ -64,11 +78,15 @@ class RowMerger {
  public:
   /// Sums are weighted, and follow the order of the lists. The result lasts until the next call.
   [[nodiscard]] SparseRows merge(std::span<const SparseRows> lists, std::size_t width, Merge merge);
+  /// The same, for a result that is kept.
+  [[nodiscard]] OwnedRows merge_to_keep(std::span<const SparseRows> lists, std::size_t width,
+                                        Merge merge);
 
  private:
   /// The merged keys, and the group of each row of each list in turn.
   using Grouping = std::pair<std::span<const Key>, std::span<const std::uint32_t>>;
 
+  [[nodiscard]] Grouping group(std::span<const SparseRows> lists);
   [[nodiscard]] Grouping group_two(std::span<const Key> a, std::span<const Key> b);
   [[nodiscard]] Grouping group_many(std::span<const SparseRows> lists);
 

@@ -1,9 +1,12 @@
 #include "store/table/table_shard.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <utility>
 
+#include "shardwell/error.h"
 #include "store/initial_values.h"
 #include "store/optimizers.h"
 
@@ -57,6 +60,24 @@ void TableShard::reconfigure(const OptimizerConfig& config) {
   if (std::exchange(retention_, config.retention) != config.retention) forget_changes();
   keeps_numbers_ = keeps_numbers_ && !retention_.evicts();
   first_state_ = first_row_state(config, width_);
+}
+
+void TableShard::create_rows(std::uint64_t ids, KeyRange own) {
+  const double share = static_cast<double>(own.last - own.first) * 0x1p-64;
+  const double bytes = static_cast<double>(ids) * share * static_cast<double>(pool_.row_bytes());
+  if (bytes > static_cast<double>(budget_.limit())) {
+    throw Error(
+        ErrorCategory::storage,
+        fmt::format("the {} initial rows of \"{}\" need {:.1f} MiB on each ps, which is past "
+                    "the memory limit. Add ps ranks, or let the table grow as ids appear",
+                    ids, name_, bytes * 0x1p-20));
+  }
+  std::vector<Key> keys;
+  for (std::uint64_t id = 0; id < ids; ++id) {
+    if (const Key key = row_key(id); key >= own.first && key <= own.last) keys.push_back(key);
+  }
+  std::ranges::sort(keys);  // Steps go by ascending keys, and so forwards through memory.
+  for (const Key key : keys) initialize_row(key, pool_.at(make_row(key)));
 }
 
 void TableShard::read(std::span<const Key> keys, bool as_new, float* values, std::uint32_t* numbers,
@@ -181,15 +202,11 @@ void TableShard::update_new(const MissingRows& missing, const UpdateOp& change) 
   Scratch& own = scratch();
   own.updates.clear();
   own.updated.clear();
-  own.full_rows.resize(width_);
   for (std::size_t i = 0; i < missing.entries.size(); ++i) {
     const auto [key, occurrences, number] = missing.entries[i];
     if (number == 0) continue;
     float* const row = pool_.at(number);
-    float* const values = codec_.is_packed() ? own.full_rows.data() : row;
-    initialize(init_, stream_of(stream_, key), 0, {values, width_});
-    if (codec_.is_packed()) codec_.pack_values(values, row);
-    std::ranges::copy(first_state_, row + codec_.value_floats());
+    initialize_row(key, row);
     own.updates.push_back({row, &missing.values[i * width_]});
     own.updated.push_back(key);
   }
@@ -222,6 +239,18 @@ void TableShard::apply(const UpdateOp& change, std::span<const kernels::RowUpdat
                   assigns ? std::nullopt : std::optional(stream_of(of_step, keys[first + i])));
     }
   }
+}
+
+void TableShard::initialize_row(Key key, float* row) const {
+  float* values = row;
+  if (codec_.is_packed()) {
+    std::vector<float>& full = scratch().full_rows;
+    full.resize(width_);
+    values = full.data();
+  }
+  initialize(init_, stream_of(stream_, key), 0, {values, width_});
+  if (codec_.is_packed()) codec_.pack_values(values, row);
+  std::ranges::copy(first_state_, row + codec_.value_floats());
 }
 
 void TableShard::write_initial_values(Key key, float* values) const {

@@ -32,6 +32,10 @@ class TableShard {
   /// `config` needs as much state per row as the one before.
   void reconfigure(const OptimizerConfig& config);
 
+  /// Gives initial rows to those ids from 0 up to `ids` whose keys are in the range. Throws a
+  /// storage error if they do not fit. REQUIRES: the shard is empty.
+  void create_rows(std::uint64_t ids, KeyRange own);
+
   /// Copies the rows of ascending keys. A key without a row gets zeros or, if `as_new` and a push
   /// would admit it, its initial values. `numbers`, unless null, receives the row numbers.
   void read(std::span<const Key> keys, bool as_new, float* values, std::uint32_t* numbers,
@@ -128,6 +132,8 @@ class TableShard {
   [[nodiscard]] std::uint32_t take_row();
   void insert(AgingIndex& ledger, const Slot& slot);
   void make_room_in_index(AgingIndex& ledger, Key key);
+  /// Writes the values and the optimizer state of a new row.
+  void initialize_row(Key key, float* row) const;
   /// They are rounded as the table would store them.
   void write_initial_values(Key key, float* values) const;
 

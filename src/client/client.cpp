@@ -78,7 +78,8 @@ void Client::open_step(std::uint64_t samples) {
   if (samples > kMostSamples) refuse(fmt::format("opened a step of {} samples", samples));
   step_.emplace().samples = samples;
   if (samples > 0 && state_.context.streams_gradients())
-    step_->offers = std::make_shared<OfferQueue>(samples, state_.context.settings.bucket_bytes());
+    step_->offers = std::make_shared<OfferQueue>(samples, state_.context.settings.bucket_bytes(),
+                                                 state_.gradient_bytes_beside_rows);
 }
 
 std::shared_ptr<Operation> Client::push(DeclaredVariable& variable, wire::PushKind kind,

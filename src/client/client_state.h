@@ -113,6 +113,9 @@ struct ClientState {
       1;  ///< Rises whenever the weights may change, which outdates all previews.
   wire::PushId last_push_id = 0;
   std::uint64_t tensor_floats = 0;  ///< Summed over the declared tensors.
+  /// The tensors' gradients in the last commit, if it also had rows. Those come last and take time
+  /// to stage, in which the link can carry the last bucket.
+  std::uint64_t gradient_bytes_beside_rows = 0;
   std::uint64_t bytes_awaited = 0;  ///< Requested by pulls, and not yet received.
   /// By ps: bytes of one-sided reads that are not reported yet.
   std::vector<std::uint64_t> bytes_read;

@@ -94,7 +94,10 @@ bool CommitOperation::advance(ClientState& state) {
 void CommitOperation::announce(ClientState& state) {
   std::vector<wire::Commit> commits = step_.announce(state);
   ++state.generation;
+  state.gradient_bytes_beside_rows = 0;
   for (const auto& [id, staged] : step_.pushes) {
+    if (staged->kind() == wire::PushKind::gradient && !step_.row_pushes.empty())
+      state.gradient_bytes_beside_rows += staged->values().size_bytes();
     staged->variable().pushes_per_step = staged->pushes();
     staged->variable().was_pulled = false;
   }

@@ -36,7 +36,7 @@ void OfferQueue::send(ClientState& state, const Rates& rates) {
     state.gpu.value().offer(staged);
     offers.try_emplace(0, wire::Offer{samples_}).first->second.pushes.push_back(staged->push());
   }
-  bytes_ = 0;
+  bytes_sent_ += std::exchange(bytes_, 0);
   has_offered_ |= !offers.empty();
   for (auto& [ps, offer] : offers) state.send(ps, wire::kNoRequest, std::move(offer));
 }

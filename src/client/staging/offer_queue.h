@@ -16,14 +16,17 @@ class OfferQueue {
  public:
   using Rates = std::map<wire::VariableId, double>;
 
-  OfferQueue(std::uint64_t samples, std::uint64_t bucket_bytes)
-      : samples_(samples), bucket_bytes_(bucket_bytes) {}
+  /// Once `all_bytes` have been added, the last bucket counts as full. 0 leaves it for the commit.
+  OfferQueue(std::uint64_t samples, std::uint64_t bucket_bytes, std::uint64_t all_bytes)
+      : samples_(samples), bucket_bytes_(bucket_bytes), all_bytes_(all_bytes) {}
 
   /// These do nothing unless the gradient looks final.
   void add(const std::shared_ptr<StagedTensor>& staged);
   void add(const std::shared_ptr<StagedGpuTensor>& staged);
 
-  [[nodiscard]] bool has_full_bucket() const { return bytes_ >= bucket_bytes_; }
+  [[nodiscard]] bool has_full_bucket() const {
+    return bytes_ >= bucket_bytes_ || (bytes_ > 0 && bytes_sent_ + bytes_ == all_bytes_);
+  }
   /// Offers all that has been added. `rates` are those that the step has set so far.
   /// REQUIRES: the worker's earlier steps are applied or withdrawn.
   void send(ClientState& state, const Rates& rates);
@@ -36,9 +39,11 @@ class OfferQueue {
  private:
   std::uint64_t samples_;
   std::uint64_t bucket_bytes_;
+  std::uint64_t all_bytes_;
   std::vector<std::weak_ptr<StagedTensor>> bucket_;
   std::vector<std::weak_ptr<StagedGpuTensor>> gpu_bucket_;
-  std::uint64_t bytes_ = 0;
+  std::uint64_t bytes_ = 0;  // In the bucket.
+  std::uint64_t bytes_sent_ = 0;
   bool has_offered_ = false;
 };
 

@@ -7,9 +7,10 @@ from running import ROOT, colocated_across_hosts, last_number
 
 SAMPLES_IN_STEP = 2 * 1024
 CONTENDERS = {
-    "shardwell.torch, a collection, preallocated": "preallocated",
-    "shardwell.torch, a collection, growing": "collection",
-    "shardwell.torch, separate modules, growing": "modules",
+    "shardwell.torch, a collection, preallocated, with prefetching": "prefetching",
+    "the same without prefetching": "preallocated",
+    "the same, and its tables start empty": "collection",
+    "separate modules, which start empty": "modules",
     "TorchRec": "torchrec",
     "TorchRec, with its pipeline": "torchrec-pipeline",
     "the top layers alone": "top",

@@ -116,7 +116,13 @@ def main() -> None:
     optimizer = sw.Adagrad(
         [{"params": model.bags.parameters(), "rowwise": True}, {"params": layers}], lr=0.05
     )
-    loader = sw.DataLoader(training, batch_size=512, shuffle=True, collate_fn=collate)
+    loader = sw.DataLoader(
+        training,
+        batch_size=512,
+        shuffle=True,
+        collate_fn=collate,
+        prefetch=lambda batch: model.bags.prefetch(*batch[:2]),
+    )
 
     for epoch in sw.epochs(arguments.epochs):
         for *features, liked in loader:

@@ -17,6 +17,21 @@ def test_bags_match_one_process_and_have_the_same_bits_wherever_they_are_pooled(
     assert on_workers.stdout == on_ps_ranks.stdout != ""
 
 
+def test_the_loader_has_each_batch_looked_up_once_and_a_step_early():
+    code = """import torch, shardwell, shardwell.torch as sw
+sw.init()
+bags = sw.EmbeddingBagCollection({"items": sw.EmbeddingBag(9, 2)})
+optimizer, one, events = sw.SGD(bags.parameters(), 1), torch.ones(1, dtype=torch.int64), []
+pull = shardwell.Table.pull_bags_async
+shardwell.Table.pull_bags_async = lambda *given: events.append("pull") or pull(*given)
+for ids in sw.DataLoader(range(3), prefetch=lambda ids: bags.prefetch(ids, one)):
+    events.append(int(ids))
+    bags(ids, one).sum().backward()
+    optimizer.step()
+print(*events)"""
+    assert succeed(PYTHON, "-c", code, env=QUICK_ENV).stdout == "0 pull pull 1 pull 2\n"
+
+
 def test_the_dlrm_example_learns(tmp_path):
     draw = random.Random(0)
     films = [f"{film},Film {film},{'Drama' if film % 2 else 'Comedy|War'}" for film in range(50)]
@@ -40,6 +55,8 @@ assert bags(one, one).shape == (1, 4)
 for mistake, message in [
     (lambda: bags(uneven), "a bag for each sample"),
     (lambda: bags(uneven, weights=one), "tensors of one dimension"),
+    (lambda: sw.Embedding(None, 2, preallocate=True), "needs num_embeddings"),
+    (lambda: bags.prefetch(one.float(), one), "must be integers"),
     (lambda: bags(one), "or a KeyedJaggedTensor"),
     (lambda: bags(one, one.view(1, 2)), "tensors of one dimension"),
     (lambda: bags(one, 2 * one), "do not fit 2 features with 2 ids"),

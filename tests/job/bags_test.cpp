@@ -156,6 +156,42 @@ TEST_P(Pooling, ANanRejectsTheStepUnlessItsBagIsEmpty) {
   });
 }
 
+TEST_P(Pooling, GradientsThatOverflowOnlyAsTheSumOfARowRejectTheStep) {
+  job([](Worker& worker) {
+    const Table table = worker.table("t", kBagWidth, {.optimizer = Sgd{}});
+    RandomBags batch(1, 100, false);
+    for (const float gradient : {0x1p49F, 0x1p40F}) {
+      std::ranges::fill(batch.gradients, gradient);
+      Step step = worker.step(1);
+      step.push_bags(table, batch.bags(), batch.gradients);
+      EXPECT_EQ(step.commit().accepted, gradient < 0x1p49F);
+    }
+  });
+}
+
+TEST_P(Pooling, InitialRowsExistFromTheStartAndTrainLikeOthers) {
+  for (const Storage storage : {Storage::float32, Storage::bfloat16}) {
+    std::map<std::uint64_t, std::vector<float>> trained;
+    for (const std::uint64_t initial_rows : {0U, 8500U}) {
+      job([&](Worker& worker) {
+        const Table table = worker.table("t", kBagWidth,
+                                         {.optimizer = Adagrad{.initial_accumulator = 1},
+                                          .storage = storage,
+                                          .initial_rows = initial_rows});
+        EXPECT_EQ(table.size(), initial_rows);
+        const RandomBags batch(1, 100, false);
+        Step step = worker.step(1);
+        step.push_bags(table, batch.bags(), batch.gradients);
+        step.commit();
+        std::vector<std::uint64_t> ids(9000);
+        std::iota(ids.begin(), ids.end(), 0);
+        trained[initial_rows] = rows_of(table, ids);
+      });
+    }
+    EXPECT_TRUE(trained[0] == trained[8500]);
+  }
+}
+
 // Each update is far less than half the distance between two stored values.
 TEST_P(Pooling, SmallUpdatesOf16BitRowsCountOnAverageAndAlikeInEveryLayout) {
   for (const Storage storage : {Storage::float16, Storage::bfloat16}) {

@@ -1,4 +1,4 @@
-"""A collection of bags for 100 steps, beside `nn.EmbeddingBag` in one process.
+"""A collection of bags for 100 steps with prefetching, beside `nn.EmbeddingBag` in one process.
 
 usage: torch_bags.py TRANSPORT. It prints a digest of the rows.
 """
@@ -25,7 +25,11 @@ theirs = {name: nn.EmbeddingBag(ROWS, WIDTH, **options) for name, options in OPT
 theirs["weighted"], theirs["learned"] = (nn.EmbeddingBag(ROWS, WIDTH, mode="sum") for _ in "ab")
 ours = {
     name: sw.EmbeddingBag.from_pretrained(
-        bag.weight.detach().clone(), False, mode=bag.mode, padding_idx=bag.padding_idx
+        bag.weight.detach().clone(),
+        False,
+        mode=bag.mode,
+        padding_idx=bag.padding_idx,
+        preallocate=name == "sum",
     )
     for name, bag in theirs.items()
 }
@@ -61,14 +65,35 @@ def loss(pooled):
     return torch.cat(pooled, 1).mul(torch.linspace(0, 1, 7 * WIDTH)).sin().mean()
 
 
-for _ in range(100):
-    batches = [{name: random_bags() for name in ours} for _ in range(worker.count)]
+def all_batches():
+    return [{name: random_bags() for name in ours} for _ in range(worker.count)]
+
+
+def keyed(batch):
+    return Keyed(dict(reversed(batch.items())))
+
+
+def prefetch(step, batch):
+    """Some steps name another batch than the one that comes."""
+    plain.prefetch(keyed(batch))
+    ids, lengths, weights = batch["weighted"]
+    weighted.prefetch(ids, lengths, weights + (step % 7 == 0))
+
+
+following = all_batches()
+for step in range(100):
+    batches, following = following, all_batches()
     own = batches[worker.index]
+    prefetch(step, following[worker.index])
+    if step % 10 == 5:  # What the last step has prefetched is then out of date.
+        halved = {"weight": ours["mean"].state_dict()["weight"] / 2}
+        ours["mean"].load_state_dict(halved)
+        theirs["mean"].weight.data /= 2
     ids, lengths, weights = own["learned"]
     optimizer.zero_grad()
     loss(
         [
-            plain(Keyed(dict(reversed(own.items())))),
+            plain(keyed(own)),
             weighted(*own["weighted"]),
             single(ours["learned"], ids, lengths, weights * gains[0]),
         ]

@@ -182,6 +182,13 @@ TEST(TableShard, AtItsLimitItSaysSoOrEvictsTheLongestUnused) {
   EXPECT_EQ(counts.shard.count_rows(), 100U);
 }
 
+TEST(TableShard, InitialRowsThatCannotFitAreRefusedAtOnce) {
+  Bench table(16, {.optimizer = Sgd{}}, 2U << 20U);
+  EXPECT_THAT([&] { table.shard.create_rows(std::uint64_t{1} << 60U, {}); },
+              Fails(ErrorCategory::storage, "initial rows of \"items\"", "memory limit"));
+  EXPECT_EQ(table.shard.count_rows(), 0U);
+}
+
 TEST(TableShard, ALoadInKeyOrderThatOverflowsLeavesRoomInEveryRange) {
   Bench table(4, {.init = Constant{}, .optimizer = Sgd{.lr = 1}, .evict_when_full = true},
               4U << 20U);

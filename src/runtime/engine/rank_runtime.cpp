@@ -260,7 +260,10 @@ void RankRuntime::hand_over() noexcept {
   for (int polls = 0; more && polls < kPollsBeforeWaking; ++polls) more = engine_.poll();
   const bool must_poll =
       engine_.awaits_gpu() || (engine_.endpoint().calls_mpi() && engine_.awaits_peers());
-  if (background_.joinable() && (more || must_poll)) bell.wake(Listener::background);
+  // A run of calls, such as one for each table, would otherwise lose the lock between any two.
+  if (background_.joinable() && (more || must_poll) &&
+      background_wakes_at_ > Clock::now() + kNapWhileStreaming)
+    bell.wake(Listener::background);
 }
 
 void RankRuntime::run_background() {
@@ -280,6 +283,7 @@ void RankRuntime::run_background() {
     const Clock::duration timeout =
         sleep_time(on_duty && engine_.endpoint().calls_mpi(),
                    engine_.is_streaming() ? kNapWhileStreaming : engine_.idle_time() / 2);
+    background_wakes_at_ = Clock::now() + timeout;
     lock.unlock();
     bell.sleep(Listener::background, token, timeout);
     lock.lock();

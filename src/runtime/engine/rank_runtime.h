@@ -104,6 +104,7 @@ class RankRuntime : public std::enable_shared_from_this<RankRuntime> {
   bool ended_ = false;
   bool is_signalled_ = false;
   bool background_stops_ = false;
+  Clock::time_point background_wakes_at_;  // At the latest.
   std::atomic<bool> caller_wants_engine_ = false;
   std::thread background_;
   std::jthread heartbeat_;

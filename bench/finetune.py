@@ -13,12 +13,20 @@ from running import (
     TORCH_PYTHON,
     Words,
     colocated_across_hosts,
+    in_cluster,
     last_number,
     output_of,
 )
 
 DOWNLOAD = """from huggingface_hub import snapshot_download
 print(snapshot_download("distilbert/distilgpt2", allow_patterns=["config.json", "*.safetensors"]))
+"""
+# Takes two variables, Python, and a script with its arguments.
+ON_TWO_HOSTS = """start() {
+  ssh "n$(($1 + 1))" "$(printf '%q ' env GLOO_SOCKET_IFNAME=eth0 "${@:2:3}" \\
+    -m torch.distributed.run --nnodes 2 --node-rank "$1" --master-addr n1 "${@:5}")"
+}
+start 1 "$@" >&2 & start 0 "$@" && wait $!
 """
 
 
@@ -42,6 +50,15 @@ def launchers() -> dict[str, Words]:
         ],
         "torchrun, one host": [*here, TORCH_PYTHON, *torchrun, "--nproc-per-node", 2],
         "mpirun, two hosts": [*two_hosts, TORCH_PYTHON],
+        "torchrun, two hosts": [
+            *in_cluster(2),
+            "bash",
+            "-c",
+            ON_TWO_HOSTS,
+            "bash",
+            *ours,
+            TORCH_PYTHON,
+        ],
     }
 
 

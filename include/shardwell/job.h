@@ -20,8 +20,8 @@ struct Communicator {
   std::int64_t fortran_handle = 0;
 };
 
-/// The ranks of a launcher that has no MPI, such as torchrun. They talk over TLS, with a secret
-/// that rank 0 draws and passes through `concatenate`.
+/// The ranks of a launcher that has no MPI, such as torchrun. Those of one host share memory. Hosts
+/// talk over TLS, with a secret that rank 0 draws and passes through `concatenate`.
 struct Launcher {
   /// The name or IPv4 address by which the other ranks reach this one. Unless that is a loopback
   /// address, the rank listens on every interface.

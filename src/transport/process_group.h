@@ -58,6 +58,18 @@ class ProcessGroup {
   virtual void close() = 0;
 };
 
+/// Collective: everyone's value, by rank.
+template <class T>
+[[nodiscard]] std::vector<T> all_gather(ProcessGroup& world, const T& own) {
+  wire::Bytes bytes;
+  bytes.reserve(sizeof own);
+  wire::BinaryWriter(bytes).write(own);
+  std::vector<T> all;
+  for (const wire::Bytes& theirs : world.all_gather(bytes))
+    all.push_back(wire::BinaryReader(theirs).next<T>());
+  return all;
+}
+
 /// A process on its own, which never touches MPI.
 [[nodiscard]] std::unique_ptr<ProcessGroup> single_process_group();
 
@@ -65,7 +77,7 @@ class ProcessGroup {
 [[nodiscard]] std::unique_ptr<ProcessGroup> mpi_process_group(
     std::optional<Communicator> communicator, Transport transport);
 
-/// The ranks of another launcher, which talk over TLS.
+/// The ranks of another launcher, which share memory within a host and use TLS between hosts.
 [[nodiscard]] std::unique_ptr<ProcessGroup> socket_process_group(Launcher launcher);
 
 [[nodiscard]] bool mpi_is_started();

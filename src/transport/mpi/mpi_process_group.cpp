@@ -7,13 +7,12 @@
 #include <numeric>
 #include <thread>
 
-#include "transport/mpi/cores.h"
+#include "transport/cores.h"
 #include "transport/mpi/mpi_calls.h"
 #include "transport/mpi/mpi_channel.h"
 #include "transport/mpi/remote_window.h"
 #include "transport/mpi/shared_window.h"
 #include "transport/process_group.h"
-#include "transport/shared_memory/shared_memory_channel.h"
 
 namespace shardwell::transport {
 namespace {
@@ -156,14 +155,13 @@ class MpiProcessGroup final : public ProcessGroup {
     routes.name = !shared_ ? "two-sided" : (is_one_host() || remote_) ? "one-sided" : "mixed";
     routes.rma = remote_.get();
     routes.rma_bytes = window_bytes.value_or(kRemoteWindowBytes);
-    routes.crowded = is_crowded(host_);
-    routes.cores = share_of_cores(host_, roster.role(rank_) == Role::ps);
+    share_cores(*this, roster, neighbours_, routes);
     routes.calls_mpi = !shared_ || !is_one_host();
     if (routes.calls_mpi) {
       routes.channels.push_back(std::make_unique<MpiChannel>(comm_));
       for (auto& peer : routes.peers) peer.channel = routes.channels.back().get();
     }
-    if (shared_) connect_neighbours(roster, routes);
+    if (shared_) shared_->segments().connect(roster, neighbours_, routes);
     return routes;
   }
 
@@ -217,30 +215,13 @@ class MpiProcessGroup final : public ProcessGroup {
       return go_without("MPI cannot make shared windows on the job's hosts",
                         "Enlarge /dev/shm or, if OMPI_MCA_osc is set, add sm to it");
     if (is_one_host()) return;
-    const std::span<std::byte> arena = shared_->arena(local_rank());
+    const std::span<std::byte> arena = shared_->segments().arena(local_rank());
     remote_ = RemoteWindow::create(
         comm_, arena.first(std::min(arena.size(), window_bytes.value_or(kRemoteWindowBytes))));
     if (!remote_) {
       go_without("MPI cannot make a window between hosts",
                  "Enable a component that can (Open MPI: OMPI_MCA_osc)");
     }
-  }
-
-  void connect_neighbours(const wire::Roster& roster, Routes& routes) const {
-    const std::size_t self = local_rank();
-    routes.window = shared_->arena(self);
-    routes.doorbell = &shared_->doorbell(self);
-    auto mailboxes = std::make_unique<SharedMemoryChannel>();
-    for (std::size_t other = 0; other < neighbours_.size(); ++other) {
-      const wire::Rank rank = neighbours_[other];
-      if (other == self) continue;
-      routes.peers[rank].window = shared_->arena(other);
-      if (!roster.talk(rank_, rank)) continue;
-      mailboxes->connect(rank, shared_->ring(self, other), shared_->ring(other, self),
-                         shared_->doorbell(other));
-      routes.peers[rank].channel = mailboxes.get();
-    }
-    routes.channels.push_back(std::move(mailboxes));
   }
 
   bool owns_mpi_;

@@ -3,28 +3,18 @@
 #include <sys/statvfs.h>
 
 #include <algorithm>
-#include <bit>
 #include <cstdint>
+#include <utility>
+#include <vector>
 
-#include "store/tensor/blocks.h"
 #include "transport/mpi/mpi_calls.h"
 #include "transport/window_allocator.h"
 
 namespace shardwell::transport {
 namespace {
 
-constexpr std::size_t kPage = 4096;
+constexpr std::size_t kPage = kSegmentAlignment;
 constexpr std::size_t kNoWholePage = 64;
-
-/// A rank's rings take about 1 MiB together, however many ranks the host has.
-std::size_t ring_bytes(std::size_t ranks) {
-  constexpr std::size_t kAllRings = std::size_t{1} << 20U;
-  return RingBuffer::footprint(std::clamp(std::bit_floor(kAllRings / ranks), kPage, kAllRings / 4));
-}
-
-std::size_t control_bytes(std::size_t ranks) {
-  return store::round_up(sizeof(Doorbell) + ranks * ring_bytes(ranks), kPage);
-}
 
 /// Collective: this rank's share of half the host's free shared memory. When Open MPI cannot make
 /// the file, one rank gets an error and the others hang, so we never ask for more than there is.
@@ -39,7 +29,7 @@ std::size_t fair_share(MPI_Comm host) {
 
 std::unique_ptr<SharedWindow> SharedWindow::create(MPI_Comm comm, MPI_Comm host,
                                                    std::size_t arena_bytes) {
-  const std::size_t control = control_bytes(static_cast<std::size_t>(size_of(host)));
+  const std::size_t control = HostSegments::control_bytes(static_cast<std::size_t>(size_of(host)));
   // MPI promises no alignment, hence the page. Given whole pages, MPICH would look for an address
   // that is free on every rank, with a system call for each page: over a second for 10 GB.
   const std::size_t overhead = control + kPage + kNoWholePage;
@@ -54,8 +44,8 @@ std::unique_ptr<SharedWindow> SharedWindow::create(MPI_Comm comm, MPI_Comm host,
   if (!holds_everywhere(comm, code == MPI_SUCCESS)) return nullptr;
 
   auto shared = std::make_unique<SharedWindow>(window, host, arena_bytes);
-  const auto own = shared->segments_[static_cast<std::size_t>(rank_in(host))];
-  const bool usable = is_unified(window) && reserve_pages(own.first(control));
+  const auto own = shared->segments_.control(static_cast<std::size_t>(rank_in(host)));
+  const bool usable = is_unified(window) && reserve_pages(own);
   check(MPI_Win_sync(window), "MPI_Win_sync");
   if (!holds_everywhere(comm, usable)) {
     shared->close();
@@ -70,7 +60,9 @@ SharedWindow::SharedWindow(MPI_Win window, MPI_Comm host, std::size_t arena_byte
   check(MPI_Win_set_errhandler(window_, MPI_ERRORS_RETURN), "MPI_Win_set_errhandler");
   check(MPI_Win_lock_all(MPI_MODE_NOCHECK, window_), "MPI_Win_lock_all");
   const int ranks = size_of(host);
-  const std::size_t bytes = control_bytes(static_cast<std::size_t>(ranks)) + arena_bytes;
+  const std::size_t bytes =
+      HostSegments::control_bytes(static_cast<std::size_t>(ranks)) + arena_bytes;
+  std::vector<std::span<std::byte>> segments;
   for (int rank = 0; rank < ranks; ++rank) {
     MPI_Aint size = 0;
     int unit = 0;
@@ -79,26 +71,14 @@ SharedWindow::SharedWindow(MPI_Win window, MPI_Comm host, std::size_t arena_byte
           "MPI_Win_shared_query");
     // Mappings start on a page, so every process rounds a segment up to the same byte.
     auto space = static_cast<std::size_t>(size);
-    segments_.emplace_back(static_cast<std::byte*>(std::align(kPage, bytes, base, space)), bytes);
+    segments.emplace_back(static_cast<std::byte*>(std::align(kPage, bytes, base, space)), bytes);
   }
+  segments_ = HostSegments(std::move(segments));
 }
 
 void SharedWindow::close() {
   check(MPI_Win_unlock_all(window_), "MPI_Win_unlock_all");
   check(MPI_Win_free(&window_), "MPI_Win_free");
-}
-
-Doorbell& SharedWindow::doorbell(std::size_t rank) const {
-  return *reinterpret_cast<Doorbell*>(segments_.at(rank).data());
-}
-
-RingBuffer SharedWindow::ring(std::size_t from, std::size_t to) const {
-  const std::size_t bytes = ring_bytes(segments_.size());
-  return RingBuffer(segments_.at(to).subspan(sizeof(Doorbell) + from * bytes, bytes));
-}
-
-std::span<std::byte> SharedWindow::arena(std::size_t rank) const {
-  return segments_.at(rank).subspan(control_bytes(segments_.size()));
 }
 
 }  // namespace shardwell::transport

@@ -4,16 +4,12 @@
 
 #include <cstddef>
 #include <memory>
-#include <span>
-#include <vector>
 
-#include "transport/shared_memory/doorbell.h"
-#include "transport/shared_memory/ring_buffer.h"
+#include "transport/shared_memory/host_segments.h"
 
 namespace shardwell::transport {
 
-/// The shared-memory window of one host. Each rank's segment has its doorbell, a ring buffer from
-/// each other rank, and its memory for shards and pushes.
+/// The MPI window that holds the segments of one host.
 class SharedWindow {
  public:
   /// Collective over `comm`, of which `host` is this rank's part. Each arena gets `arena_bytes`, or
@@ -26,14 +22,11 @@ class SharedWindow {
   /// Collective. A window that is destroyed without this stays with MPI.
   void close();
 
-  // These take ranks within the host.
-  [[nodiscard]] Doorbell& doorbell(std::size_t rank) const;
-  [[nodiscard]] RingBuffer ring(std::size_t from, std::size_t to) const;
-  [[nodiscard]] std::span<std::byte> arena(std::size_t rank) const;
+  [[nodiscard]] const HostSegments& segments() const { return segments_; }
 
  private:
   MPI_Win window_;
-  std::vector<std::span<std::byte>> segments_;
+  HostSegments segments_;
 };
 
 }  // namespace shardwell::transport

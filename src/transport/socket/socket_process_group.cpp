@@ -1,4 +1,5 @@
 // The ranks of a launcher that is not MPI's, joined by a TLS connection for each pair that talks.
+// Those of one host share memory, and their connection only tells when the other has died.
 
 #include <unistd.h>
 
@@ -6,8 +7,11 @@
 #include <condition_variable>
 #include <deque>
 #include <mutex>
+#include <set>
 
+#include "transport/cores.h"
 #include "transport/process_group.h"
+#include "transport/shared_memory/memory_files.h"
 #include "transport/socket/event_loop.h"
 #include "transport/socket/socket_channel.h"
 
@@ -27,15 +31,19 @@ wire::Bytes random_secret() {
 class SocketProcessGroup final : public ProcessGroup {
  public:
   explicit SocketProcessGroup(Launcher launcher) : launcher_(std::move(launcher)) {
-    const std::vector<wire::Bytes> names = gather(single_process_group()->host_name());
-    host_ = static_cast<std::uint32_t>(
-        std::ranges::find(names, names.at(static_cast<std::size_t>(launcher_.rank))) -
-        names.begin());
+    std::vector<std::string> names;
+    for (const wire::Bytes& bytes : gather(single_process_group()->host_name()))
+      names.push_back(wire::BinaryReader(bytes).next<std::string>());
+    for (wire::Rank other = 0; other < names.size(); ++other) {
+      if (names[other] == names.at(static_cast<std::size_t>(launcher_.rank)))
+        neighbours_.push_back(other);
+    }
+    host_count_ = std::set(names.begin(), names.end()).size();
   }
 
   [[nodiscard]] wire::Rank rank() const override { return static_cast<wire::Rank>(launcher_.rank); }
   [[nodiscard]] int size() const override { return launcher_.size; }
-  [[nodiscard]] std::uint32_t host() const override { return host_; }
+  [[nodiscard]] std::uint32_t host() const override { return neighbours_.front(); }
   [[nodiscard]] std::string host_name() const override {
     return single_process_group()->host_name();
   }
@@ -59,7 +67,7 @@ class SocketProcessGroup final : public ProcessGroup {
   }
 
   [[nodiscard]] Routes connect(const wire::Roster& roster, Transport transport,
-                               std::optional<std::size_t> /*window_bytes*/) override {
+                               std::optional<std::size_t> window_bytes) override {
     if (transport == Transport::one_sided || transport == Transport::two_sided)
       throw Error(ErrorCategory::usage, "the transports of MPI need mpirun or srun");
     const wire::Bytes secret = all_gather(rank() == 0 ? random_secret() : wire::Bytes()).front();
@@ -79,6 +87,8 @@ class SocketProcessGroup final : public ProcessGroup {
       channel->add(peer, std::move(connection), roster.describe(peer) + " is lost: ");
     }
     Routes routes{.name = "socket", .self = rank(), .others = channel.get()};
+    share_cores(*this, roster, neighbours_, routes);
+    if (host_count_ < static_cast<std::size_t>(size())) share_memory(roster, window_bytes, routes);
     routes.channels.push_back(std::move(channel));
     return routes;
   }
@@ -87,6 +97,18 @@ class SocketProcessGroup final : public ProcessGroup {
   void close() override { static_cast<void>(all_gather({})); }
 
  private:
+  void share_memory(const wire::Roster& roster, std::optional<std::size_t> window_bytes,
+                    Routes& routes) {
+    shared_ = MemoryFiles::create(*this, neighbours_, window_bytes);
+    if (!shared_) {
+      if (rank() == 0) print_line("the ranks of a host cannot share memory; using sockets there");
+      return;
+    }
+    shared_->segments().connect(roster, neighbours_, routes);
+    routes.name = host_count_ == 1 ? "one-sided" : "mixed";
+    if (host_count_ == 1) routes.others = nullptr;
+  }
+
   template <class... Fields>
   [[nodiscard]] std::vector<wire::Bytes> gather(const Fields&... fields) {
     wire::Bytes own;
@@ -120,7 +142,9 @@ class SocketProcessGroup final : public ProcessGroup {
   }
 
   Launcher launcher_;
-  std::uint32_t host_ = 0;
+  std::vector<wire::Rank> neighbours_;  // The ranks of this host.
+  std::size_t host_count_ = 0;
+  std::unique_ptr<MemoryFiles> shared_;
   std::mutex mutex_;
   std::condition_variable has_accepted_;
   std::deque<Connection> accepted_;

@@ -23,7 +23,7 @@ using asio::ip::tcp;
 class EventLoop::Impl {
  public:
   explicit Impl(std::string_view secret) : key_(secret) {
-    key_.secure(tls_.native_handle());
+    key_.secure(tls_.get());
     tick();
     thread_ = std::jthread([this] { io_.run(); });
   }
@@ -39,7 +39,7 @@ class EventLoop::Impl {
   }
 
   Connection dial(const std::string& host, std::uint16_t port) {
-    const auto session = SocketSession::make(tcp::socket(io_), tls_);
+    const auto session = SocketSession::make(tcp::socket(io_), tls_.get(), TlsEngine::Side::client);
     asio::post(io_,
                [this, session, host, port] { sessions_.emplace_back(session)->dial(host, port); });
     return Connection(session->box());
@@ -81,8 +81,8 @@ class EventLoop::Impl {
       unauthenticated_.front()->close({ErrorCategory::peer_lost, "too many connect at once"});
       unauthenticated_.pop_front();
     }
-    const auto session = unauthenticated_.emplace_back(
-        sessions_.emplace_back(SocketSession::make(std::move(socket), tls_)));
+    const auto session = unauthenticated_.emplace_back(sessions_.emplace_back(
+        SocketSession::make(std::move(socket), tls_.get(), TlsEngine::Side::server)));
     session->answer([this, from, box = session->box()](bool has_secret) {
       if (has_secret) return accept_(Connection(box));
       if (std::has_single_bit(++refused_)) {  // Log at powers of two.
@@ -111,7 +111,7 @@ class EventLoop::Impl {
   }
 
   TlsPresharedKey key_;
-  asio::ssl::context tls_{asio::ssl::context::tls};
+  std::unique_ptr<SSL_CTX, decltype(&SSL_CTX_free)> tls_{SSL_CTX_new(TLS_method()), SSL_CTX_free};
   asio::io_context io_;
   asio::steady_timer timer_{io_};
   asio::steady_timer last_timer_{io_};

@@ -4,9 +4,7 @@
 
 #include <asio/connect.hpp>
 #include <asio/post.hpp>
-#include <asio/ssl/error.hpp>
-
-#include "transport/socket/tls.h"
+#include <asio/write.hpp>
 
 // A handler starts the next operation and returns, so nothing here really recurses.
 // NOLINTBEGIN(misc-no-recursion)
@@ -18,6 +16,7 @@ using namespace std::chrono_literals;
 
 constexpr auto kStall = 1s;
 constexpr auto kLongestDrain = 2s;
+constexpr std::size_t kWriteBytes = std::size_t{128} << 10U;
 
 const wire::Bytes& heartbeat_frame() {
   static const wire::Bytes frame = [] {
@@ -30,11 +29,12 @@ const wire::Bytes& heartbeat_frame() {
 
 }  // namespace
 
-std::shared_ptr<SocketSession> SocketSession::make(Socket socket, asio::ssl::context& tls) {
-  auto session = std::make_shared<SocketSession>(std::move(socket), tls);
+std::shared_ptr<SocketSession> SocketSession::make(Socket socket, SSL_CTX* tls,
+                                                   TlsEngine::Side side) {
+  auto session = std::make_shared<SocketSession>(std::move(socket), tls, side);
   session->box_->nudge = [weak = std::weak_ptr(session)] {
     if (auto alive = weak.lock()) {
-      const auto executor = alive->stream_.get_executor();
+      const auto executor = alive->socket_.get_executor();
       asio::post(executor, [alive = std::move(alive)] { alive->move(); });
     }
   };
@@ -42,78 +42,84 @@ std::shared_ptr<SocketSession> SocketSession::make(Socket socket, asio::ssl::con
 }
 
 void SocketSession::dial(const std::string& host, std::uint16_t port) {
-  const auto resolver = std::make_shared<asio::ip::tcp::resolver>(stream_.get_executor());
+  const auto resolver = std::make_shared<asio::ip::tcp::resolver>(socket_.get_executor());
   const auto connected = [self = shared_from_this()](const asio::error_code& error,
                                                      const auto& /*endpoint*/) {
     if (error) return self->close(error);
-    self->shake_hands(asio::ssl::stream_base::client, [](bool /*is_secure*/) {});
+    self->begin();
   };
   resolver->async_resolve(host, std::to_string(port), asio::ip::resolver_base::numeric_service,
                           [self = shared_from_this(), resolver, connected](
                               const asio::error_code& error, const auto& endpoints) {
                             if (error || self->is_closed_) return self->close(error);
-                            asio::async_connect(self->stream_.next_layer(), endpoints, connected);
+                            asio::async_connect(self->socket_, endpoints, connected);
                           });
 }
 
 void SocketSession::answer(std::function<void(bool)> answered) {
-  shake_hands(asio::ssl::stream_base::server, std::move(answered));
+  answered_ = std::move(answered);
+  begin();
 }
 
-void SocketSession::shake_hands(asio::ssl::stream_base::handshake_type side,
-                                std::function<void(bool)> ended) {
+void SocketSession::begin() {
   asio::error_code ignored;
-  static_cast<void>(stream_.next_layer().set_option(asio::ip::tcp::no_delay(true), ignored));
-  stream_.async_handshake(side, [self = shared_from_this(),
-                                 ended = std::move(ended)](const asio::error_code& error) {
-    if (error && error.category() != asio::error::get_ssl_category()) return self->close(error);
-    self->is_secure_ = !error && TlsPresharedKey::was_used(self->stream_.native_handle());
-    ended(self->is_secure_);
-    self->is_secure_
-        ? self->move()
-        : self->close({ErrorCategory::usage, "it has another secret, or is no shardwell server"});
-  });
+  static_cast<void>(socket_.set_option(asio::ip::tcp::no_delay(true), ignored));
+  shake_hands();
+}
+
+void SocketSession::shake_hands() {
+  const TlsEngine::Handshake state = tls_.shake_hands();
+  write();  // After a refusal this is the alert, which the socket takes at once.
+  if (state == TlsEngine::Handshake::pending) return read();
+  is_secure_ = state == TlsEngine::Handshake::authenticated;
+  if (answered_) std::exchange(answered_, nullptr)(is_secure_);
+  if (is_secure_) return decrypt();
+  close({ErrorCategory::usage, "it has another secret, or is no shardwell server"});
 }
 
 void SocketSession::move() {
   if (!is_secure_ || is_closed_) return;
   std::unique_lock lock(box_->mutex);
-  const bool writes = leaving_.empty() && !box_->outbox.empty();
-  if (writes) {
+  if (leaving_.empty() && !box_->outbox.empty()) {
     leaving_.swap(box_->outbox);
     box_->leaving = leaving_.size();
+    since_write_ = {};
   }
   const bool reads =
       !is_reading_ && (box_->whole < ConnectionQueues::kFullInbox || box_->is_abandoned);
-  const bool ends = box_->is_abandoned && leaving_.empty() && !is_draining_;
+  const bool ends = box_->is_abandoned && leaving_.empty() && encrypted_.empty() && !is_draining_;
   lock.unlock();
 
-  if (writes) {
-    since_write_ = {};
-    write();
-  }
+  write();
   if (reads) read();
   if (!ends) return;
   // To close with bytes unread would reset the connection, and the peer might lose our last.
   asio::error_code ignored;
-  static_cast<void>(stream_.next_layer().shutdown(Socket::shutdown_send, ignored));
+  static_cast<void>(socket_.shutdown(Socket::shutdown_send, ignored));
   is_draining_ = true;
 }
 
 void SocketSession::read() {
   is_reading_ = true;
-  stream_.async_read_some(
-      asio::buffer(record_),
+  socket_.async_read_some(
+      asio::buffer(received_),
       [self = shared_from_this()](const asio::error_code& error, std::size_t count) {
         self->is_reading_ = false;
-        if (error) return self->close(error);
-        try {
-          self->store(std::span(self->record_).first(count));
-        } catch (const std::exception& /*malformed*/) {
-          return self->close({ErrorCategory::peer_lost, "it sent a malformed or oversized frame"});
-        }
-        self->move();
+        if (error || self->is_closed_) return self->close(error);
+        self->tls_.feed(std::span(self->received_).first(count));
+        self->is_secure_ ? self->decrypt() : self->shake_hands();
       });
+}
+
+void SocketSession::decrypt() {
+  std::array<std::byte, SSL3_RT_MAX_PLAIN_LENGTH> record;  // NOLINT(*-member-init): written next.
+  std::optional<std::size_t> count;
+  try {
+    while ((count = tls_.decrypt(record)) > 0U) store(std::span(record).first(*count));
+  } catch (const std::exception& /*malformed*/) {
+    return close({ErrorCategory::peer_lost, "it sent a malformed or oversized frame"});
+  }
+  count ? move() : close({ErrorCategory::peer_lost, "its TLS connection has ended or is damaged"});
 }
 
 void SocketSession::store(std::span<const std::byte> bytes) {
@@ -135,22 +141,40 @@ void SocketSession::store(std::span<const std::byte> bytes) {
 }
 
 void SocketSession::write() {
-  stream_.async_write_some(
-      asio::buffer(leaving_) + left_,
-      [self = shared_from_this()](const asio::error_code& error, std::size_t count) {
-        if (error) return;  // The read will fail too, after it has delivered the peer's last bytes.
-        self->since_write_ = {};
-        if ((self->left_ += count) < self->leaving_.size()) return self->write();
-        self->left_ = 0;
-        self->leaving_.clear();
-        {
-          const std::scoped_lock lock(self->box_->mutex);
-          self->box_->leaving = 0;
-          self->box_->is_stalled = false;
-          self->box_->tell_user();
-        }
-        self->move();
+  if (!encrypted_.empty()) return;
+  const auto next =
+      std::span(leaving_).subspan(left_, std::min(kWriteBytes, leaving_.size() - left_));
+  if (!next.empty() && !tls_.encrypt(next))
+    return close({ErrorCategory::peer_lost, "its TLS connection has ended or is damaged"});
+  left_ += next.size();
+  tls_.take_output(encrypted_);
+  if (encrypted_.empty()) return;
+  asio::async_write(
+      socket_, asio::buffer(encrypted_),
+      // By default a system call would take only 64 KiB.
+      [this](const asio::error_code& error, std::size_t count) {
+        if (count > 0) since_write_ = {};
+        return error ? 0 : encrypted_.size();
+      },
+      [self = shared_from_this()](const asio::error_code& error, std::size_t /*count*/) {
+        // After an error the read will fail too, once it has delivered the peer's last bytes.
+        if (!error) self->end_write();
       });
+}
+
+void SocketSession::end_write() {
+  encrypted_.clear();
+  since_write_ = {};
+  if (left_ < leaving_.size() || !is_secure_) return write();
+  left_ = 0;
+  leaving_.clear();
+  {
+    const std::scoped_lock lock(box_->mutex);
+    box_->leaving = 0;
+    box_->is_stalled = false;
+    box_->tell_user();
+  }
+  move();
 }
 
 void SocketSession::tick(wire::Duration elapsed) {
@@ -171,14 +195,14 @@ void SocketSession::tick(wire::Duration elapsed) {
 }
 
 void SocketSession::close(const asio::error_code& error) {
-  const bool has_hung_up = error == asio::error::eof || error == asio::ssl::error::stream_truncated;
-  close({ErrorCategory::peer_lost, has_hung_up ? "its connection has closed" : error.message()});
+  close({ErrorCategory::peer_lost,
+         error == asio::error::eof ? "its connection has closed" : error.message()});
 }
 
 void SocketSession::close(const Error& why) {
   if (std::exchange(is_closed_, true)) return;
   asio::error_code ignored;
-  static_cast<void>(stream_.next_layer().close(ignored));
+  static_cast<void>(socket_.close(ignored));
   const std::scoped_lock lock(box_->mutex);
   box_->fault = why;
   box_->tell_user();

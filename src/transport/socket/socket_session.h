@@ -2,11 +2,12 @@
 
 #include <array>
 #include <asio/ip/tcp.hpp>
-#include <asio/ssl/stream.hpp>
+#include <functional>
 #include <memory>
 #include <string>
 
 #include "transport/socket/connection.h"
+#include "transport/socket/tls_engine.h"
 
 namespace shardwell::transport {
 
@@ -15,8 +16,10 @@ class SocketSession : public std::enable_shared_from_this<SocketSession> {
  public:
   using Socket = asio::ip::tcp::socket;
 
-  [[nodiscard]] static std::shared_ptr<SocketSession> make(Socket socket, asio::ssl::context& tls);
-  SocketSession(Socket socket, asio::ssl::context& tls) : stream_(std::move(socket), tls) {}
+  [[nodiscard]] static std::shared_ptr<SocketSession> make(Socket socket, SSL_CTX* tls,
+                                                           TlsEngine::Side side);
+  SocketSession(Socket socket, SSL_CTX* tls, TlsEngine::Side side)
+      : socket_(std::move(socket)), tls_(tls, side) {}
 
   [[nodiscard]] const std::shared_ptr<ConnectionQueues>& box() const { return box_; }
   [[nodiscard]] bool is_secure() const { return is_secure_; }
@@ -33,18 +36,24 @@ class SocketSession : public std::enable_shared_from_this<SocketSession> {
   void close(const Error& why);
 
  private:
-  void shake_hands(asio::ssl::stream_base::handshake_type side, std::function<void(bool)> ended);
+  void begin();
+  void shake_hands();
   void close(const asio::error_code& error);
   void move();
   void read();
+  void decrypt();
   void store(std::span<const std::byte> bytes);
   void write();
+  void end_write();
 
   std::shared_ptr<ConnectionQueues> box_ = std::make_shared<ConnectionQueues>();
-  asio::ssl::stream<Socket> stream_;
-  std::array<std::byte, 16384> record_{};  // The size of a TLS record.
+  Socket socket_;
+  TlsEngine tls_;
+  std::function<void(bool)> answered_;
+  std::array<std::byte, std::size_t{64} << 10U> received_{};
   wire::Bytes leaving_;
-  std::size_t left_ = 0;
+  std::size_t left_ = 0;   // Of those, how many are encrypted.
+  wire::Bytes encrypted_;  // Is being written, unless it is empty.
   bool is_secure_ = false;
   bool is_reading_ = false;
   bool is_draining_ = false;

@@ -32,7 +32,7 @@ TlsPresharedKey::TlsPresharedKey(std::string_view secret) {
 
 void TlsPresharedKey::secure(SSL_CTX* context) {
   // Under TLS 1.3 the callbacks below need a suite with SHA-256.
-  check_openssl(SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION) == 1 &&
+  check_openssl(context != nullptr && SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION) == 1 &&
                 SSL_CTX_set_ciphersuites(context, "TLS_AES_128_GCM_SHA256") == 1 &&
                 SSL_CTX_set_num_tickets(context, 0) == 1 &&
                 SSL_CTX_set_ex_data(context, key_slot(), this) == 1);

@@ -129,6 +129,11 @@ class Client {
   [[nodiscard]] bool is_streaming() const {
     return step_ && step_->offers && step_->offers->has_offered();
   }
+  /// Whether the client must advance even while the program makes no call.
+  [[nodiscard]] bool needs_progress() const {
+    return !is_idle() || is_streaming() ||
+           (step_ && step_->offers && step_->offers->has_full_bucket());
+  }
   /// Whether a commit has been queued and not yet applied.
   [[nodiscard]] bool is_committing() const { return last_commit_ && !last_commit_->done(); }
 

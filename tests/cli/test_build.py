@@ -1,10 +1,11 @@
 """The rules of the build, and what it installs."""
 
+import os
 import re
 
 import pytest
 from consumer import FIND, build_readmes_program
-from launch import BUILD, ROOT, run, succeed, unsanitized
+from launch import BUILD, ROOT, SHARDWELL, run, succeed, unsanitized
 
 
 @pytest.mark.parametrize(
@@ -16,6 +17,13 @@ def test_a_wrong_include_fails_the_build(tmp_path, include, allowed):
     script = ROOT / "cmake/check_includes.cmake"
     result = run("cmake", f"-DFOLDER={tmp_path}", "-DREACH=server;store", "-P", script)
     assert (result.returncode == 0) == allowed
+
+
+def test_tls_uses_the_systems_cryptography_and_not_a_copy_in_arrow():
+    env = os.environ | {"LD_DEBUG": "bindings", "LD_BIND_NOW": "1"}
+    bindings = succeed(SHARDWELL, "--version", env=env).stderr
+    providers = re.findall(r"file \S*/libssl\S* .* to \S*/(\w+)\S* .* symbol `EVP_", bindings)
+    assert set(providers) == {"libcrypto"}
 
 
 @unsanitized("the library is not the one that users link")

@@ -63,6 +63,7 @@ class TwoHosts {
         client.push(tensor, wire::PushKind::gradient,
                     client::TypedBuffer(Buffer<const float>(values)));
       }
+      EXPECT_TRUE(client.needs_progress());
       co_yield stop_;
       co_yield client.commit();
     }

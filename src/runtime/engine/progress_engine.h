@@ -69,8 +69,8 @@ class ProgressEngine {
   [[nodiscard]] bool is_streaming() {
     return state_machine_.client() != nullptr && client().is_streaming();
   }
-  /// Whether this rank's worker has calls under way, or is streaming.
-  [[nodiscard]] bool awaits_peers() { return !client().is_idle() || is_streaming(); }
+  /// Whether this rank's worker has calls under way, or gradients to stream.
+  [[nodiscard]] bool awaits_peers() { return client().needs_progress(); }
   /// Whether anything can need this rank while the program runs its own code.
   [[nodiscard]] bool has_duties() { return state_machine_.server() != nullptr || awaits_peers(); }
 

@@ -32,8 +32,8 @@ class SHARDWELL_API WorkQueue {
   /// Takes up to `most` of the lowest numbers below `end` that are neither done nor held.
   ///
   /// Returns nothing once all below `end` are done and their steps applied. While other workers
-  /// hold the last of them it waits, and then sits out until its next commit. A worker that holds
-  /// work never waits, and gets nothing.
+  /// hold the last of them it waits, and then sits out until it gets work or commits. A worker that
+  /// holds work never waits, and gets nothing.
   [[nodiscard]] std::optional<Work> take(std::uint64_t end, std::uint64_t most = 1) const;
 
  private:

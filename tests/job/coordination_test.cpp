@@ -82,6 +82,27 @@ TEST_P(Coordination, AllGatherTakesAnySizesFromTheWorkersThatAreLeft) {
   });
 }
 
+TEST_P(Coordination, AWorkerThatHasWaitedForWorkIsInTheStepOfItsNextWork) {
+  job([](Worker& worker) {
+    const WorkQueue queue = worker.work_queue("q");
+    const auto complete = [&](Work work) {
+      Step step = worker.step(1);
+      step.complete(queue, work);
+      return step.commit().workers;
+    };
+    const std::optional<Work> only = worker.is_chief() ? queue.take(1) : std::nullopt;
+    worker.barrier();
+    if (only) {
+      EXPECT_EQ(complete(*only), 1);
+    }
+    EXPECT_FALSE(queue.take(1));
+
+    const Work own = queue.take(1 + static_cast<std::uint64_t>(worker.count())).value();
+    worker.barrier();
+    EXPECT_EQ(complete(own), worker.count());
+  });
+}
+
 TEST_P(Coordination, OneWorkerReadsTheMeanGradientWhileTheOthersCommit) {
   job([](Worker& worker) {
     const std::array tensors{worker.tensor("w", {100'000}, {.optimizer = Sgd{.lr = 1}}),

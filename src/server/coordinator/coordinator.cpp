@@ -62,11 +62,11 @@ void Coordinator::receive(wire::WorkerIndex worker, wire::RequestId request_id,
                           wire::TakeWork take) {
   queues_.settle(worker);
   if (const auto work = queues_.take(worker, take)) {
-    context_.reply(worker, request_id, wire::WorkTaken{*work});
+    hand_out(worker, request_id, {*work});
     return settle();
   }
   takes_[worker] = {request_id, std::move(take)};
-  members_[worker].sits_out = true;
+  members_[worker].lacks_work |= !std::exchange(members_[worker].sits_out, true);
   wait(worker, WaitState::taking);
 }
 
@@ -78,6 +78,7 @@ void Coordinator::receive(wire::WorkerIndex worker, wire::RequestId request_id,
 void Coordinator::receive(wire::WorkerIndex worker, wire::RequestId /*request_id*/,
                           wire::SitOut /*sit_out*/) {
   members_[worker].sits_out = true;
+  members_[worker].lacks_work = false;
   wait(worker, WaitState::running);
 }
 
@@ -211,13 +212,23 @@ void Coordinator::release(WaitState from) {
   }
 }
 
+// Otherwise each epoch would begin with steps of single workers.
+void Coordinator::hand_out(wire::WorkerIndex worker, wire::RequestId request_id,
+                           wire::WorkTaken taken) {
+  context_.reply(worker, request_id, taken);
+  WorkerState& member = members_[worker];
+  member.activity = WaitState::running;
+  if (taken.work.size() == 0 || !std::exchange(member.lacks_work, false)) return;
+  member.sits_out = false;
+  sequencer_.activate(worker);
+}
+
 void Coordinator::answer_takes() {
   std::erase_if(takes_, [this](const auto& entry) {
     const auto& [worker, call] = entry;
     const auto work = queues_.take(worker, call.take);
     if (!work) return false;
-    context_.reply(worker, call.request_id, wire::WorkTaken{*work, true});
-    members_[worker].activity = WaitState::running;
+    hand_out(worker, call.request_id, {*work, true});
     return true;
   });
 }

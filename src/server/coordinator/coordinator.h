@@ -116,6 +116,7 @@ class Coordinator {
     bool only_reads = false;
     bool reads_norms = false;
     std::optional<wire::VariableId> pushed{};  // The first variable of its commit.
+    bool lacks_work = false;                   // Whether that is why it sits out.
 
     /// Whether the worker is running its own code while steps wait for it.
     [[nodiscard]] bool is_computing() const { return activity == WaitState::running && !sits_out; }
@@ -150,6 +151,7 @@ class Coordinator {
   void wait(wire::WorkerIndex worker, WaitState activity);
   void remove(wire::WorkerIndex worker);
   void settle();
+  void hand_out(wire::WorkerIndex worker, wire::RequestId request_id, wire::WorkTaken taken);
   void answer_takes();
   void propose(std::vector<wire::WorkerIndex> workers);
   void issue(wire::StepOrder order);

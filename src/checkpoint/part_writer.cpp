@@ -43,13 +43,20 @@ void PartWriter::write_index(std::uint32_t variable, std::uint32_t array,
   // Leaves are in key order, so sorting each is enough.
   const auto* const slots = reinterpret_cast<const IndexSlot*>(index.slots.data);
   std::vector<IndexSlot> used;
+  std::vector<IndexSlot> sorted;
+  std::vector<store::Key> keys;
+  store::UniqueKeys order;
   for (const std::uint32_t leaf : index.leaves) {
     used.clear();
     std::ranges::copy_if(
         std::span(slots + leaf * store::KeyIndex::kLeafSlots, store::KeyIndex::kLeafSlots),
         std::back_inserter(used), [](const IndexSlot& slot) { return slot.value != 0; });
-    std::ranges::sort(used, {}, &IndexSlot::key);
-    std::ranges::for_each(used, add);
+    keys.resize(used.size());
+    std::ranges::transform(used, keys.begin(), &IndexSlot::key);
+    order.assign(keys);
+    sorted.resize(used.size());
+    for (std::size_t i = 0; i < used.size(); ++i) sorted[order.groups()[i]] = used[i];
+    std::ranges::for_each(sorted, add);
   }
   std::ranges::for_each(index.written, add);
   entries.flush();

@@ -98,7 +98,11 @@ TEST(Cells, OneCategoryHasOneIdHoweverItIsComposed) {
       ASSERT_EQ(id(around("e\u0301")), id(around("\u00E9")));
     }
   }
-  EXPECT_EQ(id("17.0"), id("17"));
+  for (std::string digits = "1"; digits.size() < 20; digits += '7') {
+    for (const std::string& dressed :
+         {digits + ".0", digits + " ", " " + digits, "=\"" + digits + "\""})
+      ASSERT_EQ(id(dressed), id(digits)) << dressed;
+  }
   EXPECT_EQ(id("N/A"), id(""));
   EXPECT_NE(id("a"), id("A"));
   EXPECT_NE(id("9007199254740993"), id("9007199254740992"));

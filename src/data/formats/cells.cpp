@@ -117,6 +117,25 @@ std::optional<double> dressed_number(std::string_view text, char decimal) {
   return XXH3_64bits_withSeed(text.data(), text.size(), field);
 }
 
+[[gnu::flatten, gnu::noinline]] std::uint64_t any_category_id(std::string_view field,
+                                                              std::uint64_t column) {
+  std::string_view cell = trimmed(field);
+  if (is_missing(cell)) cell = "";
+  // pandas writes the ids of a column with gaps as 17.0.
+  if (cell.size() > 2 && (cell[cell.size() - 2] == '.' || cell[cell.size() - 2] == ',') &&
+      cell.back() == '0' && std::ranges::all_of(cell.substr(0, cell.size() - 2), is_digit)) {
+    cell.remove_suffix(2);
+  }
+  // A spreadsheet changes the case of these two.
+  if (!cell.empty() && (cell.front() | ' ') == (cell.size() == 4 ? 't' : 'f') && cell.size() <= 5) {
+    for (const std::string_view word : {"true", "false"}) {
+      if (std::ranges::equal(cell, word, {}, lower)) cell = word;
+    }
+  }
+  if (!is_all_ascii(cell)) return normalised_id(cell, column);
+  return XXH3_64bits_withSeed(cell.data(), cell.size(), column);
+}
+
 }  // namespace
 
 std::string_view trimmed(std::string_view cell) {
@@ -146,21 +165,18 @@ std::optional<double> parse_number(std::string_view cell, char decimal) {
 }
 
 [[gnu::flatten]] std::uint64_t category_id(std::string_view field, std::uint64_t column) {
-  std::string_view cell = trimmed(field);
-  if (is_missing(cell)) cell = "";
-  // pandas writes the ids of a column with gaps as 17.0.
-  if (cell.size() > 2 && (cell[cell.size() - 2] == '.' || cell[cell.size() - 2] == ',') &&
-      cell.back() == '0' && std::ranges::all_of(cell.substr(0, cell.size() - 2), is_digit)) {
-    cell.remove_suffix(2);
+  // No rule for cells touches a cell of 6 to 16 characters from '0' to DEL, as most ids are.
+  if (const std::size_t size = field.size(); size >= 6 && size <= 16) {
+    constexpr std::uint64_t kEachByte = 0x0101010101010101;
+    const auto ends = [&](std::size_t inset) {
+      return std::uint64_t{load<std::uint32_t>(&field[inset])} << 32U |
+             load<std::uint32_t>(&field[size - 4 - inset]);
+    };
+    const auto marks = [](std::uint64_t word) { return word | (word - '0' * kEachByte); };
+    if (((marks(ends(0)) | marks(ends(size > 8 ? 4 : 0))) & 0x80 * kEachByte) == 0)
+      return XXH3_64bits_withSeed(field.data(), size, column);
   }
-  // A spreadsheet changes the case of these two.
-  if (!cell.empty() && (cell.front() | ' ') == (cell.size() == 4 ? 't' : 'f') && cell.size() <= 5) {
-    for (const std::string_view word : {"true", "false"}) {
-      if (std::ranges::equal(cell, word, {}, lower)) cell = word;
-    }
-  }
-  if (!is_all_ascii(cell)) return normalised_id(cell, column);
-  return XXH3_64bits_withSeed(cell.data(), cell.size(), column);
+  return any_category_id(field, column);
 }
 
 void append_items(std::string_view cell, std::uint64_t field, std::vector<std::uint64_t>& ids) {

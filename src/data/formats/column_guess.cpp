@@ -91,21 +91,21 @@ bool act_as_codes(const Cells& cells, char decimal, const Cells& labels) {
   return jumps > groups * variance * std::max(1.25, 1 + 10 / std::sqrt(groups));
 }
 
-bool is_time(std::string_view cell) {
-  return parse_time(cell, DateOrder::day_first) || parse_time(cell, DateOrder::month_first);
-}
-
 /// Of cells that are neither numbers nor missing.
 ColumnKind kind_of_words(const std::vector<std::string_view>& words, std::size_t numbers) {
-  const auto share = [&](auto holds) {
-    return static_cast<double>(std::ranges::count_if(words, holds)) /
-           static_cast<double>(words.size() + numbers);
+  const auto holds_for = [&](double share, auto holds) {
+    const double needed = share * static_cast<double>(words.size() + numbers);
+    std::size_t most = words.size();
+    for (auto word = words.begin(); word != words.end() && static_cast<double>(most) >= needed;
+         ++word)
+      most -= holds(*word) ? 0U : 1U;
+    return static_cast<double>(most) >= needed;
   };
-  if (share(is_time) >= 0.95) return ColumnKind::time;
-  if (share([](auto cell) { return cell.find('|') != std::string_view::npos; }) >= 0.1)
+  if (holds_for(0.95, is_time)) return ColumnKind::time;
+  if (holds_for(0.1, [](auto cell) { return cell.find('|') != std::string_view::npos; }))
     return ColumnKind::list;
   const bool are_phrases =
-      share([](auto cell) { return std::ranges::count(cell, ' ') >= 2; }) >= 0.5;
+      holds_for(0.5, [](auto cell) { return std::ranges::count(cell, ' ') >= 2; });
   return are_phrases && 2 * std::set(words.begin(), words.end()).size() > words.size()
              ? ColumnKind::text
              : ColumnKind::category;
@@ -176,9 +176,11 @@ bool is_telling(std::string_view cell) {
 }
 
 bool hardly_repeats(const Cells& cells) {
-  return cells.size() >= 100 &&
-         100 * (cells.size() - std::set<std::string_view>(cells.begin(), cells.end()).size()) <
-             cells.size();
+  std::set<std::string_view> seen;
+  std::size_t repeats = 0;
+  return cells.size() >= 100 && std::ranges::all_of(cells, [&](std::string_view cell) {
+           return seen.insert(cell).second || 100 * ++repeats < cells.size();
+         });
 }
 
 }  // namespace shardwell::data

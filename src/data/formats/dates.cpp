@@ -158,4 +158,8 @@ std::optional<Time> parse_time(std::string_view cell, DateOrder order) {
               static_cast<unsigned>((time - day) / chrono::hours(1))};
 }
 
+bool is_time(std::string_view cell) {
+  return parse_time(cell, DateOrder::day_first) || parse_time(cell, DateOrder::month_first);
+}
+
 }  // namespace shardwell::data

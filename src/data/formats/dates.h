@@ -19,4 +19,7 @@ struct Time {
 /// date that could be read both ways.
 [[nodiscard]] std::optional<Time> parse_time(std::string_view cell, DateOrder order);
 
+/// Whether it is one under some order of day and month.
+[[nodiscard]] bool is_time(std::string_view cell);
+
 }  // namespace shardwell::data

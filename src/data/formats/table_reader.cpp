@@ -115,8 +115,7 @@ struct CellParser {
     const std::string_view cell = trimmed(record.cells[field]);
     const auto time = parse_time(cell, column.date_order);
     if (!time && !is_missing(cell)) {
-      refuse(field, in_quotes(cell) + (parse_time(cell, DateOrder::day_first) ||
-                                               parse_time(cell, DateOrder::month_first)
+      refuse(field, in_quotes(cell) + (is_time(cell)
                                            ? " may have its day and month in another order. Pass "
                                              "--dates day-first or month-first"
                                            : " is not a date or a time. If the column holds "

@@ -268,15 +268,16 @@ std::optional<Key> TableShard::list(Key from, std::size_t most, std::vector<Key>
   for (const Slot& slot : rows_.index.slots_of(leaf)) {
     if (is_live(slot) && slot.key >= from) keys.push_back(slot.key);
   }
+  UniqueKeys sorted;
+  sorted.assign(keys);
+  std::ranges::copy(sorted.keys(), keys.begin());
   std::optional<Key> next;
   if (keys.size() > most) {
-    std::ranges::nth_element(keys, keys.begin() + static_cast<std::ptrdiff_t>(most));
     next = keys[most];
     keys.resize(most);
   } else if (leaf + 1 < rows_.index.leaves()) {
     next = rows_.index.range_of(leaf + 1).first;
   }
-  std::ranges::sort(keys);
   return next;
 }
 

@@ -1,5 +1,8 @@
 #include "train/model/cpu/network.h"
 
+#include <algorithm>
+#include <numeric>
+
 namespace shardwell::train {
 namespace {
 
@@ -26,9 +29,21 @@ void for_each_id(const data::Batch& batch, std::size_t fields, std::size_t width
   }
 }
 
+/// As in logistic regression on categories, where the general loop costs more than its additions.
+bool has_one_float_per_field(const data::Batch& batch, Index columns) {
+  return batch.ends.empty() && columns == 1;
+}
+
 /// Adds the ids' rows, times their values, to their sums.
 void add_rows(const data::Batch& batch, std::size_t fields, const data::Floats& rows,
               std::size_t width, Eigen::Ref<Matrix> sums) {
+  if (has_one_float_per_field(batch, sums.cols())) {
+    for (Index sample = 0; sample < sums.rows(); ++sample) {
+      const auto own = std::span(rows).subspan(static_cast<std::size_t>(sample) * fields, fields);
+      sums(sample, 0) = std::accumulate(own.begin(), own.end(), sums(sample, 0));
+    }
+    return;
+  }
   for_each_id(batch, fields, width, sums, [&](float* sum, std::size_t entry, float value) {
     for (std::size_t i = 0; i < width; ++i) sum[i] += value * rows[entry * width + i];
   });
@@ -37,6 +52,11 @@ void add_rows(const data::Batch& batch, std::size_t fields, const data::Floats& 
 /// The backward pass of `add_rows`.
 void spread_rows(const data::Batch& batch, std::size_t fields, const Matrix& gradients,
                  std::size_t width, data::Floats& rows) {
+  if (has_one_float_per_field(batch, gradients.cols())) {
+    for (std::size_t sample = 0; sample < batch.size; ++sample)
+      std::fill_n(rows.data() + sample * fields, fields, gradients(index(sample), 0));
+    return;
+  }
   for_each_id(batch, fields, width, gradients,
               [&](const float* gradient, std::size_t entry, float value) {
                 for (std::size_t i = 0; i < width; ++i)

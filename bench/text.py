@@ -118,7 +118,9 @@ def main() -> None:
             write(path, clicks, megabytes)
             for each in path, as_parquet(path):
                 size = each.stat().st_size / 1e6
-                print(f"one epoch on {size:.0f} MB of {each.suffix}: {train(each)}", flush=True)
+                ready = size / last_number([ROOT / "build/bench/csv", each])
+                print(f"{size:.0f} MB of {each.suffix}: ready on one core in {ready:.2f} s")
+                print(f"  one epoch: {train(each)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -2,21 +2,23 @@
 
 #include <fmt/format.h>
 
+#include "data/formats/cells.h"
 #include "data/formats/schema.h"
 #include "data/io/arrow_status.h"
 
 namespace shardwell::data {
 namespace {
 
-std::string_view without_leading(std::string_view text, std::string_view characters) {
-  return text.substr(std::min(text.size(), text.find_first_not_of(characters)));
+/// Drops the leading spaces and tabs that are not `kept`.
+std::string_view without_padding(std::string_view text, char kept) {
+  while (!text.empty() && is_blank(text.front()) && text.front() != kept) text.remove_prefix(1);
+  return text;
 }
 
 }  // namespace
 
 CsvRecords::CsvRecords(LineReader lines, char separator, bool takes_quotes)
-    : lines_(std::move(lines)), padding_(" \t") {
-  std::erase(padding_, separator);
+    : lines_(std::move(lines)) {
   options_.delimiter = separator;
   options_.quoting = takes_quotes;
   options_.newlines_in_values = true;
@@ -56,7 +58,7 @@ void CsvRecords::gather() {
     try {
       const std::string_view line = lines_.take();
       second_line = lines_.position();
-      if (without_leading(line, options_.delimiter == '\t' ? " " : " \t").empty()) continue;
+      if (without_padding(line, options_.delimiter == '\t' ? '\t' : '\0').empty()) continue;
       rewrite(line, begin.line);
       text_ += '\n';
       pending_.push_back({begin, lines_.position()});
@@ -70,9 +72,10 @@ void CsvRecords::gather() {
 }
 
 void CsvRecords::split(std::string_view text, std::size_t records, Block& block) const {
+  static const std::filesystem::path subject = "CSV";
   auto& parser = block.parser.emplace(options_, -1, 0, static_cast<std::int32_t>(records));
   std::uint32_t parsed = 0;
-  check(parser.ParseFinal(text, &parsed), "CSV");
+  check(parser.ParseFinal(text, &parsed), subject);
   block.width = static_cast<std::size_t>(parser.num_cols());
   block.cells.resize(block.width * static_cast<std::size_t>(parser.num_rows()));
   for (std::size_t column = 0; column < block.width; ++column) {
@@ -82,7 +85,7 @@ void CsvRecords::split(std::string_view text, std::size_t records, Block& block)
                                                           size};
       return arrow::Status::OK();
     };
-    check(parser.VisitColumn(static_cast<std::int32_t>(column), note), "CSV");
+    check(parser.VisitColumn(static_cast<std::int32_t>(column), note), subject);
   }
 }
 
@@ -91,15 +94,16 @@ void CsvRecords::rewrite(std::string_view line, std::uint64_t number) {
   const bool has_quotes = options_.quoting && line.find('"') != std::string_view::npos;
   if (!has_quotes && separator != ' ') return static_cast<void>(text_ += line);
   for (std::size_t column = 1;; ++column) {
-    if (separator == ' ') line = without_leading(line, " ");
-    if (const auto start = without_leading(line, padding_); has_quotes && start.starts_with('"')) {
+    if (separator == ' ') line = without_padding(line, '\t');
+    if (const auto start = without_padding(line, options_.delimiter);
+        has_quotes && start.starts_with('"')) {
       line = rewrite_quoted(start.substr(1), number, column);
     } else {
       const std::string_view cell = line.substr(0, line.find(separator));
       text_ += cell;
       line.remove_prefix(cell.size());
     }
-    if ((separator == ' ' ? without_leading(line, " ") : line).empty()) return;
+    if ((separator == ' ' ? without_padding(line, '\t') : line).empty()) return;
     text_ += separator;
     line.remove_prefix(1);
   }
@@ -129,7 +133,7 @@ std::string_view CsvRecords::rewrite_quoted(std::string_view line, std::uint64_t
     }
     text_ += '"';
     line.remove_prefix(quote + 1);
-    if (const auto rest = without_leading(line, padding_); ends_field(rest)) return rest;
+    if (const auto rest = without_padding(line, options_.delimiter); ends_field(rest)) return rest;
     // \"" is an escaped quote and the closing one, if the field ends there.
     if (before.ends_with('\\') &&
         (!line.starts_with('"') || (has_backslashes && ends_field(line.substr(1))))) {

@@ -42,7 +42,6 @@ class CsvRecords final : public RecordReader {
 
   LineReader lines_;
   arrow::csv::ParseOptions options_;
-  std::string padding_;
   std::string text_;
   std::vector<Pending> pending_;
   std::optional<BadRow> fault_;  // Of the record after those that are pending.

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <map>
 
@@ -93,10 +92,14 @@ struct CellParser {
   [[nodiscard]] bool read_plain_number(std::size_t field, double& value) const {
     const std::string_view cell = record.cells[field];
     if (cell.data() == nullptr) return !(std::abs(value = record.numbers[field]) > kLargestNumber);
+    if (cell.empty()) value = kMissing;
+    if (cell.size() > 9) return false;
     std::uint32_t whole = 0;
-    const auto [end, error] = std::from_chars(cell.begin(), cell.end(), whole);
-    value = whole;
-    return error == std::errc() && end == cell.end();
+    for (const char c : cell) {
+      if (c < '0' || c > '9') return false;
+      value = whole = 10 * whole + static_cast<std::uint32_t>(c - '0');
+    }
+    return true;
   }
 
   void add_number(std::size_t field, const Column& column) const {
@@ -191,13 +194,18 @@ void TableLayout::parse(const Record& record, Row& row) const {
   row.ids.clear();
   row.bag_sizes.clear();
   for (std::size_t model_field = 0; const auto& [field, column] : inputs) {
+    if (column.kind == ColumnKind::category) {
+      row.ids.push_back(category_id(record.cells[field], model_field++));
+      continue;
+    }
     if (column.kind == ColumnKind::time) {
       parser.add_time(field, column);
     } else if (column.bags() > 0) {
       parser.add_bag(field, column, model_field++);
     } else {
-      if (column.numbers() > 0) parser.add_number(field, column);
-      if (column.ids() > 0) row.ids.push_back(category_id(record.cells[field], model_field));
+      parser.add_number(field, column);
+      if (column.kind == ColumnKind::code)
+        row.ids.push_back(category_id(record.cells[field], model_field));
     }
     model_field += column.ids();
   }

@@ -6,10 +6,12 @@
 #include <arrow/ipc/reader.h>
 #include <arrow/json/reader.h>
 #include <arrow/record_batch.h>
+#include <arrow/util/bit_util.h>
 #include <fmt/format.h>
 #include <parquet/arrow/reader.h>
 
 #include <algorithm>
+#include <array>
 #include <deque>
 #include <list>
 #include <map>
@@ -25,6 +27,8 @@ namespace {
 using ArrowBatch = std::shared_ptr<arrow::RecordBatch>;
 using BatchReader = std::shared_ptr<arrow::RecordBatchReader>;
 constexpr std::int64_t kBatchRows = 2048;
+// Columns become rows in tiles, since their buffers are aligned alike and evict each other.
+constexpr std::int64_t kTileRows = 16;
 
 std::shared_ptr<parquet::arrow::FileReader> open_parquet(const DataFile& file) {
   parquet::ReaderProperties pages;
@@ -101,62 +105,96 @@ class JsonBatches {
   std::deque<std::pair<std::uint64_t, std::string>> waiting_;
 };
 
+/// Arrow checks UTF-8 value by value, which is slow, and needless if all the bytes are ASCII.
+arrow::Status validate(const arrow::Array& array) {
+  ARROW_RETURN_NOT_OK(array.Validate());
+  const auto bytes = array.type_id() == arrow::Type::STRING ? array.data()->buffers[2] : nullptr;
+  if (!bytes) return array.ValidateFull();
+  std::uint8_t bits = 0;
+  for (const std::uint8_t byte : bytes->span_as<std::uint8_t>()) bits |= byte;
+  if (bits >= 0x80) return array.ValidateFull();
+  ARROW_ASSIGN_OR_RAISE(const auto binary, array.View(arrow::binary()));
+  return binary->ValidateFull();
+}
+
 /// One column of a batch, as text or as numbers.
 class TypedColumn {
  public:
-  /// Without an array, every cell is `constant`.
+  /// Without an array, every cell is `constant`, which outlives the batch.
   arrow::Status set(const std::shared_ptr<arrow::Array>& array, FieldUse use,
                     std::string_view constant) {
     *this = {};
-    joined_ = constant;
+    constant_ = constant;
     if (!array || use == FieldUse::none) return arrow::Status::OK();
-    ARROW_RETURN_NOT_OK(array->ValidateFull());
+    ARROW_RETURN_NOT_OK(validate(*array));
     const auto type = array->type_id();
-    if (use == FieldUse::number && arrow::is_numeric(type))
-      return cast(*array, arrow::float64(), numbers_);
-    if (!arrow::is_list_like(type)) return cast(*array, arrow::utf8(), text_);
-    if (arrow::is_floating(array->type()->field(0)->type()->id()))
+    const bool are_numbers = use == FieldUse::number && arrow::is_numeric(type);
+    if (arrow::is_list_like(type) && arrow::is_floating(array->type()->field(0)->type()->id()))
       return arrow::Status::TypeError("its elements are no ids");
-    ARROW_RETURN_NOT_OK(cast(*array, arrow::list(arrow::utf8()), lists_));
-    text_ = std::static_pointer_cast<arrow::StringArray>(lists_->values());
+    arrow::compute::CastOptions options;
+    options.allow_float_truncate = true;
+    options.to_type = are_numbers                 ? arrow::float64()
+                      : arrow::is_list_like(type) ? arrow::list(arrow::utf8())
+                                                  : arrow::utf8();
+    ARROW_ASSIGN_OR_RAISE(values_, arrow::compute::Cast(*array, options.to_type, options));
+    if (arrow::is_list_like(type)) {
+      lists_ = std::static_pointer_cast<arrow::ListArray>(values_);
+      values_ = lists_->values();
+    }
+    validity_ = values_->null_count() > 0 ? values_->null_bitmap_data() : nullptr;
+    if (are_numbers) {
+      numbers_ = values_->data()->GetValues<double>(1);
+    } else {
+      offsets_ = values_->data()->GetValues<std::int32_t>(1);
+      characters_ = values_->data()->GetValues<char>(2, 0);
+    }
     return arrow::Status::OK();
   }
 
   void read(std::int64_t row, std::string_view& cell, double& number) {
-    if (numbers_) {
+    if (numbers_ != nullptr) {
       cell = {};
-      number = numbers_->IsNull(row) ? static_cast<double>(kMissing) : numbers_->Value(row);
+      const std::array choices{numbers_[row], static_cast<double>(kMissing)};
+      number = choices[is_null(row) ? 1 : 0];  // A branch could not be predicted.
     } else if (lists_) {
-      joined_.clear();
-      const std::int64_t size = lists_->IsNull(row) ? 0 : lists_->value_length(row);
-      for (std::int64_t i = 0; i < size; ++i)  // The bar after a lone element shows it for a list.
-        joined_.append(text(lists_->value_offset(row) + i))
-            .append(i + 1 < size || size == 1 ? "|" : "");
-      cell = joined_;
+      cell = join(row);
     } else {
-      cell = text_ ? text(row) : joined_;
+      cell = offsets_ != nullptr ? text(row) : constant_;
     }
   }
 
  private:
-  template <class Array>
-  static arrow::Status cast(const arrow::Array& from, const std::shared_ptr<arrow::DataType>& type,
-                            std::shared_ptr<Array>& to) {
-    arrow::compute::CastOptions options;
-    options.allow_float_truncate = true;
-    ARROW_ASSIGN_OR_RAISE(const auto array, arrow::compute::Cast(from, type, options));
-    to = std::static_pointer_cast<Array>(array);
-    return arrow::Status::OK();
+  [[nodiscard]] bool is_null(std::int64_t index) const {
+    return validity_ != nullptr &&
+           !arrow::bit_util::GetBit(validity_,
+                                    static_cast<std::uint64_t>(values_->offset() + index));
   }
 
   [[nodiscard]] std::string_view text(std::int64_t index) const {
-    return text_->IsNull(index) || text_->value_length(index) == 0 ? "" : text_->GetView(index);
+    if (is_null(index) || offsets_[index] == offsets_[index + 1]) return "";
+    return {characters_ + offsets_[index], characters_ + offsets_[index + 1]};
   }
 
-  std::shared_ptr<arrow::DoubleArray> numbers_;
-  std::shared_ptr<arrow::StringArray> text_;
+  std::string_view join(std::int64_t row) {
+    joined_.resize(kTileRows);
+    std::string& joined = joined_[static_cast<std::size_t>(row % kTileRows)];
+    joined.clear();
+    const std::int64_t size = lists_->IsNull(row) ? 0 : lists_->value_length(row);
+    for (std::int64_t i = 0; i < size; ++i)  // The bar after a lone element shows it for a list.
+      joined.append(text(lists_->value_offset(row) + i))
+          .append(i + 1 < size || size == 1 ? "|" : "");
+    return joined;
+  }
+
+  // The buffers of `values_`, which Arrow's accessors reach only through several pointers.
+  const double* numbers_ = nullptr;
+  const std::int32_t* offsets_ = nullptr;
+  const char* characters_ = nullptr;
+  const std::uint8_t* validity_ = nullptr;
   std::shared_ptr<arrow::ListArray> lists_;
-  std::string joined_;
+  std::shared_ptr<arrow::Array> values_;
+  std::string_view constant_;
+  std::vector<std::string> joined_;  // By row of the tile.
 };
 
 class TypedRecords final : public RecordReader {
@@ -168,8 +206,8 @@ class TypedRecords final : public RecordReader {
         uses_(std::move(uses)),
         position_(lines.position()),
         columns_(names_.size()),
-        cells_(names_.size()),
-        numbers_(names_.size()) {
+        cells_(kTileRows * names_.size()),
+        numbers_(cells_.size()) {
     if (file.container == Container::json_lines) json_.emplace(std::move(lines));
     if (file.container == Container::feather) batches_ = open_feather(file);
     if (file.container != Container::parquet) return;
@@ -195,10 +233,11 @@ class TypedRecords final : public RecordReader {
       if (!batch) return false;
       take(*batch);
     }
-    for (std::size_t i = 0; i < columns_.size(); ++i)
-      columns_[i].read(row_, cells_[i], numbers_[i]);
+    if (row_ % kTileRows == 0) read_tile();
+    const std::size_t first = static_cast<std::size_t>(row_ % kTileRows) * columns_.size();
     const TextPosition place{0, json_ ? lines_[static_cast<std::size_t>(row_)] : position_.line++};
-    record = {cells_, numbers_, place, place};
+    record = {std::span(cells_).subspan(first, columns_.size()),
+              std::span(numbers_).subspan(first, columns_.size()), place, place};
     ++row_;
     return true;
   }
@@ -206,6 +245,15 @@ class TypedRecords final : public RecordReader {
   [[nodiscard]] TextPosition end() const override { return json_ ? json_->position() : position_; }
 
  private:
+  void read_tile() {
+    for (std::size_t i = 0; i < columns_.size(); ++i) {
+      std::size_t at = i;
+      for (std::int64_t row = row_; row < std::min(rows_, row_ + kTileRows);
+           ++row, at += columns_.size())
+        columns_[i].read(row, cells_[at], numbers_[at]);
+    }
+  }
+
   void take(const arrow::RecordBatch& batch) {
     for (std::size_t i = 0, next = 0; i < columns_.size(); ++i) {
       const bool is_stored =
@@ -214,7 +262,8 @@ class TypedRecords final : public RecordReader {
                          : is_stored ? batch.column(static_cast<int>(next++))
                                      : nullptr;
       const auto status = columns_[i].set(
-          array, uses_[i], i < file_.partition.size() ? file_.partition[i].second : "");
+          array, uses_[i],
+          i < file_.partition.size() ? std::string_view(file_.partition[i].second) : "");
       if (status.ok()) continue;
       bad_input(file_.path,
                 fmt::format("column {} ({}) has the type {}, and cannot be learnt from: {}. Leave "

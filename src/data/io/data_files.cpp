@@ -62,20 +62,27 @@ std::string start_of(arrow::io::InputStream& input, const fs::path& path) {
   return checked(input.Read(1024), path)->ToString();
 }
 
-arrow::Compression::type compression_of(const fs::path& path) {
-  const std::string start = start_of(*checked(arrow::io::ReadableFile::Open(path), path), path);
+bool is_parquet(std::string_view start) { return start.starts_with("PAR1\x15"); }
+bool is_feather(std::string_view start) {
+  return start.starts_with("ARROW1\0"sv) || start.starts_with("\xFF\xFF\xFF\xFF");
+}
+
+arrow::Compression::type compression_at(std::string_view start) {
   if (start.starts_with("\x1F\x8B")) return arrow::Compression::GZIP;
   if (start.starts_with("\x28\xB5\x2F\xFD")) return arrow::Compression::ZSTD;
   const bool is_bzip2 = start.starts_with("BZh") && start.find("1AY&SY") == 4;
   return is_bzip2 ? arrow::Compression::BZ2 : arrow::Compression::UNCOMPRESSED;
 }
 
+arrow::Compression::type compression_of(const fs::path& path) {
+  return compression_at(start_of(*checked(arrow::io::ReadableFile::Open(path), path), path));
+}
+
 Container container_of(const DataFile& file, std::string_view start) {
   const std::string extension = folded(file.path.extension().string());
-  if (start.starts_with("PAR1\x15") || (start.starts_with("PAR") && extension == ".parquet"))
+  if (is_parquet(start) || (start.starts_with("PAR") && extension == ".parquet"))
     return Container::parquet;
-  if (start.starts_with("ARROW1") || start.starts_with("\xFF\xFF\xFF\xFF"))
-    return Container::feather;
+  if (is_feather(start)) return Container::feather;
   const auto refuse = [&](const ForeignFormat& format) {
     bad_input(file.path, fmt::format("its format is {}, which shardwell does not read. {}",
                                      format.name, format.cure));
@@ -150,6 +157,11 @@ std::vector<fs::path> files_in(const fs::path& folder) {
 
 std::string DataFile::place(std::uint64_t line) const {
   return fmt::format("{} {} {}", path.string(), has_lines() ? "line" : "row", line);
+}
+
+bool is_binary_format(std::string_view start) {
+  return is_parquet(start) || is_feather(start) ||
+         compression_at(start) != arrow::Compression::UNCOMPRESSED;
 }
 
 void bad_input(const fs::path& path, std::string_view what) {

@@ -51,4 +51,7 @@ struct DataFile {
 [[nodiscard]] std::vector<DataFile> list_data_files(std::span<const std::filesystem::path> paths,
                                                     const std::string& encoding);
 
+/// Whether data that starts so is Parquet, Feather or compressed.
+[[nodiscard]] bool is_binary_format(std::string_view start);
+
 }  // namespace shardwell::data

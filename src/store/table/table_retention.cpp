@@ -28,10 +28,12 @@ bool TableShard::admit(Key key, std::uint32_t occurrences) {
 }
 
 std::uint32_t TableShard::make_row(Key key) {
-  Slot& slot = rows_.index.find(rows_.index.leaf_of(key), key);
-  std::uint32_t number = slot.value;  // A row that has expired, and is not cleared out yet.
+  // A row may have expired, and not be cleared out yet.
+  Slot* const expired =
+      retention_.evict_after > 0 ? &rows_.index.find(rows_.index.leaf_of(key), key) : nullptr;
+  std::uint32_t number = expired != nullptr ? expired->value : 0;
   if (number != 0) {
-    slot.step = open_step();
+    expired->step = open_step();
   } else {
     number = take_row();
     insert(rows_, {key, number, open_step()});
@@ -54,18 +56,20 @@ std::uint32_t TableShard::take_row() {
 
 void TableShard::insert(AgingIndex& ledger, const Slot& slot) {
   KeyIndex& index = ledger.index;
-  if (index.is_full(index.leaf_of(slot.key))) {
+  std::size_t leaf = index.leaf_of(slot.key);
+  if (index.is_full(leaf)) {
     // Counts of ids that wait for admission must not use up the memory of rows.
     const bool has_its_share = &ledger == &candidates_ && retention_.evict_when_full &&
                                index.bytes() >= budget_.limit() / 4;
     if (!has_its_share && budget_.allows(KeyIndex::kLeafBytes)) {
       budget_.charge(KeyIndex::kLeafBytes);
-      index.split(index.leaf_of(slot.key), slot.key);
+      index.split(leaf, slot.key);
     } else {
       make_room_in_index(ledger, slot.key);
     }
+    leaf = index.leaf_of(slot.key);
   }
-  index.insert(index.leaf_of(slot.key), slot);
+  index.insert(leaf, slot);
 }
 
 // A leaf that has far more than its share of the key range, as after a load in key order, gets the

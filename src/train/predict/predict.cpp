@@ -77,14 +77,6 @@ void answer_files(std::span<const fs::path> paths, const data::TextOptions& csv,
   }
 }
 
-void refuse_other_formats(std::string_view start) {
-  using namespace std::string_view_literals;
-  for (const auto magic : {"PAR1\x15"sv, "ARROW1\0"sv, "\x1F\x8B"sv, "\x28\xB5\x2F\xFD"sv}) {
-    if (start.starts_with(magic))
-      data::bad_input("standard input", "it is Parquet, Feather or compressed. Pass it in --data");
-  }
-}
-
 /// Answers all that has come before it waits for more.
 void answer_live(data::LineParser parser, const data::Decoder& decode, BatchPredictor& predictor) {
   std::string line;
@@ -112,7 +104,8 @@ void answer_live(data::LineParser parser, const data::Decoder& decode, BatchPred
     if (count < 0) data::bad_input("standard input", std::generic_category().message(errno));
     if (count == 0) break;
     const std::string_view bytes(chunk.data(), static_cast<std::size_t>(count));
-    if (number == 0 && line.empty()) refuse_other_formats(bytes);
+    if (number == 0 && line.empty() && data::is_binary_format(bytes))
+      data::bad_input("standard input", "it is Parquet, Feather or compressed. Pass it in --data");
     for (const char c : decode(bytes)) {
       if (c == '\r' || (c == '\n' && previous != '\r')) end_line();
       if (c != '\r' && c != '\n' && line.size() <= data::kMaxRowBytes) line += c;

@@ -13,12 +13,12 @@ constexpr std::size_t kBucket = 1U << 18U;  // In floats.
 /// Colocated workers, each of which stops where the test tells it to.
 class TwoHosts {
  public:
-  TwoHosts(std::size_t workers_on_each, bool lends)
+  TwoHosts(std::size_t workers_on_each, bool lends, bool has_lone_steps = false)
       : cluster_({2 * workers_on_each, {Role::colocated, "host"}}, topology(workers_on_each), {},
                  1) {
     for (const wire::Rank rank : cluster_.roster().workers()) {
-      const Program& program =
-          programs_.emplace_back(train(*cluster_.member(rank).client(), lends));
+      const Program& program = programs_.emplace_back(
+          train(*cluster_.member(rank).client(), lends, has_lone_steps, rank));
       cluster_.set_program(rank, [&program] { return program.advance(); });
     }
     cluster_.watch_messages([this](wire::Rank /*to*/, wire::Message& message) { count(message); });
@@ -46,13 +46,18 @@ class TwoHosts {
   }
 
   /// Stops before each commit, and after the pull that follows it.
-  Program train(client::Client& client, bool lends) {
+  Program train(client::Client& client, bool lends, bool has_lone_steps, wire::Rank rank) {
     const auto declare =
         client.declare(store::tensor_spec("w", {kBucket}, {.optimizer = Adam{}}), {});
     co_yield declare;
     client::DeclaredVariable& tensor = declare->variable();
     std::vector<float> values(kBucket);
     for (;;) {
+      if (has_lone_steps && rank == 0) {
+        client.open_step(0);
+        co_yield client.commit();
+      }
+      if (has_lone_steps) co_yield client.collective({}, {}, {});
       co_yield client.pull(tensor, values);
       co_yield stop_;
       client.open_step(1);
@@ -92,6 +97,12 @@ TEST(Streaming, AllTravelsBeforeTheCommitAndOnceForEachHost) {
       EXPECT_EQ(job.run(), 0) << workers_on_each;
     }
   }
+}
+
+TEST(Streaming, AStepWithoutSamplesOfOneWorkerDoesNotInterruptIt) {
+  TwoHosts job(1, false, true);
+  for (int stop = 0; stop < 3; ++stop) job.run();
+  EXPECT_EQ(job.run(), 2 * kBucket);
 }
 
 }  // namespace

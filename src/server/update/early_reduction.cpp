@@ -52,16 +52,20 @@ void EarlyReduction::pause() {
   expected_.clear();
 }
 
-void EarlyReduction::expect_step_after(std::uint64_t step, std::vector<wire::WorkerIndex> workers,
+void EarlyReduction::expect_step_after(const StepResult& step,
+                                       std::vector<wire::WorkerIndex> workers,
                                        bool was_predictable) {
   if (context_.settings.mode != Mode::sync) return;
   for (auto& [id, offers] : offers_)
     std::erase_if(offers, [&](const auto& offer) {
       return std::ranges::binary_search(workers, offer.first);
     });
-  expected_ = std::move(workers);
-  next_step_ = step + 1;
-  sends_previews_ = was_predictable;
+  if (step.samples > 0 || last_trainers_.empty()) {
+    last_trainers_ = std::move(workers);
+    sends_previews_ = was_predictable;
+  }
+  expected_ = last_trainers_;
+  next_step_ = step.number + 1;
 }
 
 std::optional<UpdateBasis> EarlyReduction::guess_basis(wire::VariableId id,

@@ -12,8 +12,9 @@ namespace shardwell::server {
 
 /// Starts a sync step's pending sums from the workers' offers, before anyone has committed.
 ///
-/// It guesses that the step will be like the last: the same workers, and no clipping. A wrong guess
-/// costs only time, since the step takes over a sum only if that is of the pushes that it has.
+/// It guesses that the step will be like the last one with samples: the same workers, and no
+/// clipping. A wrong guess costs only time, since the step takes over a sum only if that is of the
+/// pushes that it has.
 class EarlyReduction {
  public:
   EarlyReduction(const wire::JobContext& context, ServedVariables& variables, DenseReducer& reducer)
@@ -35,7 +36,7 @@ class EarlyReduction {
   void pause();
 
   /// Call it when a step has been applied. It forgets the offers of that step's workers.
-  void expect_step_after(std::uint64_t step, std::vector<wire::WorkerIndex> workers,
+  void expect_step_after(const StepResult& step, std::vector<wire::WorkerIndex> workers,
                          bool was_predictable);
 
  private:
@@ -56,6 +57,7 @@ class EarlyReduction {
   std::map<wire::VariableId, OffersByWorker> offers_;
   std::map<wire::VariableId, std::shared_ptr<PendingSum>> sums_;
   std::vector<wire::WorkerIndex> expected_;  // Ascending. Empty while paused.
+  std::vector<wire::WorkerIndex> last_trainers_;
   std::uint64_t next_step_ = 0;
   bool sends_previews_ = false;
 };

@@ -169,7 +169,7 @@ void ShardUpdater::conclude(StepUpdate& update) {
     commits_[each->worker].reset();
   }
   bytes_in_ += update.dense_bytes();
-  early_.expect_step_after(update.result().number, update.take_workers(), update.was_predictable());
+  early_.expect_step_after(update.result(), update.take_workers(), update.was_predictable());
 }
 
 void ShardUpdater::conclude_reading(const StepUpdate& update) {

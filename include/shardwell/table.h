@@ -80,7 +80,7 @@ struct TableOptions {
   Convention convention = Convention::pytorch;
   /// The ids from 0 up to this get their rows when the table is created, as if they had been
   /// assigned their initial values. Then no step waits for their memory, and a table that does not
-  /// fit fails at once. It has no effect on a table that exists.
+  /// fit fails at once. It has no effect on a table that exists, and excludes `admit_after`.
   std::uint64_t initial_rows = 0;
 };
 

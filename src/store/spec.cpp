@@ -152,6 +152,12 @@ VariableSpec tensor_spec(std::string_view name, const Shape& shape, const Tensor
 }
 
 VariableSpec table_spec(std::string_view name, std::size_t width, const TableOptions& options) {
+  if (options.initial_rows > 0 && options.admit_after > 1) {
+    refuse(
+        fmt::format("cannot declare \"{}\": initial or preallocated rows would never wait for "
+                    "admit_after. Leave one of the two out",
+                    name));
+  }
   const OptimizerConfig config{options.optimizer,
                                options.schedule,
                                options.clip_value,

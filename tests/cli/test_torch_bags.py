@@ -56,6 +56,8 @@ for mistake, message in [
     (lambda: bags(uneven), "a bag for each sample"),
     (lambda: bags(uneven, weights=one), "tensors of one dimension"),
     (lambda: sw.Embedding(None, 2, preallocate=True), "needs num_embeddings"),
+    (lambda: sw.Embedding(9, 2, preallocate=True, admit_after=2)(one), "wait for admit_after"),
+    (lambda: sw.DataLoader(range(9), prefetch=2), "prefetch takes a function"),
     (lambda: bags.prefetch(one.float(), one), "must be integers"),
     (lambda: bags(one), "or a KeyedJaggedTensor"),
     (lambda: bags(one, one.view(1, 2)), "tensors of one dimension"),

@@ -80,7 +80,7 @@ class _Batch(NamedTuple):
 def _unpack(batch: Any) -> _Batch:
     """For TorchRec's `KeyedJaggedTensor`."""
     if not hasattr(batch, "weights_or_none"):
-        raise TypeError("give values and lengths as tensors, or a KeyedJaggedTensor alone")
+        raise TypeError("give values and lengths as two arguments, or a KeyedJaggedTensor alone")
     if batch.variable_stride_per_key():
         raise ValueError("every feature must have a bag for each sample of the batch")
     return _Batch(list(batch.keys()), batch.values(), batch.lengths(), batch.weights_or_none())

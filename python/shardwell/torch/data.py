@@ -61,6 +61,10 @@ class DataLoader:
         self._session = session = _session.current()
         if batch_size is None:
             raise Error("usage", "only batches can be split. Give a batch_size or a batch_sampler")
+        if prefetch is not None and not callable(prefetch):
+            raise TypeError(
+                "prefetch takes a function, such as lambda batch: bags.prefetch(*batch)"
+            )
         if named.get("generator") is None:
             named["generator"] = torch.Generator().manual_seed(session.seed)
         order = {name: named.pop(name) for name in _ORDER if name in named}

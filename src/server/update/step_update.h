@@ -84,8 +84,8 @@ class StepUpdate {
 
   /// The merged rows of one slice of a table.
   struct PendingRows {
-    const SparseInput* input;
-    wire::PushKind kind;
+    const SparseInput* input = nullptr;
+    wire::PushKind kind = wire::PushKind::gradient;
     store::OwnedRows rows;
   };
 

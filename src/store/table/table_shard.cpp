@@ -68,9 +68,9 @@ void TableShard::create_rows(std::uint64_t ids, KeyRange own) {
   if (bytes > static_cast<double>(budget_.limit())) {
     throw Error(
         ErrorCategory::storage,
-        fmt::format("the {} initial rows of \"{}\" need {:.1f} MiB on each ps, which is past "
-                    "the memory limit. Add ps ranks, or let the table grow as ids appear",
-                    ids, name_, bytes * 0x1p-20));
+        fmt::format("the {} initial rows of \"{}\" need {:.0f} MiB on each ps, whose memory limit "
+                    "is {:.0f} MiB. Raise the limit, add ps ranks, or do not preallocate",
+                    ids, name_, bytes * 0x1p-20, static_cast<double>(budget_.limit()) * 0x1p-20));
   }
   std::vector<Key> keys;
   for (std::uint64_t id = 0; id < ids; ++id) {

@@ -179,7 +179,7 @@ class Worker:
 
     @property
     def generation(self) -> int:
-        """Rises when this worker commits, or lets steps pass: its earlier pulls are then old."""
+        """A counter that rises whenever the weights that this worker pulled may have changed."""
         return int(get(c.c_uint64, api.sw_worker_generation, self._own()))
 
     def sit_out(self) -> None:

@@ -109,8 +109,8 @@ struct ClientState {
   bool sits_out = context.settings.is_elastic;
   bool should_stop = false;
   std::uint64_t last_step = 0;
-  std::uint64_t generation =
-      1;  ///< Rises whenever the weights may change, which outdates all previews.
+  /// Rises whenever the weights may change, which outdates all previews.
+  std::uint64_t generation = 1;
   wire::PushId last_push_id = 0;
   std::uint64_t tensor_floats = 0;  ///< Summed over the declared tensors.
   /// The tensors' gradients in the last commit, if it also had rows. Those come last and take time

@@ -22,12 +22,13 @@ REPLAY_ADVICE = (
 )
 
 
-def _announced(batches: Iterator[Any], announce: Callable[[Any], object]) -> Iterator[Any]:
+def _with_prefetch(batches: Iterator[Any], prefetch: Callable[[Any], object]) -> Iterator[Any]:
+    """Calls `prefetch` with the following batch before it yields the current one."""
     current = next(batches, None)
     while current is not None:
         if (following := next(batches, None)) is not None:
             _size, batch = following
-            announce(batch)
+            prefetch(batch)
         yield current
         current = following
 
@@ -42,8 +43,8 @@ class DataLoader:
     In a resumed job, the passes that were trained on are empty, and the next starts where it
     stopped. Without a `generator`, the order follows the job's seed.
 
-    `prefetch` is called with each batch of a pass for training, just before the one ahead of it is
-    given out. Use it for `EmbeddingBagCollection.prefetch`.
+    In a pass for training, `prefetch` is called with batch n + 1 just before batch n is yielded.
+    Use it for `EmbeddingBagCollection.prefetch`.
 
     It is no subclass of PyTorch's, which frameworks would rebuild and split a second time.
     """
@@ -166,7 +167,7 @@ class DataLoader:
         else:
             batches = ((self._shares.sizes.popleft(), batch) for batch in self._loader)
         if self._prefetch is not None and splits:
-            batches = _announced(batches, self._prefetch)
+            batches = _with_prefetch(batches, self._prefetch)
         return self._follow(batches, number, skipped or 0)
 
     def _note_replay(self) -> None:

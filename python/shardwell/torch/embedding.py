@@ -161,8 +161,11 @@ class TableModule(nn.Module):
 
     def _catch_up(self) -> None:
         """Does to the rows' gradients what has been done to the anchor's."""
-        gradient = self.anchor.grad
-        factor = 0.0 if gradient is None else (gradient := own(gradient)).item() / _UNIT
+        if self.anchor.grad is None:
+            self._gradients.clear()
+            return
+        gradient = own(self.anchor.grad)
+        factor = gradient.item() / _UNIT
         if factor == 0:
             self._gradients.clear()
         elif factor != 1:

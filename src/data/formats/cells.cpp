@@ -165,7 +165,7 @@ std::optional<double> parse_number(std::string_view cell, char decimal) {
 }
 
 [[gnu::flatten]] std::uint64_t category_id(std::string_view field, std::uint64_t column) {
-  // No rule for cells touches a cell of 6 to 16 characters from '0' to DEL, as most ids are.
+  // Most ids have 6 to 16 characters from '0' to DEL. Such a cell is hashed as it stands.
   if (const std::size_t size = field.size(); size >= 6 && size <= 16) {
     constexpr std::uint64_t kEachByte = 0x0101010101010101;
     const auto ends = [&](std::size_t inset) {

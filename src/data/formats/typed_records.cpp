@@ -129,15 +129,16 @@ class TypedColumn {
     ARROW_RETURN_NOT_OK(validate(*array));
     const auto type = array->type_id();
     const bool are_numbers = use == FieldUse::number && arrow::is_numeric(type);
-    if (arrow::is_list_like(type) && arrow::is_floating(array->type()->field(0)->type()->id()))
+    const bool are_lists = arrow::is_list_like(type);
+    if (are_lists && arrow::is_floating(array->type()->field(0)->type()->id()))
       return arrow::Status::TypeError("its elements are no ids");
     arrow::compute::CastOptions options;
     options.allow_float_truncate = true;
-    options.to_type = are_numbers                 ? arrow::float64()
-                      : arrow::is_list_like(type) ? arrow::list(arrow::utf8())
-                                                  : arrow::utf8();
+    options.to_type = are_numbers ? arrow::float64()
+                      : are_lists ? arrow::list(arrow::utf8())
+                                  : arrow::utf8();
     ARROW_ASSIGN_OR_RAISE(values_, arrow::compute::Cast(*array, options.to_type, options));
-    if (arrow::is_list_like(type)) {
+    if (are_lists) {
       lists_ = std::static_pointer_cast<arrow::ListArray>(values_);
       values_ = lists_->values();
     }

@@ -66,7 +66,9 @@ void Coordinator::receive(wire::WorkerIndex worker, wire::RequestId request_id,
     return settle();
   }
   takes_[worker] = {request_id, std::move(take)};
-  members_[worker].lacks_work |= !std::exchange(members_[worker].sits_out, true);
+  WorkerState& member = members_[worker];
+  if (!member.sits_out) member.rejoins_with_work = true;
+  member.sits_out = true;
   wait(worker, WaitState::taking);
 }
 
@@ -78,7 +80,7 @@ void Coordinator::receive(wire::WorkerIndex worker, wire::RequestId request_id,
 void Coordinator::receive(wire::WorkerIndex worker, wire::RequestId /*request_id*/,
                           wire::SitOut /*sit_out*/) {
   members_[worker].sits_out = true;
-  members_[worker].lacks_work = false;
+  members_[worker].rejoins_with_work = false;
   wait(worker, WaitState::running);
 }
 
@@ -212,13 +214,14 @@ void Coordinator::release(WaitState from) {
   }
 }
 
-// Otherwise each epoch would begin with steps of single workers.
+// A worker that sat out only for lack of work rejoins as soon as it has some. If it rejoined at its
+// next commit, each epoch would begin with steps of single workers.
 void Coordinator::hand_out(wire::WorkerIndex worker, wire::RequestId request_id,
                            wire::WorkTaken taken) {
   context_.reply(worker, request_id, taken);
   WorkerState& member = members_[worker];
   member.activity = WaitState::running;
-  if (taken.work.size() == 0 || !std::exchange(member.lacks_work, false)) return;
+  if (taken.work.size() == 0 || !std::exchange(member.rejoins_with_work, false)) return;
   member.sits_out = false;
   sequencer_.activate(worker);
 }

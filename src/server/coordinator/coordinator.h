@@ -116,7 +116,7 @@ class Coordinator {
     bool only_reads = false;
     bool reads_norms = false;
     std::optional<wire::VariableId> pushed{};  // The first variable of its commit.
-    bool lacks_work = false;                   // Whether that is why it sits out.
+    bool rejoins_with_work = false;            // It sits out only because its queue was empty.
 
     /// Whether the worker is running its own code while steps wait for it.
     [[nodiscard]] bool is_computing() const { return activity == WaitState::running && !sits_out; }

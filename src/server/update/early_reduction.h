@@ -56,8 +56,8 @@ class EarlyReduction {
   DenseReducer& reducer_;
   std::map<wire::VariableId, OffersByWorker> offers_;
   std::map<wire::VariableId, std::shared_ptr<PendingSum>> sums_;
-  std::vector<wire::WorkerIndex> expected_;  // Ascending. Empty while paused.
-  std::vector<wire::WorkerIndex> last_trainers_;
+  std::vector<wire::WorkerIndex> expected_;       // Ascending. Empty while paused.
+  std::vector<wire::WorkerIndex> last_trainers_;  // The workers of the last step with samples.
   std::uint64_t next_step_ = 0;
   bool sends_previews_ = false;
 };

@@ -31,9 +31,8 @@ wire::Bytes random_secret() {
 class SocketProcessGroup final : public ProcessGroup {
  public:
   explicit SocketProcessGroup(Launcher launcher) : launcher_(std::move(launcher)) {
-    std::vector<std::string> names;
-    for (const wire::Bytes& bytes : gather(single_process_group()->host_name()))
-      names.push_back(wire::BinaryReader(bytes).next<std::string>());
+    const std::vector<std::string> names =
+        transport::all_gather(*this, single_process_group()->host_name());
     for (wire::Rank other = 0; other < names.size(); ++other) {
       if (names[other] == names.at(static_cast<std::size_t>(launcher_.rank)))
         neighbours_.push_back(other);

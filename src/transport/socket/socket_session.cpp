@@ -17,6 +17,7 @@ using namespace std::chrono_literals;
 constexpr auto kStall = 1s;
 constexpr auto kLongestDrain = 2s;
 constexpr std::size_t kWriteBytes = std::size_t{128} << 10U;
+constexpr const char* kTlsFailed = "its TLS connection has ended or is damaged";
 
 const wire::Bytes& heartbeat_frame() {
   static const wire::Bytes frame = [] {
@@ -119,7 +120,7 @@ void SocketSession::decrypt() {
   } catch (const std::exception& /*malformed*/) {
     return close({ErrorCategory::peer_lost, "it sent a malformed or oversized frame"});
   }
-  count ? move() : close({ErrorCategory::peer_lost, "its TLS connection has ended or is damaged"});
+  count ? move() : close({ErrorCategory::peer_lost, kTlsFailed});
 }
 
 void SocketSession::store(std::span<const std::byte> bytes) {
@@ -144,8 +145,7 @@ void SocketSession::write() {
   if (!encrypted_.empty()) return;
   const auto next =
       std::span(leaving_).subspan(left_, std::min(kWriteBytes, leaving_.size() - left_));
-  if (!next.empty() && !tls_.encrypt(next))
-    return close({ErrorCategory::peer_lost, "its TLS connection has ended or is damaged"});
+  if (!next.empty() && !tls_.encrypt(next)) return close({ErrorCategory::peer_lost, kTlsFailed});
   left_ += next.size();
   tls_.take_output(encrypted_);
   if (encrypted_.empty()) return;

@@ -1,9 +1,10 @@
 """Step time and peak memory of a transformer on one GPU, under bfloat16 autocast.
 
-usage: torch_transformer.py torch|shardwell
+usage: torch_transformer.py torch|shardwell [FOLDER]
 
 The model has the shape of GPT-2 medium: 355M parameters in 292 tensors. `torch` trains it with
 torch.optim.AdamW(fused=True), and `shardwell` with shardwell.torch.AdamW. The losses should agree.
+With a folder for checkpoints, the ps keeps weights of its own.
 """
 
 import json
@@ -40,11 +41,11 @@ class Transformer(nn.Module):
         return nn.functional.linear(self.norm(hidden), self.tokens)
 
 
-def main(library: str) -> None:
+def main(library: str, out: str | None = None) -> None:
     if library == "shardwell":
         import shardwell.torch as sw
 
-        sw.init(device="cuda")
+        sw.init(device="cuda", out=out)
     torch.manual_seed(0)
     with torch.device("cuda"):
         model = Transformer()
@@ -70,10 +71,11 @@ def main(library: str) -> None:
 
     # PyTorch's own count would miss our memory. Neither allocator frees, so the end is the peak.
     free, total = torch.cuda.mem_get_info()
+    name = f"{library} with checkpoints" if out else library
     figures = {
-        f"transformer ms a step, {library}": round(1e3 * statistics.median(seconds[1:]), 1),
-        f"transformer peak GiB, {library}": round((total - free) / 2**30, 2),
-        f"transformer last loss, {library}": round(loss.item(), 3),
+        f"transformer ms a step, {name}": round(1e3 * statistics.median(seconds[1:]), 1),
+        f"transformer peak GiB, {name}": round((total - free) / 2**30, 2),
+        f"transformer last loss, {name}": round(loss.item(), 3),
     }
     print("figures:", json.dumps(figures))
 

@@ -22,6 +22,15 @@ class Target:
 TARGETS = [
     Target("fused Adam against the card's copy bandwidth", "Adam GB/s", "copy GB/s", 0.9),
     Target("fused Adam against PyTorch's", "PyTorch fused Adam ms", "Adam ms", 1.0),
+    *(
+        Target(
+            f"a transformer's {what} against fused AdamW's",
+            f"transformer {figure}, torch",
+            f"transformer {figure}, shardwell",
+            0.953,
+        )
+        for what, figure in [("step time", "ms a step"), ("peak memory", "peak GiB")]
+    ),
     Target("push and pull against raw NCCL", "push and pull GB/s", "raw NCCL GB/s", 0.9, gpus=2),
     Target(
         "scaling efficiency",

@@ -166,8 +166,11 @@ def trainer(machine: Machine) -> Checks:
 
 
 def transformer(machine: Machine) -> Checks:
+    script = ROOT / "bench/torch_transformer.py"
     for library in "torch", "shardwell":
-        yield _with_torch(machine, library, [ROOT / "bench/torch_transformer.py", library])
+        yield _with_torch(machine, library, [script, library])
+    out = machine.scratch / "transformer"
+    yield _with_torch(machine, "shardwell with checkpoints", [script, "shardwell", out])
 
 
 def transfer(machine: Machine) -> Checks:

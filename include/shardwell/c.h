@@ -217,6 +217,7 @@ SHARDWELL_API sw_status sw_tensor_pull_exact(const sw_tensor* tensor, sw_buffer 
 SHARDWELL_API sw_status sw_tensor_view(const sw_tensor* tensor, const float** values);
 SHARDWELL_API sw_status sw_tensor_cuda_view(const sw_tensor* tensor, void* stream,
                                             const float** values);
+SHARDWELL_API sw_status sw_tensor_bind(const sw_tensor* tensor, sw_buffer values, bool* is_bound);
 /// Gives the updates (int64), and then an array for each slot.
 SHARDWELL_API sw_status sw_tensor_optimizer_state(const sw_tensor* tensor, sw_arrays** state);
 /// The slots are on the host.
@@ -251,6 +252,8 @@ typedef struct sw_step sw_step;
 SHARDWELL_API sw_status sw_worker_step(sw_worker* worker, size_t samples, sw_step** step);
 SHARDWELL_API sw_status sw_step_push(sw_step* step, const sw_tensor* tensor, sw_buffer gradient,
                                      sw_handle** handle);
+SHARDWELL_API sw_status sw_step_push_in_place(sw_step* step, const sw_tensor* tensor,
+                                              sw_buffer gradient);
 SHARDWELL_API sw_status sw_step_gradient(sw_step* step, const sw_tensor* tensor, float** gradient);
 SHARDWELL_API sw_status sw_step_mark_ready(sw_step* step, const sw_tensor* tensor);
 /// Fills `means` with a pointer for each tensor, or null if no worker has pushed to it.

@@ -87,6 +87,12 @@ class [[nodiscard]] SHARDWELL_API Step {
   Handle push_async(const Tensor& tensor, Buffer<const Float16> gradient);
   Handle push_async(const Tensor& tensor, Buffer<const BFloat16> gradient);
 
+  /// Like `push`, but a gradient on a GPU may be read where it lies. So leave it unchanged until
+  /// the step is applied or destroyed.
+  void push_in_place(const Tensor& tensor, Buffer<const float> gradient);
+  void push_in_place(const Tensor& tensor, Buffer<const Float16> gradient);
+  void push_in_place(const Tensor& tensor, Buffer<const BFloat16> gradient);
+
   /// Lends the memory from which the ps will read the gradient, which saves the copy of `push`.
   /// Write every element before the commit, and none after it.
   [[nodiscard]] std::span<float> gradient(const Tensor& tensor);

@@ -65,6 +65,14 @@ class SHARDWELL_API Tensor {
   /// must last as long. Where tensors live on GPUs, a sync step leaves the new values here.
   [[nodiscard]] Buffer<const float> cuda_view(CudaStream stream) const;
 
+  /// Offers GPU memory that has the tensor's current values, to serve as this worker's copy of
+  /// them. Commits then write there, and a pull into it copies nothing. Returns false, and changes
+  /// nothing, where the layout does not allow that.
+  ///
+  /// The memory and its stream must last until the job ends, or other memory is bound. Write to it
+  /// only what you `assign` next. The call ends this worker's views.
+  bool bind(Buffer<float> values) const;  // NOLINT(*-use-nodiscard): pulls are right either way.
+
   /// Copies the optimizer's state, or replaces it. Both are for moving a model in and out, and take
   /// effect at once, outside of steps.
   [[nodiscard]] OptimizerState optimizer_state() const;

@@ -36,11 +36,12 @@ sw_status transfer(sw_handle** handle, Block block, Start start) {
   return handle == nullptr ? attempt(block) : give(handle, [&] { return new sw_handle{start()}; });
 }
 
-template <class T>
-sw_status push_as(sw_step* step, const sw_tensor* tensor, sw_buffer gradient, sw_handle** handle) {
-  return transfer(
-      handle, [&] { at(step).step.push(at(tensor), elements_in<const T>(gradient)); },
-      [&] { return at(step).step.push_async(at(tensor), elements_in<const T>(gradient)); });
+/// Calls `use` with a gradient in its own type.
+template <class Use>
+auto with_typed(const sw_buffer& gradient, Use use) {
+  if (gradient.type == SW_FLOAT16) return use(elements_in<const Float16>(gradient));
+  if (gradient.type == SW_BFLOAT16) return use(elements_in<const BFloat16>(gradient));
+  return use(elements_in<const float>(gradient));
 }
 
 template <class Variable, class Own>
@@ -89,6 +90,10 @@ sw_status sw_tensor_view(const sw_tensor* tensor, const float** values) {
 
 sw_status sw_tensor_cuda_view(const sw_tensor* tensor, void* stream, const float** values) {
   return give(values, [&] { return at(tensor).cuda_view(static_cast<CudaStream>(stream)).data(); });
+}
+
+sw_status sw_tensor_bind(const sw_tensor* tensor, sw_buffer values, bool* is_bound) {
+  return give(is_bound, [&] { return at(tensor).bind(elements_in<float>(values)); });
 }
 
 sw_status sw_tensor_optimizer_state(const sw_tensor* tensor, sw_arrays** state) {
@@ -184,10 +189,16 @@ sw_status sw_worker_step(sw_worker* worker, size_t samples, sw_step** step) {
 
 sw_status sw_step_push(sw_step* step, const sw_tensor* tensor, sw_buffer gradient,
                        sw_handle** handle) {
-  const auto push = gradient.type == SW_FLOAT16    ? push_as<Float16>
-                    : gradient.type == SW_BFLOAT16 ? push_as<BFloat16>
-                                                   : push_as<float>;
-  return push(step, tensor, gradient, handle);
+  const auto push = [&](auto typed) { at(step).step.push(at(tensor), typed); };
+  const auto start = [&](auto typed) { return at(step).step.push_async(at(tensor), typed); };
+  return transfer(
+      handle, [&] { with_typed(gradient, push); }, [&] { return with_typed(gradient, start); });
+}
+
+sw_status sw_step_push_in_place(sw_step* step, const sw_tensor* tensor, sw_buffer gradient) {
+  return attempt([&] {
+    with_typed(gradient, [&](auto typed) { at(step).step.push_in_place(at(tensor), typed); });
+  });
 }
 
 sw_status sw_step_gradient(sw_step* step, const sw_tensor* tensor, float** gradient) {

@@ -54,6 +54,8 @@ class Client {
   /// REQUIRES: the last commit is done.
   std::pair<Buffer<const float>, std::shared_ptr<Operation>> cuda_view(DeclaredVariable& variable,
                                                                        CudaStream stream);
+  /// Makes `values` the tensor's replica, or returns null if they cannot be. REQUIRES: `is_idle()`.
+  std::shared_ptr<Operation> bind(DeclaredVariable& variable, Buffer<float> values);
   /// `as_new` says whether an id without a row reads as its initial values.
   std::shared_ptr<Operation> pull(const DeclaredVariable& table, std::span<const std::uint64_t> ids,
                                   bool as_new, Buffer<float> rows);
@@ -69,6 +71,7 @@ class Client {
   void open_step(std::uint64_t samples);
   std::shared_ptr<Operation> push(DeclaredVariable& variable, wire::PushKind kind,
                                   TypedBuffer values);
+  std::shared_ptr<Operation> push_in_place(DeclaredVariable& variable, TypedBuffer gradient);
   std::shared_ptr<Operation> push(const DeclaredVariable& table, wire::PushKind kind,
                                   std::span<const std::uint64_t> ids, Buffer<const float> rows);
   std::shared_ptr<Operation> push(const DeclaredVariable& table, const HostBags& bags,
@@ -106,6 +109,9 @@ class Client {
   std::shared_ptr<ShardStatsOperation> report(std::optional<wire::VariableId> only = {});
   std::shared_ptr<Operation> sit_out();
   std::shared_ptr<Operation> leave();
+
+  /// Is done once all earlier operations are.
+  std::shared_ptr<Operation> flush() { return submit<FlushOperation>(); }
 
   /// Cancels a read that has not started. Returns false if it is too late.
   bool cancel(Operation& operation);

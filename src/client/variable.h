@@ -57,6 +57,7 @@ struct DeclaredVariable {
   /// The floats in a GPU buffer: `size`, padded so that a collective has equal shares.
   std::uint64_t room = 0;
   device::Memory replica;         ///< The worker's own copy on its GPU, if it has needed one.
+  const float* bound = nullptr;   ///< The replica, if that is the program's memory.
   device::Memory early_sum;       ///< This rank's share of a reduce-scatter before the commit.
   std::uint64_t replica_era = 0;  ///< The replica is current while this equals the GPU state's era.
 };

@@ -35,9 +35,7 @@ void Stream::fill(float* to, float value, std::size_t count) const {
 }
 
 Gpu::~Gpu() {
-  for (const auto& [kind, spares] : spare_memory_) {
-    for (std::byte* memory : spares) driver_->free(kind.first, memory);
-  }
+  free_spares();
   for (CudaEvent event : spare_events_) driver_->destroy(event);
   for (CudaStream stream : streams_) driver_->destroy(stream);
 }
@@ -58,6 +56,13 @@ Memory Gpu::allocate(std::size_t bytes, Space space) {
 
 Memory Gpu::allocate_roughly(std::size_t bytes, Space space) {
   return allocate(std::bit_ceil(bytes), space);
+}
+
+void Gpu::free_spares() {
+  const std::scoped_lock lock(mutex_);
+  for (auto& [kind, spares] : spare_memory_) {
+    for (std::byte* memory : std::exchange(spares, {})) driver_->free(kind.first, memory);
+  }
 }
 
 Stream Gpu::make_stream(Priority priority) {

@@ -24,6 +24,11 @@ template <class T>
   return reinterpret_cast<T*>(memory.get());
 }
 
+/// Memory that the program owns.
+[[nodiscard]] inline Memory borrowed(const void* memory) {
+  return {Memory(), static_cast<std::byte*>(const_cast<void*>(memory))};
+}
+
 /// A CUDA event: a point in a stream's work. A default-constructed one counts as passed.
 class Fence {
  public:
@@ -77,6 +82,8 @@ class Gpu {
   [[nodiscard]] Memory allocate(std::size_t bytes, Space space = Space::gpu);
   /// For sizes that change from step to step: rounds up, so that few sizes pile up.
   [[nodiscard]] Memory allocate_roughly(std::size_t bytes, Space space = Space::gpu);
+  /// Gives the cached memory back to CUDA, which waits for all work on the GPU.
+  void free_spares();
 
   [[nodiscard]] Stream make_stream(Priority priority = Priority::high);
 

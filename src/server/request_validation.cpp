@@ -176,6 +176,7 @@ void Server::validate(wire::Rank from, const wire::Request& request) {
             shard_of<store::TableShard>(variables_, scan.variable);
           },
           [&](const wire::ReadOnGpu& /*read*/) { wire::malformed(); },
+          [&](const wire::BindShard& /*bind*/) { wire::malformed(); },
           [&](wire::Receipt /*receipt*/) { wire::malformed(); },
           [&](const wire::CollectiveSlice& payload) {
             expect_valid(collective_ && collective_->expects(worker, payload));

@@ -52,6 +52,13 @@ void Server::receive(wire::Rank from, wire::Request request) {
             if (!nccl_) wire::malformed();
             nccl_->receive({worker, request_id, read.variable, read.into});
           },
+          [&](wire::BindShard& bind) {
+            if (!nccl_) wire::malformed();
+            ServedVariable& variable = variables_.at(bind.variable);
+            variable.on_gpu().bind(wire::pointer_at<float>(bind.weights));
+            variable.address = bind.weights;
+            context_.reply(worker, request_id, wire::ShardBound{});
+          },
           [&](wire::AccessOptimizerState& swap) {
             when_free([this, worker, request_id, swap = std::move(swap)] {
               context_.reply(worker, request_id, swap_state(variables_.at(swap.variable), swap));

@@ -28,7 +28,7 @@
 namespace shardwell::wire {
 
 /// Ranks refuse each other unless this matches. Raise it with every change to this file.
-inline constexpr std::uint32_t kProtocolVersion = 11;
+inline constexpr std::uint32_t kProtocolVersion = 12;
 
 using VariableId = std::uint32_t;
 /// Names the values that one worker has staged for a tensor. If they change, they get a new id.
@@ -181,6 +181,13 @@ struct ReadOnGpu {
   static auto fields(auto& m) { return std::tie(m.variable, m.into); }
 };
 
+/// Has the ps of a lone process keep a tensor's weights in the program's GPU memory from now on.
+struct BindShard {
+  VariableId variable = 0;
+  Address weights;
+  static auto fields(auto& m) { return std::tie(m.variable, m.weights); }
+};
+
 /// Answers a `FetchRows`.
 struct PushedRows {
   std::uint64_t slice = 0;
@@ -277,7 +284,7 @@ struct Request {
                    GetShardStats, SitOut, Leave, PushedRows, ReadRows, ScanRows, ReadOnGpu,
                    GetResumePoint, CheckpointRequest, TakeWork, CompressedPushChunk, QueueCall,
                    AccessOptimizerState, WatchCheckpoints, Offer, WithdrawOffers, Receipt,
-                   CollectiveSlice, FindVariable, PushedBags, ReadBags>;
+                   CollectiveSlice, FindVariable, PushedBags, ReadBags, BindShard>;
   RequestId request_id = 0;
   Body body;
   static auto fields(auto& m) { return std::tie(m.request_id, m.body); }
@@ -393,6 +400,8 @@ struct StepApplied {
 /// The ps no longer reads what the worker has offered, and sends no more previews for it.
 struct OffersWithdrawn {};
 
+struct ShardBound {};
+
 /// Weights, in float32 or compressed. They answer a `ReadChunk` or, without a request, are a
 /// preview: what the weights will be if the open step is applied as the ps expects.
 struct PullChunk {
@@ -447,11 +456,12 @@ struct ShardStatsReply {
 };
 
 struct Reply {
-  using Body = std::variant<VariableDeclared, Refused, FetchChunk, StepApplied, PullChunk,
-                            CollectiveResult, CounterValue, ShardStatsReply, FetchRows, PulledRows,
-                            ScannedRows, ResumePoint, CheckpointReply, WorkTaken, OffersWithdrawn,
-                            QueueAnswer, OptimizerStateChunk, CheckpointStatus, ReceiptRequest,
-                            MeansSent, FetchSlice, SliceResult, SlicesSent, VariableFound>;
+  using Body =
+      std::variant<VariableDeclared, Refused, FetchChunk, StepApplied, PullChunk, CollectiveResult,
+                   CounterValue, ShardStatsReply, FetchRows, PulledRows, ScannedRows, ResumePoint,
+                   CheckpointReply, WorkTaken, OffersWithdrawn, QueueAnswer, OptimizerStateChunk,
+                   CheckpointStatus, ReceiptRequest, MeansSent, FetchSlice, SliceResult, SlicesSent,
+                   VariableFound, ShardBound>;
   RequestId request_id = 0;
   Body body;
   static auto fields(auto& m) { return std::tie(m.request_id, m.body); }

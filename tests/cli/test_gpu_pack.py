@@ -75,7 +75,7 @@ def test_a_rehearsal_runs_what_it_can_and_reports_no_speed(gpu_check):
     assert "| api | three ranks, NCCL | passed (" in report
     assert report.count("passed (rehearsed)") == 6
     assert "| torch | one rank | skipped (PyTorch needs a real GPU)" in report
-    assert report.count("not measured") == 5
+    assert report.count("not measured") == 7
 
 
 def test_a_broken_kernel_fails_the_report(gpu_check):

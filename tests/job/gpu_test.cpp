@@ -162,6 +162,51 @@ TEST_P(CudaBuffers, PushesOfEveryTypeAndPlaceAddUp) {
   }));
 }
 
+TEST_P(CudaBuffers, APushInPlaceLeavesTheGradientAsItIs) {
+  job(with_stream([](Worker& worker, const device::Stream& stream) {
+    const Tensor w = worker.tensor("w", {2051}, {.optimizer = Sgd{.lr = 1}});
+    const OnGpu gradient(stream, ramp(w.size(), 0), 1);
+    float expected = 0;
+    for (const int pushes : {1, 2}) {
+      gradient.write(ramp(w.size(), static_cast<float>(-pushes)));
+      Step step = worker.step(1 + worker.index());
+      for (int push = 0; push < pushes; ++push) step.push_in_place(w, gradient);
+      step.commit();
+      EXPECT_THAT(gradient.read(), is_ramp(w.size(), static_cast<float>(-pushes)));
+      EXPECT_THAT(pulled(w), is_ramp(w.size(), expected += static_cast<float>(pushes * pushes)));
+    }
+  }));
+}
+
+TEST_P(CudaBuffers, CommitsWriteToBoundMemoryUntilOtherMemoryIsBound) {
+  constexpr std::size_t kSize = 3 * 4096;
+  job(with_stream([&](Worker& worker, const device::Stream& stream) {
+    const OnGpu first(stream, std::vector(kSize, 5.0F));
+    const OnGpu second(stream, std::vector(kSize, 6.0F), 1);
+    const OnGpu seen(stream, std::vector(kSize, 0.0F));
+    const Tensor w = worker.tensor("w", {kSize}, {Values{first}, Sgd{.lr = 1}});
+    const bool is_bound = w.bind(first);
+    ASSERT_EQ(is_bound, GetParam().options.transport == Transport::nccl);
+    if (!is_bound) return;
+
+    stream.copy(seen.data(), first.data(), kSize * sizeof(float));
+    commit_all(worker, w, -1);
+    EXPECT_THAT(seen.read(), Each(5));
+    EXPECT_THAT(first.read(), AllNear(6, 1e-5F));
+
+    EXPECT_TRUE(w.bind(second));
+    commit_all(worker, w, -1);
+    EXPECT_THAT(first.read(), AllNear(6, 1e-5F));
+    EXPECT_THAT(second.read(), AllNear(7, 1e-5F));
+
+    if (worker.is_chief()) commit_all(worker, w, -1);
+    worker.barrier();
+    w.pull(second);
+    EXPECT_THAT(second.read(), AllNear(8, 1e-5F));
+    EXPECT_THAT(pulled(w), AllNear(8, 1e-5F));
+  }));
+}
+
 TEST_P(CudaBuffers, AnInfiniteHalfRejectsTheStep) {
   job(with_stream([](Worker& worker, const device::Stream& stream) {
     const Tensor w = worker.tensor("w", {5000}, {.optimizer = Adam{}});

@@ -197,6 +197,30 @@ def writes_through_data(lib, model):
     return fit(lib, model, optimizer, after=write)
 
 
+def parameters_get_other_memory(lib, model):
+    optimizer, steps, left = lib.Adam(model.parameters(), 0.01), itertools.count(), []
+    weight = model.layers[0].weight
+
+    def move():
+        if (step := next(steps)) in (3, 6, 9):
+            left.append(weight.data)
+            weight.data = (
+                (0.9 * weight.data).t().contiguous().t()
+                if step == 6
+                else torch.empty(8, 6, device=DEVICE).copy_(0.8 * weight.data)
+            )
+
+    return fit(lib, model, optimizer, after=move), left
+
+
+def gradients_outlast_the_step(lib, model):
+    optimizer = lib.SGD(model.parameters(), 0.01)
+    for loss in losses(lib, model, 4, drop_last=True):
+        loss().backward()
+        optimizer.step()
+    return model.state_dict()
+
+
 def pytorchs_own_optimizers(lib, model, name, beside_ours):
     theirs = model.layers if beside_ours else model
     optimizers = [getattr(torch.optim, name)(theirs.parameters(), lr=0.01)]
@@ -430,6 +454,8 @@ for loop in (
     optimizer_moves_in,
     reads_between_accumulations,
     writes_through_data,
+    parameters_get_other_memory,
+    gradients_outlast_the_step,
     validation,
     a_stream,
     a_compiled_copy,
@@ -454,7 +480,8 @@ for case in (False, False), (False, True), (True, False), (True, True):
     same(mixed_precision, *case, tolerance=5e-3)
 for bag in {"mode": "sum"}, {"mode": "max"}, {"padding_idx": 7}:
     same(tables, bag)
-pushes_start_in_the_backward_pass()
+if DEVICE == "cpu" or worker.count > 1:
+    pushes_start_in_the_backward_pass()
 any_id_has_a_row()
 padding_outlasts_eviction()
 only_the_chief_has_pretrained_rows()

@@ -44,7 +44,8 @@ class AllReduce:
         """The backward pass has added to this gradient."""
         self._pending.add(self._numbers[parameter])
         self._is_averaged = False
-        if not own(parameter.grad).is_sparse:
+        is_final = not self._session.has_peers and id(parameter) not in self._session.tables
+        if not is_final and not own(parameter.grad).is_sparse:
             mark_pending(parameter, self)
 
     # What `PendingGradient` asks for:

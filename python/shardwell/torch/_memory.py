@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import ctypes
 from typing import Any
 
 import torch
 
 from .._buffers import type_code
-from .._library import CUDA_MEMORY, CBuffer
+from .._library import CUDA_MEMORY, CBuffer, api, get
 from ..errors import Error
+from ..step import Step
+from ..variables import Tensor
 
 _CODES = {
     getattr(torch, name): type_code(name)
@@ -33,3 +36,13 @@ def floats(tensor: torch.Tensor) -> Any:
     if tensor.dtype == torch.float32 and tensor.is_contiguous():
         return lend(tensor)
     return lend(tensor.detach().to(torch.float32).contiguous())
+
+
+def bind(variable: Tensor, values: torch.Tensor) -> bool:
+    """`Tensor::bind` of C++. If it returns true, the caller keeps `values` alive."""
+    return bool(get(ctypes.c_bool, api.sw_tensor_bind, variable._pointer, lend(values)))
+
+
+def push_in_place(step: Step, variable: Tensor, gradient: torch.Tensor) -> None:
+    """`Step::push_in_place` of C++. The caller keeps `gradient` alive until the step is over."""
+    api.sw_step_push_in_place(step._own(), variable._pointer, lend(gradient))

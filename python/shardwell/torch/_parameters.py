@@ -16,7 +16,7 @@ from ..rules import Optimizer
 from ..step import Step
 from ..variables import Handle, Table
 from ..worker import Worker
-from ._memory import floats, lend
+from ._memory import bind, floats, lend, push_in_place
 from ._modules import modules_in
 from ._names import Place
 from ._pending import own
@@ -56,6 +56,10 @@ class Dense:
         if found is None or found.shape != parameter.shape:
             found = worker.tensor(name, parameter.shape, init=floats(parameter), optimizer=rule)
         self.variable = found
+        self.is_shard = False  # Whether the ps applies the optimizer to the parameter itself.
+        self._is_alone = worker.transport == "in-process"
+        self._bound: torch.Tensor | None = None  # The memory that commits write to.
+        self._address = 0  # Of the parameter, when that was chosen.
         self._version = 0
         self._fingerprint: tuple[float, float] | None = None
         self._aliases: list[weakref.ref[torch.Tensor]] = []
@@ -72,8 +76,33 @@ class Dense:
         return lend(gradient.to_dense().contiguous())
 
     def push(self, step: Step) -> None:
-        if (gradient := self.parameter.grad) is not None:
-            step.push(self.variable, self.lend(own(gradient)))
+        """The step must be over before the script goes on."""
+        if (gradient := self.parameter.grad) is None:
+            return
+        gradient = own(gradient)
+        if gradient.layout == torch.strided and gradient.is_contiguous():
+            push_in_place(step, self.variable, gradient)
+        else:
+            step.push(self.variable, self.lend(gradient))
+
+    def bind(self) -> None:
+        """Has commits write to the parameter's own memory, where the layout allows that."""
+        values = self.parameter.detach()
+        self._address = values.data_ptr()
+        fits = values.is_cuda and values.dtype == torch.float32 and values.is_contiguous()
+        if fits and bind(self.variable, values):
+            self._bound, self.is_shard = values, self._is_alone
+        elif self._bound is not None:  # What the parameter has left is the script's again.
+            spare = self._bound.clone()
+            bind(self.variable, spare)
+            if self.is_shard:  # Nobody has been watching for writes.
+                self._version, self._is_always_watched = -1, True
+            self._bound, self.is_shard = spare, False
+
+    def follow(self) -> None:
+        """Binds again if the script has given the parameter other memory."""
+        if self._bound is not None and self._address != self.parameter.data_ptr():
+            self.bind()
 
     def start_pull(self) -> tuple[Handle, torch.Tensor]:
         target = self.parameter
@@ -95,13 +124,17 @@ class Dense:
 
     def watch_closely(self, alias: torch.Tensor | None = None) -> None:
         """Notices any change of the values: until the next pull, and while the alias lives."""
+        if self.is_shard:
+            return
         if self._fingerprint is None:
             self._fingerprint = fingerprint(self.parameter)
         if alias is not None:
             self._aliases.append(weakref.ref(alias))
 
     def was_changed(self) -> bool:
-        """Whether the program has written to the parameter since the last pull."""
+        """Whether the program has written to the parameter, and the ps ranks lack that."""
+        if self.is_shard:
+            return False
         return self.parameter._version != self._version or (
             self._fingerprint is not None and self._fingerprint != fingerprint(self.parameter)
         )
@@ -140,7 +173,9 @@ Member = Dense | Sparse
 
 def pull(parameters: Iterable[Dense]) -> None:
     with torch.no_grad():
-        for each, started in [(each, each.start_pull()) for each in parameters]:
+        for each, started in [
+            (each, each.start_pull()) for each in parameters if not each.is_shard
+        ]:
             each.end_pull(*started)
 
 

@@ -78,7 +78,9 @@ class Session:
         self.is_in_lockstep = worker.mode == "sync" and not worker.is_elastic
         # Whether a step's gradient is a mean over other workers too.
         self.has_peers = worker.mode == "sync" and (worker.is_elastic or worker.count > 1)
-        self.uses_top_k = uses_top_k
+        # Where shards are on GPUs, an early push is a copy that only a read of the mean can use.
+        is_on_gpus = worker.gpu is not None and worker.transport in ("nccl", "in-process")
+        self.pushes_early = not uses_top_k and (self.has_peers or not is_on_gpus)
         self.can_read_means = worker.transport != "nccl" and not uses_top_k
 
         self.optimizers: list[Served] = []

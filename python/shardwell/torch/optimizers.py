@@ -196,6 +196,7 @@ class ServedOptimizer(torch.optim.Optimizer):
         else:
             self._assign_what_was_changed([each for each in self._buffers if each.was_changed()])
         for each in self._dense():
+            each.bind()
             each.watch_closely()
 
     def _saved(self) -> dict[str, Any]:
@@ -231,7 +232,7 @@ class ServedOptimizer(torch.optim.Optimizer):
     def _streams(self) -> bool:
         """A worker has one step open, so only a script's sole optimizer can push early."""
         optimizers = self._session.optimizers
-        return len(optimizers) == 1 and optimizers[0] is self and not self._session.uses_top_k
+        return len(optimizers) == 1 and optimizers[0] is self and self._session.pushes_early
 
     def _receive(self, parameter: nn.Parameter) -> None:
         if not self._holds(parameter):  # The declaration has failed.
@@ -249,6 +250,8 @@ class ServedOptimizer(torch.optim.Optimizer):
         self._assign_what_was_changed()
 
     def _assign_what_was_changed(self, buffers: Sequence[Buffers] = ()) -> None:
+        for each in self._dense():
+            each.follow()
         changed = [each for each in self._dense() if each.was_changed()]
         if not changed and not buffers:
             return
@@ -298,6 +301,9 @@ class ServedOptimizer(torch.optim.Optimizer):
         except Error:
             self.param_groups.pop()
             raise
+        for member in self._members[-1] if self._is_settled else ():
+            if isinstance(member, Dense):
+                member.bind()
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         self._exchange.clear()
@@ -319,13 +325,17 @@ class ServedOptimizer(torch.optim.Optimizer):
             self._begin()
         self._unscale()
         self._assign_what_was_changed()
+        trained = [each for each in self._dense() if each.parameter.requires_grad or is_first]
+        for each in trained:  # Now, while the GPU is still busy with the backward pass.
+            if each.is_shard:
+                torch.autograd.graph.increment_version(each.parameter)
         self._session.given_samples = samples
         try:
             self._commit()
         finally:
             self._session.last_samples = self._session.samples
             self._session.given_samples = None
-        pull(each for each in self._dense() if each.parameter.requires_grad or is_first)
+        pull(trained)
         for buffers in self._buffers:
             buffers.pull()
         if is_first:  # A loop that writes through an alias of its own shows that by the next step.

@@ -46,6 +46,11 @@ std::shared_ptr<Operation> Client::upload(std::shared_ptr<Operation> pull,
 std::shared_ptr<Operation> Client::pull_from_gpus(DeclaredVariable& variable,
                                                   Buffer<float> values) {
   const auto stream = values.cuda_stream();
+  if (variable.bound != nullptr && variable.bound == values.data() && is_idle() &&
+      state_.has_current_replica(variable)) {
+    state_.count_read(variable);
+    return finished_;
+  }
   return submit<GpuPullOperation>(variable, values,
                                   stream ? stream_of(*stream).fence() : device::Fence());
 }
@@ -65,11 +70,36 @@ std::pair<Buffer<const float>, std::shared_ptr<Operation>> Client::cuda_view(
   return {{replica, variable.size, stream}, refresh};
 }
 
+// The program may write to its memory at any time, as when it swaps in averaged weights to validate
+// them. So that memory cannot be the shard that checkpoints are taken from.
+std::shared_ptr<Operation> Client::bind(DeclaredVariable& variable, Buffer<float> values) {
+  check_size(variable, values.size());
+  const wire::JobSettings& settings = state_.context.settings;
+  if (!settings.shards_on_gpu || variable.size == 0 || variable.room != variable.size ||
+      !TypedBuffer(Buffer<const float>(values)).is_readable_by_kernels()) {
+    return nullptr;
+  }
+  const bool is_alone = state_.gpu->is_alone();
+  if (is_alone ? settings.checkpoints.has_value() : settings.mode != Mode::sync) return nullptr;
+
+  check_reach(values.data(), values.size());
+  state_.gpu->lend_for_good(*values.cuda_stream());
+  variable.bound = values.data();
+  if (is_alone) {
+    variable.shards.front().address = wire::address_of(values.data());
+    return ask<wire::ShardBound>(wire::BindShard{variable.id, variable.shards.front().address});
+  }
+  state_.gpu->end_views();
+  variable.replica_era = 0;
+  return await(state_.gpu->stream().fence(),
+               std::exchange(variable.replica, device::borrowed(values.data())));
+}
+
 StagedGpuTensor& Client::stage_on_gpu(DeclaredVariable& variable, wire::PushKind kind) {
   return *stage(step_->gpu_pushes, variable, kind, [&] {
     const bool is_returned = state_.context.settings.mode == Mode::sync && !state_.gpu->is_alone();
-    return std::make_shared<StagedGpuTensor>(
-        variable, kind, is_returned ? state_.gpu->replica_of(variable) : nullptr);
+    if (is_returned) static_cast<void>(state_.gpu->replica_of(variable));
+    return std::make_shared<StagedGpuTensor>(variable, kind, is_returned);
   });
 }
 
@@ -82,6 +112,20 @@ std::shared_ptr<Operation> Client::push_to_gpus(DeclaredVariable& variable, wire
   const bool is_ordered =
       values.stream && reinterpret_cast<std::uintptr_t>(*values.stream) != kLegacyStream;
   return is_ordered ? finished_ : await(staged.written(), {});
+}
+
+// A reduce-scatter pads its input, and leaves its sum there.
+std::shared_ptr<Operation> Client::push_in_place(DeclaredVariable& variable, TypedBuffer gradient) {
+  const auto earlier = step_->gpu_pushes.find(variable.id);
+  if (!state_.context.settings.shards_on_gpu || state_.context.has_collectives() ||
+      earlier != step_->gpu_pushes.end() || !gradient.is_readable_by_kernels() ||
+      gradient.size == 0) {
+    return push(variable, wire::PushKind::gradient, gradient);
+  }
+  check_size(variable, gradient.size);
+  check_reach(gradient.data, gradient.size);
+  stage_on_gpu(variable, wire::PushKind::gradient).borrow(stream_of(*gradient.stream), gradient);
+  return finished_;
 }
 
 Buffer<float> Client::lend(DeclaredVariable& variable, std::optional<CudaStream> stream) {

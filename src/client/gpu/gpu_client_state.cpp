@@ -17,7 +17,9 @@ GpuClientState::GpuClientState(const wire::JobContext& context, DeclaredVariable
       download_stream_(context.gpu->make_stream()) {}
 
 void GpuClientState::await_views() const {
-  for (CudaStream viewer : viewers_) stream_.wait(device::Stream(stream_.gpu(), viewer).fence());
+  for (const auto* readers : {&viewers_, &owners_}) {
+    for (CudaStream reader : *readers) stream_.wait(device::Stream(stream_.gpu(), reader).fence());
+  }
 }
 
 void GpuClientState::end_views() {

@@ -26,6 +26,8 @@ class GpuClientState final : public wire::NcclParticipant {
 
   /// Notes that work on this stream may read a replica, until `end_views`.
   void lend_view(CudaStream reader) { viewers_.insert(reader); }
+  /// Notes that work on this stream may read a replica for as long as the job lasts.
+  void lend_for_good(CudaStream reader) { owners_.insert(reader); }
   /// Makes `stream()` wait for the readers' work so far.
   void await_views() const;
   void end_views();
@@ -86,6 +88,7 @@ class GpuClientState final : public wire::NcclParticipant {
   device::Stream stream_;
   device::Stream download_stream_;
   std::set<CudaStream> viewers_;
+  std::set<CudaStream> owners_;
   std::uint64_t era_ = 1;
   const GpuPushes* pushes_ = nullptr;
   GpuPushes offered_;

@@ -15,7 +15,7 @@ wire::Push StagedGpuTensor::push() const {
           .kind = kind_,
           .address = wire::address_of(memory_.get()),
           .format = format_,
-          .replica = replica_ != nullptr ? wire::address_of(replica_) : std::nullopt,
+          .replica = is_returned_ ? wire::address_of(variable_.replica.get()) : std::nullopt,
           .id = id_,
           .early_sum = wire::address_of(variable_.early_sum.get())};
 }
@@ -34,15 +34,13 @@ void StagedGpuTensor::write(const device::Stream& stream, const TypedBuffer& val
     format_ = values.format;
   } else {
     std::array sources{source(), device::Source{values.data, 1, values.format}};
-    // A kernel faults on an element that is not aligned, and a copy does not.
-    const bool is_aligned =
-        reinterpret_cast<std::uintptr_t>(values.data) % bytes_of(values.format) == 0;
-    if (!values.stream || !is_aligned) {
+    if (!values.is_readable_by_kernels()) {
       if (!uploaded_) uploaded_ = allocate();
       stream.copy(uploaded_.get(), values.data, values.bytes());
       sources[1].data = uploaded_.get();
     }
-    if (format_ != kernels::Format::float32) in_use_.push_back(std::exchange(memory_, allocate()));
+    if (std::exchange(is_borrowed_, false) || format_ != kernels::Format::float32)
+      in_use_.push_back(std::exchange(memory_, allocate()));
     format_ = kernels::Format::float32;
     device::sum(stream, sources, device::as<float>(memory_), variable_.size);
   }
@@ -58,6 +56,13 @@ void StagedGpuTensor::take(const device::Stream& stream, device::Memory memory,
   }
   write(stream, values);
   in_use_.push_back(std::move(memory));
+}
+
+void StagedGpuTensor::borrow(const device::Stream& stream, const TypedBuffer& values) {
+  memory_ = device::borrowed(values.data);
+  is_borrowed_ = true;
+  format_ = values.format;
+  written_ = stream.fence();
 }
 
 GpuFiniteCheck::GpuFiniteCheck(const device::Stream& stream, const GpuPushes& pushes) {

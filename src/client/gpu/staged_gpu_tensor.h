@@ -15,9 +15,9 @@ namespace shardwell::client {
 /// A step's values for one tensor, in GPU memory. A single 16-bit push stays in 16 bits.
 class StagedGpuTensor {
  public:
-  /// `replica` is where the new weights should go after the step, or null.
-  StagedGpuTensor(DeclaredVariable& variable, wire::PushKind kind, const float* replica)
-      : variable_(variable), kind_(kind), replica_(replica) {}
+  /// `is_returned` says whether the step should leave the new weights in the variable's replica.
+  StagedGpuTensor(DeclaredVariable& variable, wire::PushKind kind, bool is_returned)
+      : variable_(variable), kind_(kind), is_returned_(is_returned) {}
 
   [[nodiscard]] DeclaredVariable& variable() const { return variable_; }
   [[nodiscard]] wire::PushKind kind() const { return kind_; }
@@ -40,11 +40,15 @@ class StagedGpuTensor {
   /// padded size. If they are the first values, the memory is adopted without a copy.
   void take(const device::Stream& stream, device::Memory memory, const TypedBuffer& values);
 
+  /// Takes the first values where they lie, once the work that is queued on `stream` has run.
+  void borrow(const device::Stream& stream, const TypedBuffer& values);
+
  private:
   DeclaredVariable& variable_;
   wire::PushKind kind_;
-  const float* replica_;
+  bool is_returned_;
   device::Memory memory_;
+  bool is_borrowed_ = false;  // Whether `memory_` is the program's, and so may only be read.
   kernels::Format format_ = kernels::Format::float32;
   wire::PushId id_ = 0;
   device::Fence written_;

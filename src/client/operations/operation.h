@@ -63,4 +63,13 @@ class FinishedOperation final : public Operation {
   FinishedOperation() : Operation(Ordering::local) { finish(); }
 };
 
+/// An operation that only waits for all earlier ones.
+class FlushOperation final : public Operation {
+ public:
+  FlushOperation() : Operation(Ordering::exclusive) {}
+
+ private:
+  void start(ClientState& /*state*/) override { finish(); }
+};
+
 }  // namespace shardwell::client

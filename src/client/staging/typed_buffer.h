@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <type_traits>
 
@@ -21,6 +22,10 @@ struct TypedBuffer {
         stream(buffer.cuda_stream()) {}
 
   [[nodiscard]] std::size_t bytes() const { return size * kernels::bytes_of(format); }
+  /// A kernel faults on an element that is not aligned, and a copy does not.
+  [[nodiscard]] bool is_readable_by_kernels() const {
+    return stream && reinterpret_cast<std::uintptr_t>(data) % kernels::bytes_of(format) == 0;
+  }
 
   const void* data;
   std::size_t size;

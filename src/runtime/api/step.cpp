@@ -33,6 +33,11 @@ Handle start_push(const std::shared_ptr<RankRuntime>& node, const Tensor& tensor
                        client::TypedBuffer(gradient)));
 }
 
+void lend_out(RankRuntime& node, const Tensor& tensor, client::TypedBuffer gradient) {
+  const RankRuntime::ApiCall call(node, runtime::Activity::push);
+  call.wait(*call->push_in_place(ApiAccess::variable(tensor, node), gradient));
+}
+
 void copy_in(RankRuntime& node, const Table& table, wire::PushKind kind, Ids ids,
              Buffer<const float> rows) {
   runtime::HostIds here(node, ids);
@@ -84,6 +89,18 @@ Handle Step::push_async(const Tensor& tensor, Buffer<const Float16> gradient) {
 
 Handle Step::push_async(const Tensor& tensor, Buffer<const BFloat16> gradient) {
   return start_push(node_, tensor, gradient);
+}
+
+void Step::push_in_place(const Tensor& tensor, Buffer<const float> gradient) {
+  lend_out(open(node_), tensor, client::TypedBuffer(gradient));
+}
+
+void Step::push_in_place(const Tensor& tensor, Buffer<const Float16> gradient) {
+  lend_out(open(node_), tensor, client::TypedBuffer(gradient));
+}
+
+void Step::push_in_place(const Tensor& tensor, Buffer<const BFloat16> gradient) {
+  lend_out(open(node_), tensor, client::TypedBuffer(gradient));
 }
 
 std::span<float> Step::gradient(const Tensor& tensor) {

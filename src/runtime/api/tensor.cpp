@@ -72,6 +72,14 @@ Buffer<const float> Tensor::cuda_view(CudaStream stream) const {
   return values;
 }
 
+bool Tensor::bind(Buffer<float> values) const {
+  const RankRuntime::ApiCall call(*node_, runtime::Activity::pull);
+  call.wait(*call->flush());
+  const auto binding = call->bind(*variable_, values);
+  if (binding) call.wait(*binding);
+  return binding != nullptr;
+}
+
 Handle Tensor::pull_async(Buffer<float> values) const {
   const RankRuntime::ApiCall call(*node_, runtime::Activity::pull);
   return runtime::ApiAccess::make<Handle>(node_, call->pull(*variable_, values));

@@ -36,6 +36,11 @@ void GpuShard::reconfigure(const OptimizerConfig& config) {
   stream_.synchronize();
 }
 
+void GpuShard::bind(float* weights) {
+  weights_ = device::borrowed(weights);
+  stream_.gpu().free_spares();
+}
+
 DenseImage GpuShard::image() const {
   const std::uint64_t bytes = layout_.range().size() * sizeof(float);
   DenseImage image{layout_.range(), {{weights_.get(), bytes, &stream_}}};

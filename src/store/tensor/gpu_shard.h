@@ -26,6 +26,9 @@ class GpuShard {
   /// Allocates the optimizer state that the new options need, and keeps what exists.
   void reconfigure(const OptimizerConfig& config);
 
+  /// Takes the caller's memory, with the values that it has, for the weights, and frees its own.
+  void bind(float* weights);
+
   /// These two are as for a `DenseShard`.
   [[nodiscard]] DenseImage image() const;
   void restore(std::size_t array, std::uint64_t element, std::span<const float> values);

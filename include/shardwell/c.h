@@ -255,6 +255,9 @@ SHARDWELL_API sw_status sw_step_push(sw_step* step, const sw_tensor* tensor, sw_
 SHARDWELL_API sw_status sw_step_push_in_place(sw_step* step, const sw_tensor* tensor,
                                               sw_buffer gradient);
 SHARDWELL_API sw_status sw_step_gradient(sw_step* step, const sw_tensor* tensor, float** gradient);
+/// Gives null if nothing has been pushed to host memory.
+SHARDWELL_API sw_status sw_step_pushed(sw_step* step, const sw_tensor* tensor,
+                                       const float** values);
 SHARDWELL_API sw_status sw_step_mark_ready(sw_step* step, const sw_tensor* tensor);
 /// Fills `means` with a pointer for each tensor, or null if no worker has pushed to it.
 SHARDWELL_API sw_status sw_step_mean_gradients(sw_step* step, size_t count,

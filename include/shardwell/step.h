@@ -97,6 +97,11 @@ class [[nodiscard]] SHARDWELL_API Step {
   /// Write every element before the commit, and none after it.
   [[nodiscard]] std::span<float> gradient(const Tensor& tensor);
 
+  /// Lends what this step has pushed to the tensor, once the copies are done, so that the caller
+  /// can free its own copy. It lasts until the job ends, or this or a later step writes to the
+  /// tensor. It is empty without a push, and where shards are on GPUs.
+  [[nodiscard]] std::span<const float> pushed(const Tensor& tensor) const;
+
   /// Says that the tensor's gradient is complete: written, or with all writes queued on its stream.
   /// It can then leave while the backward pass goes on. A push between hosts needs no such call.
   /// Over NCCL, make no NCCL call of your own from here until the commit has returned.

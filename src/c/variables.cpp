@@ -205,6 +205,10 @@ sw_status sw_step_gradient(sw_step* step, const sw_tensor* tensor, float** gradi
   return give(gradient, [&] { return at(step).step.gradient(at(tensor)).data(); });
 }
 
+sw_status sw_step_pushed(sw_step* step, const sw_tensor* tensor, const float** values) {
+  return give(values, [&] { return at(step).step.pushed(at(tensor)).data(); });
+}
+
 sw_status sw_step_mark_ready(sw_step* step, const sw_tensor* tensor) {
   return attempt([&] { at(step).step.mark_ready(at(tensor)); });
 }

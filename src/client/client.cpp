@@ -102,6 +102,12 @@ Buffer<float> Client::lend_gradient(DeclaredVariable& variable, std::optional<Cu
   return staged->values();
 }
 
+std::span<const float> Client::pushed(const DeclaredVariable& variable) const {
+  const auto staged = step_->pushes.find(variable.id);
+  if (staged == step_->pushes.end() || !staged->second->has_values()) return {};
+  return staged->second->values();
+}
+
 // Only this call offers a gradient on a GPU. A program that does not make it may be running NCCL
 // collectives of its own, which ours must not come between.
 void Client::mark_ready(const DeclaredVariable& variable) {

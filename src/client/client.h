@@ -78,6 +78,7 @@ class Client {
                                   Buffer<const float> gradients);
   /// Lends a gradient buffer: in host memory, or on the GPU if a stream is given.
   Buffer<float> lend_gradient(DeclaredVariable& variable, std::optional<CudaStream> stream);
+  [[nodiscard]] std::span<const float> pushed(const DeclaredVariable& variable) const;
   /// The caller has finished this tensor's gradient, or queued all that writes it.
   void mark_ready(const DeclaredVariable& variable);
   /// Sets the rate of one variable or, given null, of all that have an optimizer.

@@ -123,6 +123,20 @@ TEST_P(Coordination, OneWorkerReadsTheMeanGradientWhileTheOthersCommit) {
   });
 }
 
+TEST_P(Coordination, AWorkerReadsBackWhatItHasPushed) {
+  job([](Worker& worker) {
+    const Tensor w = worker.tensor("w", {100'000}, {.optimizer = Sgd{.lr = 1}});
+    const auto own = static_cast<float>(worker.index() + 1);
+    Step step = worker.step(1);
+    EXPECT_TRUE(step.pushed(w).empty());
+    for (int push = 0; push < 2; ++push) step.push(w, std::vector(w.size(), own));
+    const std::span<const float> pushed = step.pushed(w);
+    EXPECT_TRUE(step.commit().accepted);
+    const bool is_on_gpu = worker.gpu() && !worker.transport().starts_with("staged");
+    EXPECT_EQ(std::ranges::count(pushed, 2 * own), is_on_gpu ? 0 : w.size());
+  });
+}
+
 TEST_P(Coordination, NormsCanBeReadAndGradientsScaledBeforeTheCommit) {
   job([](Worker& worker) {
     const std::array tensors{worker.tensor("w", {10'000}, {.optimizer = Sgd{.lr = 1}})};

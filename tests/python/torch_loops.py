@@ -12,8 +12,10 @@ from torch.testing import assert_close
 
 import shardwell
 import shardwell.torch as sw
-from shardwell.torch import _pending, _session
+from shardwell.torch import _parameters, _pending, _session
 
+# The weights' gradients become views, and the biases' do not.
+_parameters._FEWEST_FOR_A_VIEW = 10
 worker = sw.init()
 DEVICE = "cpu" if worker.gpu is None else "cuda"
 torch.manual_seed(0)
@@ -221,6 +223,27 @@ def gradients_outlast_the_step(lib, model):
     return model.state_dict()
 
 
+def scaling_between_backward_passes(lib, model):
+    optimizer = lib.SGD(model.parameters(), 0.1)
+    for number, loss in enumerate(losses(lib, model, 4, drop_last=True)):
+        loss().backward()
+        clip_grad_norm_(model.parameters(), 0.3)
+        if number % 4 != 2:
+            optimizer.step()
+        if number % 4 != 2 and number != 5:
+            optimizer.zero_grad()
+    return model.state_dict()
+
+
+def a_write_after_clipping(lib, model):
+    def clip_and_write():
+        clip_grad_norm_(model.parameters(), 0.3)
+        with torch.no_grad():
+            model.layers[0].weight.mul_(0.9)
+
+    return fit(lib, model, lib.SGD(model.parameters(), 0.1), before=clip_and_write)
+
+
 def pytorchs_own_optimizers(lib, model, name, beside_ours):
     theirs = model.layers if beside_ours else model
     optimizers = [getattr(torch.optim, name)(theirs.parameters(), lr=0.01)]
@@ -387,6 +410,22 @@ def pushes_start_in_the_backward_pass():
     assert optimizer.updates == 16
 
 
+def a_view_that_is_kept_keeps_its_values():
+    forget_optimizers()
+    model, kept = nn.Linear(6, 2), []
+    optimizer = sw.SGD(model.parameters(), 0.1)
+    values = [worker.index + step for step in (1.0, 2.0, 3.0, 4.0)]
+    for value in values:
+        optimizer.zero_grad()
+        model(torch.full((6,), value)).sum().backward()
+        for parameter in model.parameters():
+            parameter.grad.mul_(0.5)
+        kept.append((model.weight.grad, model.weight.grad.factor))
+        optimizer.step()
+    assert [factor for _, factor in kept] == [None, 0.5, 0.5, 0.5]
+    assert [2 * _pending.own(each).unique().item() for each, _ in kept[1:]] == values[1:]
+
+
 def any_id_has_a_row():
     table, other = sw.Embedding(None, 2), sw.Embedding(None, 2)
     optimizer = sw.SGD(table.parameters(), 1.0)
@@ -456,6 +495,8 @@ for loop in (
     writes_through_data,
     parameters_get_other_memory,
     gradients_outlast_the_step,
+    scaling_between_backward_passes,
+    a_write_after_clipping,
     validation,
     a_stream,
     a_compiled_copy,
@@ -482,6 +523,8 @@ for bag in {"mode": "sum"}, {"mode": "max"}, {"padding_idx": 7}:
     same(tables, bag)
 if DEVICE == "cpu" or worker.count > 1:
     pushes_start_in_the_backward_pass()
+if DEVICE == "cpu":
+    a_view_that_is_kept_keeps_its_values()
 any_id_has_a_row()
 padding_outlasts_eviction()
 only_the_chief_has_pretrained_rows()

@@ -17,7 +17,7 @@ from ..variables import Handle, Table, Tensor
 from ._all_reduce import AllReduce
 from ._memory import lend
 from ._parameters import Dense, Member, Sparse
-from ._pending import mark_pending, own
+from ._pending import PendingGradient, mark_pending, own
 from ._session import Session
 
 Rates = dict[Tensor | Table, float]
@@ -89,11 +89,20 @@ class Exchange:
         self._edits.clear()
         if isinstance(member, Dense):
             self._take_mean_out(member)
+        is_new = not isinstance(member.parameter.grad, PendingGradient)
         mark_pending(member.parameter, self)
         if isinstance(member, Dense) and self._arrivals[member] == self._passes:
-            step, gradient = self._open(), member.parameter.grad
-            self._copies.append(step.push_async(member.variable, member.lend(own(gradient))))
-            self._pushed[member] = gradient
+            self._push_early(member, is_new=is_new)
+
+    def _push_early(self, dense: Dense, *, is_new: bool) -> None:
+        """A gradient that the script keeps from step to step gains nothing from being freed."""
+        step = self._open()
+        if is_new and self._has_stepped and dense not in self._pushed and dense.suits_a_view():
+            dense.move_to_buffer(step, self)
+        else:
+            gradient = dense.lend(own(dense.parameter.grad))
+            self._copies.append(step.push_async(dense.variable, gradient))
+        self._pushed[dense] = dense.parameter.grad
 
     def _take_mean_out(self, dense: Dense) -> None:
         """New gradients were added to a mean, and belong on top of this worker's own."""
@@ -259,6 +268,7 @@ class Exchange:
             if isinstance(member, Sparse):
                 member.push(step)
             elif (gradient := self._own_gradient(member)) is not None:
+                member.end_view()
                 step.push(member.variable, member.lend(gradient))
             self._pushed[member] = member.parameter.grad
         edits = max(self._edits.values(), default=0) + max(self._arrivals.values(), default=1) - 1

@@ -46,3 +46,12 @@ def bind(variable: Tensor, values: torch.Tensor) -> bool:
 def push_in_place(step: Step, variable: Tensor, gradient: torch.Tensor) -> None:
     """`Step::push_in_place` of C++. The caller keeps `gradient` alive until the step is over."""
     api.sw_step_push_in_place(step._own(), variable._pointer, lend(gradient))
+
+
+def pushed(step: Step, variable: Tensor) -> torch.Tensor | None:
+    """`Step::pushed` of C++, as a view that lasts only as long as that says."""
+    address = get(ctypes.c_void_p, api.sw_step_pushed, step._own(), variable._pointer)
+    if address is None:
+        return None
+    values = (ctypes.c_float * variable.size).from_address(address)
+    return torch.frombuffer(values, dtype=torch.float32).view(variable.shape)

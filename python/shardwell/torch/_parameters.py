@@ -16,11 +16,13 @@ from ..rules import Optimizer
 from ..step import Step
 from ..variables import Handle, Table
 from ..worker import Worker
-from ._memory import bind, floats, lend, push_in_place
+from ._memory import bind, floats, lend, push_in_place, pushed
 from ._modules import modules_in
 from ._names import Place
-from ._pending import own
+from ._pending import Averager, PendingGradient, mark_as_view, own
 from ._session import TableOwner
+
+_FEWEST_FOR_A_VIEW = 1 << 15  # Below 128 KiB, malloc keeps what is freed.
 
 _watchers: defaultdict[int, list[Dense]] = defaultdict(list)  # By the id of the parameter.
 
@@ -60,6 +62,7 @@ class Dense:
         self._is_alone = worker.transport == "in-process"
         self._bound: torch.Tensor | None = None  # The memory that commits write to.
         self._address = 0  # Of the parameter, when that was chosen.
+        self._view: weakref.ref[PendingGradient] | None = None
         self._version = 0
         self._fingerprint: tuple[float, float] | None = None
         self._aliases: list[weakref.ref[torch.Tensor]] = []
@@ -79,11 +82,40 @@ class Dense:
         """The step must be over before the script goes on."""
         if (gradient := self.parameter.grad) is None:
             return
+        self.end_view()
         gradient = own(gradient)
         if gradient.layout == torch.strided and gradient.is_contiguous():
             push_in_place(step, self.variable, gradient)
         else:
             step.push(self.variable, self.lend(gradient))
+
+    def suits_a_view(self) -> bool:
+        gradient = self.parameter.grad
+        return (
+            self.variable.size >= _FEWEST_FOR_A_VIEW
+            and gradient.is_cpu
+            and gradient.dtype == torch.float32
+            and gradient.is_contiguous()
+            and not gradient.requires_grad
+        )
+
+    def move_to_buffer(self, step: Step, averager: Averager) -> None:
+        """Pushes the gradient, and frees it: `.grad` becomes a view of the step's buffer.
+
+        The next layer's gradient then reuses the memory. Gradients that all live until `zero_grad`
+        are given back to the system there, and cost a page fault for every 4 KiB in each step.
+        """
+        step.push(self.variable, lend(own(self.parameter.grad)))
+        if (buffer := pushed(step, self.variable)) is None:
+            return
+        if self._view is None:
+            self.parameter.register_hook(lambda _: self.end_view())
+        self._view = weakref.ref(mark_as_view(self.parameter, averager, buffer))
+
+    def end_view(self) -> None:
+        """Call it before anything writes to the buffer, or adds to the gradient."""
+        if self._view is not None and (view := self._view()) is not None:
+            view.leave_buffer()
 
     def bind(self) -> None:
         """Has commits write to the parameter's own memory, where the layout allows that."""

@@ -3,6 +3,9 @@
 Its memory has this worker's own gradient, which is all that a step needs. Whatever reads it must
 see the mean over the workers, so that is fetched on the first read. The two things that clipping
 does, taking the L2 norm and scaling, work without it.
+
+Once it is pushed, it may be a mere view of the step's buffer. It gets memory of its own as soon as
+anything but those two things is done to it.
 """
 
 from __future__ import annotations
@@ -51,16 +54,27 @@ class Averager(Protocol):
 class PendingGradient(torch.Tensor):
     parameter: nn.Parameter
     averager: Averager | None = None
+    factor: float | None = None  # While it is a view: by how much the script has scaled it.
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         name = func.__self__.__name__ if func.__name__ == "__get__" else func.__name__
         with torch._C.DisableTorchFunctionSubclass():
+            if name in _DESCRIBES:
+                return func(*args, **kwargs)
             if name in _MOVES and _has_lost_mean(args[0]):
+                args[0].leave_buffer()
                 return _as_pending(func(*args, **kwargs), args[0])
-            norm = None if name in _DESCRIBES else _prepare(name, args, kwargs)
-            return func(*args, **kwargs) if norm is None else args[0].new_tensor(norm)
+            result = _prepare(name, args, kwargs)
+            return func(*args, **kwargs) if result is None else result
+
+    def leave_buffer(self) -> None:
+        """Gives a view memory of its own."""
+        factor, self.factor = self.factor, None
+        if factor is not None:
+            with torch._C.DisableTorchFunctionSubclass(), torch.inference_mode(False):
+                self.data = self.as_subclass(torch.Tensor) * factor
 
     def __deepcopy__(self, _memo: Any) -> torch.Tensor:
         """A copy of a model gets this worker's own gradients, as plain tensors."""
@@ -79,12 +93,12 @@ def _as_pending(moved: Any, original: PendingGradient) -> Any:
     return moved
 
 
-def _pending_in(values: Any) -> Iterator[tuple[Averager, nn.Parameter]]:
+def _pending_in(values: Any) -> Iterator[tuple[PendingGradient, Averager]]:
     for value in values:
         if isinstance(value, list | tuple):
             yield from _pending_in(value)
         elif isinstance(value, PendingGradient) and value.averager is not None:
-            yield value.averager, value.parameter
+            yield value, value.averager
 
 
 def _is_scalar(value: object) -> bool:
@@ -99,21 +113,26 @@ def _is_whole_l2_norm(args: Any, kwargs: Any) -> bool:
     return len(args) in (1, 2) and not named and order in (2, "fro")
 
 
-def _prepare(name: str, args: Any, kwargs: Any) -> float | None:
-    """Readies the gradients among the arguments. Returns the result, if that is a known norm."""
-    for averager, parameter in list(_pending_in([*args, *kwargs.values()])):
+def _prepare(name: str, args: Any, kwargs: Any) -> torch.Tensor | None:
+    """Readies the gradients among the arguments. Returns the result, if the call is not needed."""
+    for gradient, averager in list(_pending_in([*args, *kwargs.values()])):
+        parameter = gradient.parameter
         if name in _CLEARS or name == _UNSCALES:
             averager.note_write(parameter)
         elif name in _SCALES and len(args) == 2 and _is_scalar(args[1]):
-            averager.note_scaling(parameter, float(args[1]))
+            averager.note_scaling(parameter, factor := float(args[1]))
+            if gradient is args[0] and gradient.factor is not None:
+                gradient.factor *= factor
+                return gradient
         elif (
             name in _NORMS
             and _is_whole_l2_norm(args, kwargs)
             and (norm := averager.norm(parameter)) is not None
         ):
-            return norm
+            return gradient.new_tensor(norm)
         else:
             averager.average(parameter, name)
+        gradient.leave_buffer()
     return None
 
 
@@ -121,6 +140,7 @@ def own(gradient: torch.Tensor) -> torch.Tensor:
     """The memory of a gradient as it is, with no mean fetched."""
     if not isinstance(gradient, PendingGradient):
         return gradient
+    gradient.leave_buffer()
     with torch._C.DisableTorchFunctionSubclass():
         return gradient.as_subclass(torch.Tensor)
 
@@ -131,6 +151,17 @@ def mark_pending(parameter: nn.Parameter, averager: Averager) -> None:
         parameter.grad = gradient = gradient.as_subclass(PendingGradient)
         gradient.parameter = parameter
     gradient.averager = averager
+
+
+def mark_as_view(
+    parameter: nn.Parameter, averager: Averager, buffer: torch.Tensor
+) -> PendingGradient:
+    """Replaces the gradient with a view of the buffer that it has been pushed to."""
+    parameter.grad = buffer
+    mark_pending(parameter, averager)
+    view: PendingGradient = parameter.grad
+    view.factor = 1.0
+    return view
 
 
 def unmark(parameter: nn.Parameter) -> None:

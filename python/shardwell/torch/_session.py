@@ -36,6 +36,7 @@ class Served(Protocol):
     def _places(self) -> Iterator[tuple[torch.Tensor, Place]]: ...
     def _settle(self) -> None: ...
     def _restore_groups(self) -> None: ...
+    def _end_views(self) -> None: ...
 
 
 class Loader(Protocol):
@@ -367,6 +368,8 @@ class Session:
         self.drop_step()
         if self.worker.has_checkpoints and not self._is_saved:
             self._save(loader, to_the_end=True)
+        for optimizer in self.optimizers:
+            optimizer._end_views()
         self.job.finish()
 
 

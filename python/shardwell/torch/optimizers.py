@@ -132,6 +132,10 @@ class ServedOptimizer(torch.optim.Optimizer):
         for buffers in self._buffers:
             yield from buffers.places()
 
+    def _end_views(self) -> None:
+        for member in self._dense():
+            member.end_view()
+
     def _check(self, group: Group) -> None:
         for option in "amsgrad", "maximize", "differentiable":
             if group.get(option):
@@ -257,6 +261,7 @@ class ServedOptimizer(torch.optim.Optimizer):
             return
         for each in changed:
             each.note_unannounced_write()
+            each.end_view()
         self._session.dense_writes += 1
         with self._session.writing() as step:
             for each in changed:

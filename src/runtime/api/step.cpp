@@ -108,6 +108,11 @@ std::span<float> Step::gradient(const Tensor& tensor) {
   return call->lend_gradient(ApiAccess::variable(tensor, *node_), std::nullopt).span();
 }
 
+std::span<const float> Step::pushed(const Tensor& tensor) const {
+  const RankRuntime::ApiCall call(open(node_));
+  return call->pushed(ApiAccess::variable(tensor, *node_));
+}
+
 void Step::mark_ready(const Tensor& tensor) {
   const RankRuntime::ApiCall call(open(node_), runtime::Activity::push);
   call->mark_ready(ApiAccess::variable(tensor, *node_));

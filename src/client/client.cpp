@@ -94,12 +94,14 @@ std::shared_ptr<Operation> Client::push(DeclaredVariable& variable, wire::PushKi
                  std::move(pinned));
 }
 
-Buffer<float> Client::lend_gradient(DeclaredVariable& variable, std::optional<CudaStream> stream) {
-  if (stream || state_.context.settings.shards_on_gpu) return lend(variable, stream);
+std::pair<Buffer<float>, std::shared_ptr<Operation>> Client::lend_gradient(
+    DeclaredVariable& variable, std::optional<CudaStream> stream) {
+  if (stream || state_.context.settings.shards_on_gpu) return {lend(variable, stream), nullptr};
   check_not_pushed(variable);
   const auto staged = stage(variable, wire::PushKind::gradient);
   staged->lend();
-  return staged->values();
+  return {staged->values(),
+          staged->is_being_sent() ? submit<AwaitSendsOperation>(staged) : nullptr};
 }
 
 std::span<const float> Client::pushed(const DeclaredVariable& variable) const {

@@ -76,8 +76,10 @@ class Client {
                                   std::span<const std::uint64_t> ids, Buffer<const float> rows);
   std::shared_ptr<Operation> push(const DeclaredVariable& table, const HostBags& bags,
                                   Buffer<const float> gradients);
-  /// Lends a gradient buffer: in host memory, or on the GPU if a stream is given.
-  Buffer<float> lend_gradient(DeclaredVariable& variable, std::optional<CudaStream> stream);
+  /// Lends a gradient buffer: in host memory, or on the GPU if a stream is given. It may be written
+  /// once the operation, if there is one, is done.
+  std::pair<Buffer<float>, std::shared_ptr<Operation>> lend_gradient(
+      DeclaredVariable& variable, std::optional<CudaStream> stream);
   [[nodiscard]] std::span<const float> pushed(const DeclaredVariable& variable) const;
   /// The caller has finished this tensor's gradient, or queued all that writes it.
   void mark_ready(const DeclaredVariable& variable);

@@ -73,6 +73,11 @@ struct ClientState {
     context.port.send(context.roster.ps()[ps], wire::Request{request_id, std::move(body)});
   }
 
+  void send(wire::PsIndex ps, wire::RequestId request_id, wire::Request::Body body,
+            const wire::Loan& loan) const {
+    context.port.lend(context.roster.ps()[ps], wire::Request{request_id, std::move(body)}, loan);
+  }
+
   /// Whether every step waits for this worker, so that no shard changes between its commits.
   [[nodiscard]] bool holds_steps() const {
     return context.settings.mode == Mode::sync && !sits_out;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -46,7 +47,7 @@ struct DeclaredVariable {
   std::vector<Shard> shards;
   /// Unused push buffers. There are at most two, since one step is filled while the previous one is
   /// applied.
-  std::vector<wire::Region> spare;
+  std::vector<std::shared_ptr<const wire::Region>> spare;
   std::vector<StagedTensor*> staged;  ///< Those that exist, for the ps ranks' fetches to find.
   int pushes_per_step = 1;            ///< In the last step. The same number makes a gradient final.
   bool was_pulled = false;            ///< Since the last commit that pushed to it.

@@ -27,8 +27,12 @@ void PullHandler::answer(Pending& pending, const wire::ReadChunk& read) {
   if (read.chunk >= shard.layout().chunks()) wire::malformed();
   const std::span<const float> values = shard.values(read.chunk);
   wire::PullChunk chunk{read.variable, shard.layout().chunk(read.chunk).begin, values};
-  if (read.format != kernels::Format::float32) chunk.values = packer_.pack(read.format, values);
   bytes_out_ += values.size() * kernels::bytes_of(read.format);
+  if (read.format != kernels::Format::float32) {
+    chunk.values = packer_.pack(read.format, values);
+  } else if (read.holds_steps) {
+    return context_.reply(pending.worker, pending.request_id, chunk, {std::as_bytes(values)});
+  }
   context_.reply(pending.worker, pending.request_id, chunk);
 }
 

@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "transport/shared_memory/doorbell.h"
-#include "wire/messages.h"
+#include "wire/port.h"
 
 namespace shardwell::transport {
 
@@ -24,6 +24,10 @@ class Channel {
 
   /// Queues a copy. What is queued for one rank between two flushes travels together.
   virtual void send(wire::Rank to, const wire::Message& message) = 0;
+  /// As `Port::lend`.
+  virtual void lend(wire::Rank to, const wire::Message& message, const wire::Loan& /*loan*/) {
+    send(to, message);
+  }
 
   /// Sends queued bytes. Returns false if none could be sent.
   virtual bool flush() = 0;

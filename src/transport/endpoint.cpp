@@ -3,38 +3,11 @@
 #include <algorithm>
 #include <cstdio>
 #include <utility>
-#include "transport/channel.h"
-#include "wire/frame.h"
+
+#include "transport/self_channel.h"
 
 namespace shardwell::transport {
 namespace {
-
-/// Carries a rank's messages to itself.
-class SelfChannel final : public Channel {
- public:
-  explicit SelfChannel(wire::Rank self) : self_(self) {}
-
-  void send(wire::Rank /*to*/, const wire::Message& message) override {
-    wire::encode(message, queued_);
-  }
-
-  bool flush() override { return false; }
-
-  bool receive(const MessageHandler& deliver) override {
-    if (queued_.empty()) return false;
-    delivering_.clear();
-    std::swap(queued_, delivering_);
-    wire::decode_all(delivering_, [&](wire::Message&& m) { deliver(self_, std::move(m)); });
-    return true;
-  }
-
-  [[nodiscard]] std::size_t backlog() const override { return queued_.size(); }
-
- private:
-  wire::Rank self_;
-  wire::Bytes queued_;
-  wire::Bytes delivering_;
-};
 
 template <class Call>
 void unlocked(std::mutex& held, const Call& call) {
@@ -69,8 +42,17 @@ void Endpoint::send(wire::Rank to, const wire::Message& message) {
     return;  // `Stop` is the last message.
   // Any message may be the one that tells its receiver to read our window.
   if (routes_.rma != nullptr) routes_.rma->publish();
-  Channel* const channel = to < routes_.peers.size() ? routes_.peers[to].channel : nullptr;
-  (channel != nullptr ? channel : routes_.others)->send(to, message);
+  channel_to(to).send(to, message);
+}
+
+void Endpoint::lend(wire::Rank to, const wire::Message& message, const wire::Loan& loan) {
+  const std::scoped_lock lock(mutex_);
+  loan.bytes.empty() ? channel_to(to).send(to, message) : channel_to(to).lend(to, message, loan);
+}
+
+Channel& Endpoint::channel_to(wire::Rank peer) const {
+  Channel* const channel = peer < routes_.peers.size() ? routes_.peers[peer].channel : nullptr;
+  return channel != nullptr ? *channel : *routes_.others;
 }
 
 std::size_t Endpoint::backlog() const {

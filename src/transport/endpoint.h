@@ -53,6 +53,7 @@ class Endpoint final : public wire::Port {
   explicit Endpoint(Routes routes);
 
   void send(wire::Rank to, const wire::Message& message) override;
+  void lend(wire::Rank to, const wire::Message& message, const wire::Loan& loan) override;
   [[nodiscard]] std::size_t backlog() const override;
   [[nodiscard]] wire::Region allocate(std::size_t bytes) override { return arena_.allocate(bytes); }
   void discard(const wire::Region& region, std::size_t bytes) override {
@@ -88,6 +89,8 @@ class Endpoint final : public wire::Port {
   [[nodiscard]] Doorbell& doorbell() const { return *routes_.doorbell; }
 
  private:
+  [[nodiscard]] Channel& channel_to(wire::Rank peer) const;
+
   Doorbell private_doorbell_;
   Routes routes_;
   WindowAllocator arena_;

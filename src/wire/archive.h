@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -43,7 +44,9 @@ concept Number = std::is_arithmetic_v<T> || std::is_enum_v<T>;
 /// Appends values to a byte vector.
 class BinaryWriter {
  public:
-  explicit BinaryWriter(Bytes& out) : out_(out), start_(out.size()) {}
+  /// It skips `left_out`, which is the end of the last span that it is given.
+  explicit BinaryWriter(Bytes& out, std::span<const std::byte> left_out = {})
+      : out_(out), start_(out.size()), left_out_(left_out) {}
 
   template <class T>
   void write(const T& value) {
@@ -61,7 +64,9 @@ class BinaryWriter {
   void write(const std::span<const T>& values) {
     write(static_cast<std::uint32_t>(values.size()));
     align(alignof(T));
-    const auto bytes = std::as_bytes(values);
+    auto bytes = std::as_bytes(values);
+    if (std::to_address(bytes.end()) == std::to_address(left_out_.end()))
+      bytes = bytes.first(bytes.size() - left_out_.size());
     out_.insert(out_.end(), bytes.begin(), bytes.end());
   }
 
@@ -88,6 +93,7 @@ class BinaryWriter {
  private:
   Bytes& out_;
   std::size_t start_;
+  std::span<const std::byte> left_out_;
 };
 
 [[noreturn]] inline void malformed() {

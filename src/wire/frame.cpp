@@ -11,17 +11,16 @@ namespace shardwell::wire {
 namespace {
 
 using FrameSize = std::uint32_t;
-constexpr std::size_t kFrameAlignment = 8;
 
 template <class... Parts>
-void write_frame(Bytes& out, const Parts&... parts) {
+void write_frame(Bytes& out, std::span<const std::byte> tail, const Parts&... parts) {
   const std::size_t start = out.size();
-  BinaryWriter writer(out);
+  BinaryWriter writer(out, tail);
   writer.write(FrameSize{0});
   (writer.write(parts), ...);
-  writer.align(kFrameAlignment);
+  if (tail.empty()) writer.align(kFrameAlignment);
 
-  const std::size_t size = out.size() - start;
+  const std::size_t size = padded(out.size() - start + tail.size());
   if (size > kMaxFrameBytes) {
     out.resize(start);
     throw Error(ErrorCategory::usage,
@@ -34,9 +33,15 @@ void write_frame(Bytes& out, const Parts&... parts) {
 
 }  // namespace
 
-void encode(const Message& message, Bytes& out) { write_frame(out, message); }
+void encode(const Message& message, Bytes& out) { write_frame(out, {}, message); }
 
-void encode_call(const ServerCall& call, Bytes& out) { write_frame(out, kProtocolVersion, call); }
+void encode_head(const Message& message, std::span<const std::byte> tail, Bytes& out) {
+  write_frame(out, tail, message);
+}
+
+void encode_call(const ServerCall& call, Bytes& out) {
+  write_frame(out, {}, kProtocolVersion, call);
+}
 
 ServerCall decode_call(std::span<const std::byte> frame) {
   BinaryReader reader(frame.subspan(sizeof(FrameSize)));

@@ -13,9 +13,18 @@
 namespace shardwell::wire {
 
 inline constexpr std::size_t kMaxFrameBytes = std::size_t{64} << 20U;
+inline constexpr std::size_t kFrameAlignment = 8;
+
+[[nodiscard]] constexpr std::size_t padded(std::size_t bytes) {
+  return (bytes + kFrameAlignment - 1) / kFrameAlignment * kFrameAlignment;
+}
 
 /// Appends a frame to `out`. Throws, and leaves `out` as it was, if it would pass the limit.
 void encode(const Message& message, Bytes& out);
+
+/// The same up to `tail`, which is the end of the message's last field. The frame is whole once
+/// `tail` and the padding follow.
+void encode_head(const Message& message, std::span<const std::byte> tail, Bytes& out);
 
 /// The size of the frame at the start of `bytes`, or 0 if not all of it is there yet.
 [[nodiscard]] std::size_t whole_frame_size(std::span<const std::byte> bytes);

@@ -171,7 +171,8 @@ struct ReadChunk {
   VariableId variable = 0;
   std::uint64_t chunk = 0;
   kernels::Format format = kernels::Format::float32;
-  static auto fields(auto& m) { return std::tie(m.variable, m.chunk, m.format); }
+  bool holds_steps = false;  ///< If so, the shard cannot change before the answer has arrived.
+  static auto fields(auto& m) { return std::tie(m.variable, m.chunk, m.format, m.holds_steps); }
 };
 
 /// Asks ps 0 for a round that copies a whole tensor from the ps ranks' GPUs to the worker's.

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -22,6 +23,14 @@ struct Region {
   Address address;
 };
 
+/// The bulk bytes that are a message's last field, lent to the port so that it need not copy them.
+/// They must stay as they are until the message has arrived, or the port has released `owner`.
+/// With no bytes, nothing is lent.
+struct Loan {
+  std::span<const std::byte> bytes;
+  std::shared_ptr<const void> owner{};
+};
+
 /// The interface through which a client or a server communicates. No call blocks or calls back at
 /// once. `transport::Endpoint` implements it, and so does the simulator.
 class Port {
@@ -33,6 +42,8 @@ class Port {
 
   /// Queues a copy of `message`. Messages from one rank to another, or to itself, arrive in order.
   virtual void send(Rank to, const Message& message) = 0;
+  /// The same, but the port may read the bulk bytes where they lie.
+  virtual void lend(Rank to, const Message& message, const Loan& /*loan*/) { send(to, message); }
 
   /// The bytes that have been queued and have not left yet.
   [[nodiscard]] virtual std::size_t backlog() const = 0;
@@ -102,6 +113,10 @@ struct JobContext {
 
   void reply(WorkerIndex worker, RequestId request_id, Reply::Body body) const {
     port.send(roster.workers().at(worker), Reply{request_id, std::move(body)});
+  }
+
+  void reply(WorkerIndex worker, RequestId request_id, Reply::Body body, const Loan& loan) const {
+    port.lend(roster.workers().at(worker), Reply{request_id, std::move(body)}, loan);
   }
 
   void tell_every_ps(ControlMessage control) const {

@@ -25,9 +25,15 @@ class Network::RankPort final : public wire::Port {
   RankPort(Network& network, wire::Rank self)
       : pace(std::uint64_t{1} << network.random_.below(8)), network_(network), self_(self) {}
 
-  void send(wire::Rank to, const wire::Message& message) override {
+  void send(wire::Rank to, const wire::Message& message) override { lend(to, message, {}); }
+
+  /// Lent bytes are read as late as a port may read them: when the message arrives.
+  void lend(wire::Rank to, const wire::Message& message, const wire::Loan& loan) override {
     wire::Bytes frame;
-    wire::encode(message, frame);
+    wire::encode_head(message, loan.bytes, frame);
+    const std::size_t head = frame.size();
+    frame.insert(frame.end(), loan.bytes.begin(), loan.bytes.end());
+    frame.resize(wire::padded(frame.size()));
     outgoing.raise(frame.size());
     if (const auto* fetch = body_of<wire::Reply, wire::FetchChunk>(message)) {
       intake.raise(requested[fetch->buffer] = fetch->range.size() * sizeof(float));
@@ -37,7 +43,8 @@ class Network::RankPort final : public wire::Port {
     link.free_at = std::max(link.free_at, network_.now_ + network_.delay(link.latency));
     network_.events_.emplace(
         link.free_at,
-        Event{to, [this, to, frame = std::move(frame)] {
+        Event{to, [this, to, head, loan = loan, frame = std::move(frame)]() mutable {
+                read_late(std::exchange(loan, {}), frame.data() + head);
                 outgoing.level -= frame.size();
                 network_.trace_ = (network_.trace_ * 31 + network_.now_) * 31 + frame.size() + to;
                 wire::Message arrived = wire::decode(frame);
@@ -48,6 +55,13 @@ class Network::RankPort final : public wire::Port {
                 network_.deliver_(self_, to, std::move(arrived));
                 network_.wake_(self_);
               }});
+  }
+
+  void read_late(const wire::Loan& loan, std::byte* copy) const {
+    if (loan.bytes.empty() || is_dead) return;
+    if (loan.owner && std::memcmp(copy, loan.bytes.data(), loan.bytes.size()) != 0)
+      throw Violation("lent bytes have changed while the port had them");
+    std::memcpy(copy, loan.bytes.data(), loan.bytes.size());
   }
 
   [[nodiscard]] std::size_t backlog() const override { return outgoing.level; }

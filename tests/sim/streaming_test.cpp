@@ -62,7 +62,7 @@ class TwoHosts {
       co_yield stop_;
       client.open_step(1);
       if (lends) {
-        std::ranges::fill(client.lend_gradient(tensor, {}).span(), 1.0F);
+        std::ranges::fill(client.lend_gradient(tensor, {}).first.span(), 1.0F);
         client.mark_ready(tensor);
       } else {
         client.push(tensor, wire::PushKind::gradient,

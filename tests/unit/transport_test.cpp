@@ -4,6 +4,7 @@
 
 #include "store/page_buffer.h"
 #include "tests/support/random.h"
+#include "transport/self_channel.h"
 #include "transport/shared_memory/ring_buffer.h"
 #include "transport/window_allocator.h"
 
@@ -29,6 +30,30 @@ TEST(Ring, CarriesAStreamInOrderThroughAnyPatternOfCalls) {
     }
   }
   EXPECT_EQ(received, sent);
+}
+
+TEST(SelfChannel, DeliversLentBytesInPlaceAndInTheirTurn) {
+  transport::SelfChannel channel(0);
+  const auto values = std::make_shared<const std::vector<float>>(100, 1.0F);
+  const auto chunk = [&](std::uint32_t number) {
+    return wire::Request{number, wire::PushChunk{number, *values}};
+  };
+  const std::vector<bool> is_lent{true, false, false, true, true, false};
+  for (std::uint32_t i = 0; i < is_lent.size(); ++i) {
+    is_lent[i] ? channel.lend(0, chunk(i), {std::as_bytes(std::span(*values)), values})
+               : channel.send(0, chunk(i));
+  }
+  EXPECT_GE(channel.backlog(), is_lent.size() * 400);
+
+  std::vector<bool> is_in_place;
+  EXPECT_TRUE(channel.receive([&](wire::Rank /*from*/, const wire::Message& message) {
+    const auto& got = std::get<wire::PushChunk>(std::get<wire::Request>(message).body);
+    EXPECT_EQ(got.buffer, is_in_place.size());
+    is_in_place.push_back(got.values.data() == values->data());
+  }));
+  EXPECT_EQ(is_in_place, is_lent);
+  EXPECT_EQ(channel.backlog(), 0);
+  EXPECT_EQ(values.use_count(), 1);
 }
 
 TEST(Arena, GoesOnInPrivateMemoryWhenTheWindowIsFull) {

@@ -42,6 +42,21 @@ TEST(Frame, DecodesToWhatWasEncoded) {
             (store::OptimizerConfig{RmsProp{.centered = true}, {5, CosineDecay{6, 0.5}}, 7}));
 }
 
+TEST(Frame, AHeadAndAnyTailMakeTheWholeFrame) {
+  const auto all = std::as_bytes(std::span("the bulk bytes of a message"));
+  for (std::size_t size = 0; size <= all.size(); ++size) {
+    const wire::Message message = wire::Request{1, wire::CollectiveSlice{2, all.first(size)}};
+    for (std::size_t left_out = 0; left_out <= size; ++left_out) {
+      const auto tail = all.first(size).last(left_out);
+      wire::Bytes frame;
+      wire::encode_head(message, tail, frame);
+      frame.insert(frame.end(), tail.begin(), tail.end());
+      frame.resize(wire::padded(frame.size()));
+      ASSERT_EQ(frame, encoded(message)) << size << ' ' << left_out;
+    }
+  }
+}
+
 TEST(Frame, AStreamYieldsOnlyWholeMessages) {
   wire::Bytes stream;
   std::vector<std::size_t> ends{0};

@@ -35,9 +35,8 @@ void CollectiveOperation::start(ClientState& state) {
 void CollectiveOperation::receive(ClientState& state, wire::PsIndex from,
                                   const wire::Reply::Body& reply) {
   if (const auto* const fetch = std::get_if<wire::FetchSlice>(&reply)) {
-    return state.send(
-        from, request_id(),
-        wire::CollectiveSlice{fetch->slice, range_of(input_, fetch->offset, fetch->bytes)});
+    const auto bytes = range_of(input_, fetch->offset, fetch->bytes);
+    return state.send(from, request_id(), wire::CollectiveSlice{fetch->slice, bytes}, {bytes});
   }
   if (const auto* const result = std::get_if<wire::SliceResult>(&reply)) return store(*result);
   if (const auto* const sent = std::get_if<wire::SlicesSent>(&reply)) {
@@ -61,7 +60,9 @@ void CollectiveOperation::store(const wire::SliceResult& result) {
     parts_[result.part].resize(result.part_bytes);
     target = parts_[result.part];
   }
-  std::ranges::copy(result.data, range_of(target, result.offset, result.data.size()).begin());
+  target = range_of(target, result.offset, result.data.size());
+  // libstdc++ 12 makes a memmove of this, but not of ranges::copy from constant elements.
+  std::copy_n(result.data.data(), target.size(), target.data());
 }
 
 void CollectiveOperation::end(std::size_t parts) {

@@ -64,9 +64,10 @@ void PullOperation::read(ClientState& state, const DeclaredVariable::Shard& shar
     port.get(owner, wire::advanced(shard.address, shard.layout.value_offset(range.begin)), into,
              [this, &state, bytes = into.size()] { arrived(state, bytes); });
   } else {
-    state.send(shard.ps, request_id(),
-               wire::ReadChunk{variable_.id, chunk,
-                               mapped != nullptr ? kernels::Format::float32 : format_});
+    state.send(
+        shard.ps, request_id(),
+        wire::ReadChunk{variable_.id, chunk, mapped != nullptr ? kernels::Format::float32 : format_,
+                        state.holds_steps()});
   }
 }
 

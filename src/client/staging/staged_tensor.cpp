@@ -16,7 +16,8 @@ namespace shardwell::client {
 StagedTensor::StagedTensor(wire::Port& port, DeclaredVariable& variable, wire::PushKind kind)
     : variable_(variable), kind_(kind) {
   if (variable.spare.empty())
-    variable.spare.push_back(port.allocate(variable.size * sizeof(float)));
+    variable.spare.push_back(
+        std::make_shared<wire::Region>(port.allocate(variable.size * sizeof(float))));
   region_ = variable.spare.back();
   variable.spare.pop_back();
   variable.staged.push_back(this);
@@ -31,10 +32,10 @@ wire::Push StagedTensor::announce(ClientState& state, DeclaredVariable::Shard& s
   if (id_ == 0) id_ = ++state.last_push_id;
   shard.confirmed_in = 0;
   wire::Port& port = state.context.port;
-  wire::Push push{.variable = variable_.id, .kind = kind_, .address = region_.address, .id = id_};
+  wire::Push push{.variable = variable_.id, .kind = kind_, .address = region_->address, .id = id_};
   if (kind_ != wire::PushKind::gradient || state.context.settings.mode != Mode::sync) return push;
 
-  push.host = port.host_sharing(region_.address);
+  push.host = port.host_sharing(region_->address);
   const wire::Rank owner = state.context.roster.ps()[shard.ps];
   if (variable_.was_pulled && port.map(owner, shard.address, shard.layout.bytes()) == nullptr) {
     if (shard.replica.data == nullptr)
@@ -62,7 +63,7 @@ bool StagedTensor::looks_final() const {
 }
 
 std::span<float> StagedTensor::values() const {
-  return {reinterpret_cast<float*>(region_.data), variable_.size};
+  return {reinterpret_cast<float*>(region_->data), variable_.size};
 }
 
 void StagedTensor::write(std::size_t offset, std::span<const float> source, bool add,
@@ -78,7 +79,7 @@ void StagedTensor::answer(ClientState& state, wire::PsIndex ps, const wire::Fetc
   constexpr std::uint64_t kFewestForTopK = 4096;  // Biases cost little, and matter much.
   const Compression compression = state.context.settings.compression;
   if (!state.context.settings.compresses() || kind_ != wire::PushKind::gradient)
-    return answer_fetch(state, ps, wire::kNoRequest, fetch, values());
+    return answer_fetch(state, ps, wire::kNoRequest, fetch, values(), region_);
   const store::ElementRange range = fetch.range;
   if (range.begin >= range.end || range.end > variable_.size ||
       range.size() > store::kChunkElements)
@@ -117,6 +118,7 @@ std::optional<std::string> fault_of(float peak, const DeclaredVariable& variable
 }
 
 bool StageOperation::advance(ClientState& state) {
+  if (staged_->is_being_sent()) return false;
   const std::size_t count = std::min<std::size_t>(store::kChunkElements, source_.size - copied_);
   if (source_.format == kernels::Format::float32) {
     staged_->write(copied_, {static_cast<const float*>(source_.data) + copied_, count}, add_,
@@ -138,11 +140,20 @@ bool StageOperation::advance(ClientState& state) {
   return true;
 }
 
+bool AwaitSendsOperation::advance(ClientState& /*state*/) {
+  if (staged_->is_being_sent()) return false;
+  staged_.reset();
+  finish();
+  return true;
+}
+
 void answer_fetch(ClientState& state, wire::PsIndex ps, wire::RequestId request_id,
-                  const wire::FetchChunk& fetch, std::span<const float> values) {
+                  const wire::FetchChunk& fetch, std::span<const float> values,
+                  std::shared_ptr<const void> owner) {
   if (fetch.range.begin > fetch.range.end || fetch.range.end > values.size()) wire::malformed();
-  state.send(ps, request_id,
-             wire::PushChunk{fetch.buffer, values.subspan(fetch.range.begin, fetch.range.size())});
+  const std::span<const float> chunk = values.subspan(fetch.range.begin, fetch.range.size());
+  state.send(ps, request_id, wire::PushChunk{fetch.buffer, chunk},
+             {std::as_bytes(chunk), std::move(owner)});
 }
 
 }  // namespace shardwell::client

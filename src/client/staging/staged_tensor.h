@@ -25,8 +25,11 @@ class StagedTensor {
 
   [[nodiscard]] DeclaredVariable& variable() const { return variable_; }
   [[nodiscard]] wire::PushKind kind() const { return kind_; }
-  [[nodiscard]] wire::Address address() const { return region_.address; }
+  [[nodiscard]] wire::Address address() const { return region_->address; }
   [[nodiscard]] std::span<float> values() const;
+
+  /// Whether the port is still reading earlier values, so that none may be written yet.
+  [[nodiscard]] bool is_being_sent() const { return region_.use_count() > 1; }
 
   /// Names the current values to the ps ranks. It is 0 until they are announced.
   [[nodiscard]] wire::PushId id() const { return id_; }
@@ -64,7 +67,7 @@ class StagedTensor {
  private:
   DeclaredVariable& variable_;
   wire::PushKind kind_;
-  wire::Region region_;
+  std::shared_ptr<const wire::Region> region_;  // The port shares it while it sends from there.
   wire::PushId id_ = 0;
   bool is_lent_ = false;
   bool is_being_written_ = false;  // By the caller, so `peak_` is not known.
@@ -100,12 +103,25 @@ class StageOperation final : public Operation {
   std::size_t copied_ = 0;
 };
 
+/// Ends when the caller may write to a gradient buffer that it has been lent.
+class AwaitSendsOperation final : public Operation {
+ public:
+  explicit AwaitSendsOperation(std::shared_ptr<const StagedTensor> staged)
+      : Operation(Ordering::local), staged_(std::move(staged)) {}
+
+ private:
+  bool advance(ClientState& state) override;
+
+  std::shared_ptr<const StagedTensor> staged_;
+};
+
 /// Describes what is wrong with a push whose largest magnitude is `peak`, if anything is.
 [[nodiscard]] std::optional<std::string> fault_of(float peak, const DeclaredVariable& variable,
                                                   wire::PushKind kind);
 
-/// Sends a range of `values` to a ps that cannot read them in place.
+/// Lends a range of `values` to the port, for a ps that cannot read them in place.
 void answer_fetch(ClientState& state, wire::PsIndex ps, wire::RequestId request_id,
-                  const wire::FetchChunk& fetch, std::span<const float> values);
+                  const wire::FetchChunk& fetch, std::span<const float> values,
+                  std::shared_ptr<const void> owner = {});
 
 }  // namespace shardwell::client

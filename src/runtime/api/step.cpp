@@ -105,7 +105,10 @@ void Step::push_in_place(const Tensor& tensor, Buffer<const BFloat16> gradient) 
 
 std::span<float> Step::gradient(const Tensor& tensor) {
   const RankRuntime::ApiCall call(open(node_));
-  return call->lend_gradient(ApiAccess::variable(tensor, *node_), std::nullopt).span();
+  const auto [buffer, sends] =
+      call->lend_gradient(ApiAccess::variable(tensor, *node_), std::nullopt);
+  if (sends) call.wait(*sends);
+  return buffer.span();
 }
 
 std::span<const float> Step::pushed(const Tensor& tensor) const {
@@ -120,7 +123,7 @@ void Step::mark_ready(const Tensor& tensor) {
 
 Buffer<float> Step::cuda_gradient(const Tensor& tensor, CudaStream stream) {
   const RankRuntime::ApiCall call(open(node_));
-  return call->lend_gradient(ApiAccess::variable(tensor, *node_), stream);
+  return call->lend_gradient(ApiAccess::variable(tensor, *node_), stream).first;
 }
 
 void Step::assign(const Tensor& tensor, Buffer<const float> values) {

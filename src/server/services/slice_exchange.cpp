@@ -134,7 +134,7 @@ void SliceExchange::catch_up(Slices::iterator entry) {
     slice.awaited.erase(next.key());
   }
   if (!slice.total.empty()) {
-    deliver(slice);
+    deliver(std::move(slice));
   } else if (slice.region->sender != nullptr) {
     fault_ = context_.roster.describe_worker(slice.region->sender->worker) +
              " was lost before it had sent all its bytes";
@@ -142,16 +142,17 @@ void SliceExchange::catch_up(Slices::iterator entry) {
   open_.erase(entry);
 }
 
-void SliceExchange::deliver(const Slice& slice) {
+void SliceExchange::deliver(Slice slice) {
   const Region& region = *slice.region;
   const bool gathers = spread_.collective.kind == wire::CollectiveKind::all_gather;
+  const auto total = std::make_shared<const wire::Bytes>(std::move(slice.total));
   const wire::SliceResult result{gathers ? region.sender->place : 0, region.bytes, slice.offset,
-                                 slice.total};
+                                 *total};
   for (const Participant& each : spread_.participants) {
     const bool is_wanted =
         region.recipient != nullptr ? &each == region.recipient : gathers || &each != region.sender;
     if (is_wanted && !lost_.contains(each.worker))
-      context_.reply(each.worker, each.request_id, result);
+      context_.reply(each.worker, each.request_id, result, {*total, total});
   }
 }
 

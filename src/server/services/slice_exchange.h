@@ -59,7 +59,7 @@ class SliceExchange {
   void fetch(std::uint64_t number, Slice slice);
   void add(Slice& slice, std::span<const std::byte> data) const;
   void catch_up(Slices::iterator entry);
-  void deliver(const Slice& slice);
+  void deliver(Slice slice);
 
   wire::JobContext context_;
   wire::SpreadCollective spread_;

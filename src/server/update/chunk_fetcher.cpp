@@ -156,7 +156,7 @@ void ChunkFetcher::receive(const wire::PushChunk& payload) {
   }
   if (payload.values.size() != chunk->range.size()) wire::malformed();
   if (chunk->awaited > 1 || !chunk->unasked.empty()) {
-    std::ranges::copy(payload.values, space(payload.buffer, *chunk).begin());
+    kernels::copy(payload.values, space(payload.buffer, *chunk).data(), false);
     return arrived(payload.buffer);
   }
   // The last part is used where it lies in its message.

@@ -84,9 +84,9 @@ bool DenseReducer::send_preview() {
   // The optimizer may no longer have the state that the basis's rule reads.
   if (sum->basis_->revision != sum->variable_.revision) sum->recipients_.clear();
   if (served < sum->recipients_.size()) {
-    const wire::PullChunk preview = compute_preview(*sum, chunk);
+    const auto [preview, loan] = compute_preview(*sum, chunk);
     do {
-      context_.reply(sum->recipients_[served], wire::kNoRequest, preview);
+      context_.reply(sum->recipients_[served], wire::kNoRequest, preview, loan);
       bytes_out_ +=
           preview.size() * kernels::bytes_of(wire::format_of(context_.settings.compression));
     } while (++served < sum->recipients_.size() && has_room());
@@ -97,17 +97,19 @@ bool DenseReducer::send_preview() {
   return true;
 }
 
-wire::PullChunk DenseReducer::compute_preview(const PendingSum& sum, std::uint64_t chunk) {
+std::pair<wire::PullChunk, wire::Loan> DenseReducer::compute_preview(const PendingSum& sum,
+                                                                     std::uint64_t chunk) {
   const DenseInput& input = sum.fetch_->input;
   const store::ElementRange range = input.layout.chunk(chunk);
-  weights_.resize(store::kChunkElements);
-  const std::span<float> weights = std::span(weights_).first(range.size());
+  const auto memory = std::make_shared_for_overwrite<float[]>(range.size());  // NOLINT(*-c-arrays)
+  const std::span<float> weights(memory.get(), range.size());
   sum.variable_.dense().preview(
       chunk, std::array{sum.chunk(chunk)},
       store::gradient_op(sum.basis_->config, sum.variable_.updates + 1, sum.basis_->step), weights);
-  if (!context_.settings.compresses()) return {input.variable, range.begin, weights};
-  return {input.variable, range.begin,
-          compressor_.pack(wire::format_of(context_.settings.compression), weights)};
+  if (!context_.settings.compresses())
+    return {{input.variable, range.begin, weights}, {std::as_bytes(weights), memory}};
+  const kernels::Format format = wire::format_of(context_.settings.compression);
+  return {{input.variable, range.begin, compressor_.pack(format, weights)}, {}};
 }
 
 }  // namespace shardwell::server

@@ -94,13 +94,14 @@ class DenseReducer {
     std::size_t recipients_served = 0;
   };
 
-  [[nodiscard]] wire::PullChunk compute_preview(const PendingSum& sum, std::uint64_t chunk);
+  /// The loan is empty if the weights are compressed.
+  [[nodiscard]] std::pair<wire::PullChunk, wire::Loan> compute_preview(const PendingSum& sum,
+                                                                       std::uint64_t chunk);
 
   wire::JobContext context_;
   ServedVariables& variables_;
   ChunkFetcher& fetcher_;
   std::deque<WaitingPreview> previews_;
-  std::vector<float> weights_;
   wire::ChunkCompressor compressor_;
   std::uint64_t bytes_out_ = 0;
 };

@@ -17,38 +17,48 @@ constexpr std::size_t kBatchesKept = 32;  // Also the most that are received at 
 
 }  // namespace
 
-void MpiChannel::send(wire::Rank to, const wire::Message& message) {
+void MpiChannel::send(wire::Rank to, const wire::Message& message) { append(to, message, {}); }
+
+void MpiChannel::lend(wire::Rank to, const wire::Message& message, const wire::Loan& loan) {
+  append(to, message, {loan.bytes.subspan(loan.bytes.size() % kFragmentBytes), loan.owner});
+}
+
+void MpiChannel::append(wire::Rank to, const wire::Message& message, wire::Loan tail) {
   const auto [batch, is_new] = filling_.try_emplace(to);
   if (is_new && !spare_outgoing_.empty()) {
     batch->second = std::move(spare_outgoing_.back());
     spare_outgoing_.pop_back();
   }
   const std::size_t before = batch->second.size();
-  wire::encode(message, batch->second);
-  backlog_ += batch->second.size() - before;
-  if (batch->second.size() >= kFullBatchBytes) {
-    post(to, std::move(batch->second));
+  wire::encode_head(message, tail.bytes, batch->second);
+  backlog_ += batch->second.size() - before + tail.bytes.size();
+  if (batch->second.size() >= kFullBatchBytes || !tail.bytes.empty()) {
+    post(to, std::move(batch->second), std::move(tail));
     filling_.erase(batch);
   }
 }
 
-void MpiChannel::post(wire::Rank to, wire::Bytes bytes) {
+void MpiChannel::post(wire::Rank to, wire::Bytes bytes, wire::Loan tail) {
   Batch& batch = outgoing_[to].emplace_back();
   batch.bytes = std::move(bytes);
-  const int size = static_cast<int>(batch.bytes.size());
-  const int following = (size - 1) / kFragmentBytes;
-  for (int at = 0; at < size;) {
-    const int count = at == 0 ? size - following * kFragmentBytes : kFragmentBytes;
-    check(MPI_Isend(batch.bytes.data() + at, count, MPI_BYTE, static_cast<int>(to),
-                    at == 0 ? following : kFollowingTag, comm_, &batch.fragments.emplace_back()),
-          "MPI_Isend");
-    at += count;
+  batch.tail = std::move(tail);
+  const std::size_t following = (batch.bytes.size() + batch.tail.bytes.size() - 1) / kFragmentBytes;
+  for (std::span<const std::byte> rest :
+       {std::span(std::as_const(batch.bytes)), batch.tail.bytes}) {
+    while (!rest.empty()) {
+      const std::size_t count = (rest.size() - 1) % kFragmentBytes + 1;
+      const int tag = batch.fragments.empty() ? static_cast<int>(following) : kFollowingTag;
+      check(MPI_Isend(rest.data(), static_cast<int>(count), MPI_BYTE, static_cast<int>(to), tag,
+                      comm_, &batch.fragments.emplace_back()),
+            "MPI_Isend");
+      rest = rest.subspan(count);
+    }
   }
 }
 
 bool MpiChannel::flush() {
   const bool posts = !filling_.empty();
-  for (auto& [to, bytes] : filling_) post(to, std::move(bytes));
+  for (auto& [to, bytes] : filling_) post(to, std::move(bytes), {});
   filling_.clear();
   return release_sent() || posts;
 }
@@ -58,7 +68,7 @@ bool MpiChannel::release_sent() {
   for (auto& [to, batches] : outgoing_) {
     for (; !batches.empty() && are_complete(batches.front().fragments); batches.pop_front()) {
       wire::Bytes& bytes = batches.front().bytes;
-      backlog_ -= bytes.size();
+      backlog_ -= bytes.size() + batches.front().tail.bytes.size();
       bytes.clear();
       if (spare_outgoing_.size() < kBatchesKept) spare_outgoing_.push_back(std::move(bytes));
     }
@@ -99,7 +109,7 @@ bool MpiChannel::accept_one() {
   Batch& batch = incoming_.back();
   batch.peer = static_cast<wire::Rank>(status.MPI_SOURCE);
   const int size = count + status.MPI_TAG * kFragmentBytes;
-  batch.size = static_cast<std::size_t>(size);
+  batch.size = wire::padded(static_cast<std::size_t>(size));
   batch.bytes.resize(std::max(batch.bytes.size(), batch.size));
   batch.fragments.clear();
   check(MPI_Imrecv(batch.bytes.data(), count, MPI_BYTE, &message, &batch.fragments.emplace_back()),

@@ -17,12 +17,16 @@ namespace shardwell::transport {
 ///
 /// A batch travels in fragments that MPI sends eagerly. A larger message needs a rendezvous, whose
 /// reply queues behind the bulk data that goes the other way, so the two directions take turns.
+///
+/// Lent bytes end a batch, and their whole fragments are sent from where they lie. The padding of
+/// that last frame does not travel.
 class MpiChannel final : public Channel {
  public:
   /// REQUIRES: nothing else sends point-to-point messages on `comm`.
   explicit MpiChannel(MPI_Comm comm) : comm_(comm) {}
 
   void send(wire::Rank to, const wire::Message& message) override;
+  void lend(wire::Rank to, const wire::Message& message, const wire::Loan& loan) override;
   bool flush() override;
   bool receive(const MessageHandler& deliver) override;
   [[nodiscard]] std::size_t backlog() const override { return backlog_; }
@@ -31,11 +35,13 @@ class MpiChannel final : public Channel {
   struct Batch {
     wire::Rank peer = 0;
     wire::Bytes bytes;
+    wire::Loan tail;       // Of an outgoing batch: whole fragments that follow its bytes.
     std::size_t size = 0;  // Of an incoming batch. Its buffer only grows, which saves zeroing it.
     std::vector<MPI_Request> fragments;
   };
 
-  void post(wire::Rank to, wire::Bytes bytes);
+  void append(wire::Rank to, const wire::Message& message, wire::Loan tail);
+  void post(wire::Rank to, wire::Bytes bytes, wire::Loan tail);
   bool release_sent();
   bool accept_one();
 

@@ -105,5 +105,50 @@ TEST(Streaming, AStepWithoutSamplesOfOneWorkerDoesNotInterruptIt) {
   EXPECT_EQ(job.run(), 2 * kBucket);
 }
 
+/// In every other step, changes the gradient a few round trips after it was offered.
+Program change_mind(client::Client& client, bool lends, float& last_weight) {
+  const auto declare =
+      client.declare(store::tensor_spec("w", {kBucket}, {.optimizer = Sgd{.lr = 1}}), {});
+  co_yield declare;
+  client::DeclaredVariable& tensor = declare->variable();
+  std::vector<float> values(kBucket);
+  const std::vector<float> ones(kBucket, 1);
+  for (int step = 0; step < 8; ++step) {
+    client.open_step(1);
+    for (int write = 1; write <= 1 + step % 2; ++write) {
+      if (lends) {
+        const auto [buffer, sends] = client.lend_gradient(tensor, {});
+        co_yield sends;
+        std::ranges::fill(buffer.span(), static_cast<float>(write));
+        client.mark_ready(tensor);
+      } else {
+        co_yield client.push(tensor, wire::PushKind::gradient,
+                             client::TypedBuffer(Buffer<const float>(ones)));
+      }
+      for (int trip = 0; trip < step / 2; ++trip) co_yield client.pull(tensor, values);
+    }
+    co_yield client.commit();
+  }
+  co_yield client.pull(tensor, values);
+  last_weight = values.back();
+}
+
+// The network throws if lent bytes change on their way.
+TEST(Streaming, AGradientIsNotOverwrittenWhileItIsBeingSent) {
+  for_each_seed(20, [](std::uint64_t seed) {
+    Cluster cluster({2, {Role::colocated, "host"}}, {{0, 1}}, {}, seed);
+    std::array<float, 2> weights{};
+    std::deque<Program> programs;
+    for (const wire::Rank rank : cluster.roster().workers()) {
+      const Program& program = programs.emplace_back(
+          change_mind(*cluster.member(rank).client(), seed % 2 == 0, weights.at(rank)));
+      cluster.set_program(rank, [&program] { return program.advance(); });
+      cluster.wake(rank);
+    }
+    cluster.network().run();
+    EXPECT_THAT(weights, ::testing::Each(-12.0F));
+  });
+}
+
 }  // namespace
 }  // namespace shardwell::test

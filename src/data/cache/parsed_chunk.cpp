@@ -46,7 +46,7 @@ void put(std::byte*& at, const T& value) {
 
 template <class T>
 void put(std::byte*& at, const std::vector<T>& values) {
-  at = std::ranges::copy(std::as_bytes(std::span(values)), at).out;
+  at = std::copy_n(std::as_bytes(std::span(values)).data(), values.size() * sizeof(T), at);
 }
 
 template <class T>

@@ -15,6 +15,7 @@ constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_ascii(char c) { return static_cast<unsigned char>(c) < 0x80; }
+bool is_lower(char c) { return c >= 'a' && c <= 'z'; }
 char lower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }
 
 bool take_prefix(std::string_view& text, std::string_view prefix) {
@@ -160,7 +161,7 @@ bool is_missing(std::string_view cell) {
 
 std::optional<double> parse_number(std::string_view cell, char decimal) {
   if (double value = 0; read_plain(cell, decimal, value)) return value;
-  if (std::ranges::none_of(cell, is_digit)) return std::nullopt;
+  if (std::ranges::none_of(cell, is_digit) || is_lower(lower(cell.front()))) return std::nullopt;
   return dressed_number(cell, decimal);
 }
 
@@ -191,9 +192,7 @@ void append_words(std::string_view cell, std::uint64_t field, std::vector<std::u
   if (is_missing(cell)) return;
   std::string text = is_all_ascii(cell) ? std::string(cell) : without_punctuation(folded(cell));
   std::ranges::transform(text, text.begin(), lower);
-  const auto is_letter = [](char c) {
-    return !is_ascii(c) || is_digit(c) || (c >= 'a' && c <= 'z');
-  };
+  const auto is_letter = [](char c) { return !is_ascii(c) || is_digit(c) || is_lower(c); };
   for (auto end = text.begin(); (end = std::find_if(end, text.end(), is_letter)) != text.end();) {
     const auto begin = std::exchange(end, std::find_if_not(end, text.end(), is_letter));
     ids.push_back(XXH3_64bits_withSeed(&*begin, static_cast<std::size_t>(end - begin), field));

@@ -195,7 +195,8 @@ void TableLayout::parse(const Record& record, Row& row) const {
   row.bag_sizes.clear();
   for (std::size_t model_field = 0; const auto& [field, column] : inputs) {
     if (column.kind == ColumnKind::category) {
-      row.ids.push_back(category_id(record.cells[field], model_field++));
+      const std::uint64_t id = category_id(record.cells[field], model_field++);
+      row.ids.push_back(id);
       continue;
     }
     if (column.kind == ColumnKind::time) {

@@ -19,7 +19,7 @@ OutputFile::OutputFile(std::filesystem::path path)
       draft_(fmt::format("{}.{:08x}.partial", path_.string(), std::random_device()())),
       // NOLINTNEXTLINE(*-vararg)
       descriptor_(open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)),
-      buffer_(std::size_t{128} << 10U) {
+      buffer_(std::make_unique_for_overwrite<Block>()) {
   if (descriptor_ < 0) fail();
 }
 
@@ -28,15 +28,18 @@ OutputFile::~OutputFile() {
   if (!draft_.empty()) unlink(draft_.c_str());
 }
 
-void OutputFile::write_large(std::span<const std::byte> bytes) {
-  flush();
-  if (bytes.size() <= buffer_.size()) return write(bytes);
-  write_at(flushed_, bytes);
-  flushed_ += bytes.size();
+void OutputFile::write_across_blocks(std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    if (buffered_ == buffer_->size()) flush();
+    const std::size_t count = std::min(bytes.size(), buffer_->size() - buffered_);
+    std::copy_n(bytes.data(), count, buffer_->data() + buffered_);
+    buffered_ += count;
+    bytes = bytes.subspan(count);
+  }
 }
 
 void OutputFile::flush() {
-  write_at(flushed_, std::span(buffer_).first(buffered_));
+  write_at(flushed_, std::span(*buffer_).first(buffered_));
   flushed_ += std::exchange(buffered_, 0);
 }
 

@@ -1,11 +1,12 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <span>
 #include <string_view>
-#include <vector>
 
 // Writes files atomically.
 
@@ -25,9 +26,9 @@ class OutputFile {
 
   /// Appends, through a buffer.
   void write(std::span<const std::byte> bytes) {
-    if (bytes.size() > buffer_.size() - buffered_) [[unlikely]]
-      return write_large(bytes);
-    std::copy(bytes.begin(), bytes.end(), buffer_.data() + buffered_);
+    if (bytes.size() > buffer_->size() - buffered_) [[unlikely]]
+      return write_across_blocks(bytes);
+    std::copy(bytes.begin(), bytes.end(), buffer_->data() + buffered_);
     buffered_ += bytes.size();
   }
   void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
@@ -38,14 +39,18 @@ class OutputFile {
   void commit(Durability durability = Durability::lasting);
 
  private:
-  void write_large(std::span<const std::byte> bytes);
+  // Whole blocks of this size can become huge pages of the page cache. Shuffled reads from a
+  // mapping of the file then miss the TLB far less often.
+  using Block = std::array<std::byte, std::size_t{2} << 20U>;
+
+  void write_across_blocks(std::span<const std::byte> bytes);
   void flush();
   [[noreturn]] void fail() const;
 
   std::filesystem::path path_;
   std::filesystem::path draft_;
   int descriptor_;
-  std::vector<std::byte> buffer_;
+  std::unique_ptr<Block> buffer_;
   std::size_t buffered_ = 0;
   std::uint64_t flushed_ = 0;
 };

@@ -69,9 +69,12 @@ class SHARDWELL_API Tensor {
   /// them. Commits then write there, and a pull into it copies nothing. Returns false, and changes
   /// nothing, where the layout does not allow that.
   ///
-  /// The memory and its stream must last until the job ends, or other memory is bound. Write to it
-  /// only what you `assign` next. The call ends this worker's views.
+  /// The memory and its stream must last through all later commits and views, or until other memory
+  /// is bound. Write to it only what you `assign` next. The call ends this worker's views.
   bool bind(Buffer<float> values) const;  // NOLINT(*-use-nodiscard): pulls are right either way.
+  /// The same for the values rounded to bfloat16, which the update kernel then writes as it goes.
+  /// Only a lone process allows it.
+  [[nodiscard]] bool bind(Buffer<BFloat16> values) const;
 
   /// Copies the optimizer's state, or replaces it. Both are for moving a model in and out, and take
   /// effect at once, outside of steps.

@@ -35,6 +35,7 @@ struct Update {
   float scale, limit;
   float* weights;
   float* slots[kMaxSlots];
+  std::uint16_t* rounded = nullptr;  ///< If set, it gets the new weights in bfloat16.
 };
 
 /// Writes the sum. `out` may be a float32 source.
@@ -45,6 +46,13 @@ struct Sum {
 /// Writes the one source in bfloat16, rounded to the nearest.
 struct ToBFloat16 {
   std::uint16_t* out;
+};
+
+/// Copies rows of bytes from the one source, bit for bit. Its count and its tiles are in bytes.
+struct CopyRows {
+  static constexpr std::uint32_t kTileBytes = kTileElements * sizeof(float);
+  void* out;
+  std::uint32_t row_bytes, source_pitch, out_pitch;
 };
 
 /// Raises `*out` to the largest magnitude of the one source, as bits, if that is above `limit`.
@@ -155,6 +163,7 @@ struct Extrapolate {
   KERNEL(shardwell_ftrl, Batch<Update<FtrlRule>>)                   \
   KERNEL(shardwell_sum, Batch<Sum>)                                 \
   KERNEL(shardwell_to_bfloat16, Batch<ToBFloat16>)                  \
+  KERNEL(shardwell_copy_rows, Batch<CopyRows>)                      \
   KERNEL(shardwell_peak, Batch<Peak>)                               \
   KERNEL(shardwell_norms, Batch<Norms>)                             \
   KERNEL(shardwell_activate, Activate)                              \

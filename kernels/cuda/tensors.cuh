@@ -42,6 +42,7 @@ __device__ __forceinline__ void run(const Batch<Update<Rule>>& batch) {
     }
 
     store(work.weights, i, weights);
+    if (work.rounded != nullptr) store(work.rounded, i, weights);
     for (int k = 0; k < Rule::kSlots; ++k) store(work.slots[k], i, slots[k]);
   });
 }
@@ -58,6 +59,25 @@ __device__ __forceinline__ void run(const Batch<ToBFloat16>& batch) {
   tile.for_each_pack([&](auto width, std::uint64_t i) {
     store(tile.task.work.out, i, load<decltype(width)::value>(tile.sources[0], i));
   });
+}
+
+template <class Unit>
+__device__ __forceinline__ void copy_rows(const Tile<CopyRows>& tile) {
+  const CopyRows& work = tile.task.work;
+  for (auto i = tile.begin + sizeof(Unit) * threadIdx.x; i < tile.end;
+       i += sizeof(Unit) * kThreads) {
+    const std::uint64_t row = static_cast<std::uint32_t>(i) / work.row_bytes;
+    const std::uint64_t column = i - row * work.row_bytes;
+    const char* const from =
+        static_cast<const char*>(tile.sources[0].data) + row * work.source_pitch;
+    char* const to = static_cast<char*>(work.out) + row * work.out_pitch;
+    *reinterpret_cast<Unit*>(to + column) = *reinterpret_cast<const Unit*>(from + column);
+  }
+}
+
+__device__ __forceinline__ void run(const Batch<CopyRows>& batch) {
+  const auto tile = Tile<CopyRows>::of_this_block(batch);
+  tile.task.is_aligned ? copy_rows<uint4>(tile) : copy_rows<char>(tile);
 }
 
 // Without their sign, floats order as their bit patterns do, with NaN above infinity. A sound

@@ -93,7 +93,10 @@ sw_status sw_tensor_cuda_view(const sw_tensor* tensor, void* stream, const float
 }
 
 sw_status sw_tensor_bind(const sw_tensor* tensor, sw_buffer values, bool* is_bound) {
-  return give(is_bound, [&] { return at(tensor).bind(elements_in<float>(values)); });
+  return give(is_bound, [&] {
+    return values.type == SW_BFLOAT16 ? at(tensor).bind(elements_in<BFloat16>(values))
+                                      : at(tensor).bind(elements_in<float>(values));
+  });
 }
 
 sw_status sw_tensor_optimizer_state(const sw_tensor* tensor, sw_arrays** state) {

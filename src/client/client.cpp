@@ -205,6 +205,7 @@ std::shared_ptr<MeanGradientsOperation> Client::mean_gradients(
 std::shared_ptr<CommitOperation> Client::commit() {
   try {
     if (state_.gpu) {
+      state_.gpu->await_readers();
       state_.gpu->end_views();
       finish_gpu_pushes();
     }

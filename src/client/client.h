@@ -56,6 +56,7 @@ class Client {
                                                                        CudaStream stream);
   /// Makes `values` the tensor's replica, or returns null if they cannot be. REQUIRES: `is_idle()`.
   std::shared_ptr<Operation> bind(DeclaredVariable& variable, Buffer<float> values);
+  std::shared_ptr<Operation> bind(const DeclaredVariable& variable, Buffer<BFloat16> values);
   /// `as_new` says whether an id without a row reads as its initial values.
   std::shared_ptr<Operation> pull(const DeclaredVariable& table, std::span<const std::uint64_t> ids,
                                   bool as_new, Buffer<float> rows);

@@ -88,8 +88,15 @@ class KernelBatcher {
     if constexpr (std::is_same_v<Work, kernels::cuda::Sum>) aligned &= takes_vectors(work.out);
     if constexpr (std::is_same_v<Work, kernels::cuda::ToBFloat16>)
       aligned &= takes_vectors(work.out, kernels::Format::bfloat16);
+    if constexpr (std::is_same_v<Work, kernels::cuda::CopyRows>) {
+      aligned &=
+          takes_vectors(work.out) && (work.row_bytes | work.source_pitch | work.out_pitch) %
+                                             (kernels::cuda::kVectorElements * sizeof(float)) ==
+                                         0;
+    }
     if constexpr (requires { work.weights; }) {
-      aligned &= takes_vectors(work.weights);
+      aligned &=
+          takes_vectors(work.weights) && takes_vectors(work.rounded, kernels::Format::bfloat16);
       for (const float* slot : work.slots) aligned &= takes_vectors(slot);
     }
     return aligned;

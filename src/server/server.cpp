@@ -55,8 +55,12 @@ void Server::receive(wire::Rank from, wire::Request request) {
           [&](wire::BindShard& bind) {
             if (!nccl_) wire::malformed();
             ServedVariable& variable = variables_.at(bind.variable);
-            variable.on_gpu().bind(wire::pointer_at<float>(bind.weights));
-            variable.address = bind.weights;
+            if (bind.is_rounded) {
+              variable.on_gpu().bind_rounded(wire::pointer_at<std::uint16_t>(bind.weights));
+            } else {
+              variable.on_gpu().bind(wire::pointer_at<float>(bind.weights));
+              variable.address = bind.weights;
+            }
             context_.reply(worker, request_id, wire::ShardBound{});
           },
           [&](wire::AccessOptimizerState& swap) {

@@ -186,7 +186,8 @@ struct ReadOnGpu {
 struct BindShard {
   VariableId variable = 0;
   Address weights;
-  static auto fields(auto& m) { return std::tie(m.variable, m.weights); }
+  bool is_rounded = false;  ///< If so, that memory only gets a copy of them, in bfloat16.
+  static auto fields(auto& m) { return std::tie(m.variable, m.weights, m.is_rounded); }
 };
 
 /// Answers a `FetchRows`.

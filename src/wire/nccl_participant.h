@@ -27,6 +27,10 @@ struct NcclTransfer {
   void* to = nullptr;
   std::uint64_t bytes = 0;
   Rank peer = 0;
+
+  [[nodiscard]] bool is_collective() const {
+    return kind == Kind::reduce_scatter || kind == Kind::all_gather;
+  }
 };
 
 using NcclTransfers = std::vector<NcclTransfer>;

@@ -8,7 +8,7 @@
 struct EmulatorCounts {
   std::atomic<std::uint64_t> launches = 0;
   std::atomic<std::uint64_t> nccl_groups = 0;
-  std::atomic<std::uint64_t> reduce_scatters = 0;
+  std::atomic<std::uint64_t> nccl_calls = 0;
 };
 
 extern "C" [[gnu::visibility("default")]] EmulatorCounts* shardwell_emulator_counts();

@@ -271,12 +271,14 @@ ncclResult_t ncclGroupEnd() {
 
 ncclResult_t ncclSend(const void* from, std::size_t count, ncclDataType_t type, int peer,
                       ncclComm_t comm, cudaStream_t stream) {
+  ++shardwell_emulator_counts()->nccl_calls;
   add_leg(comm, stream, MessageKind::send, peer, from, nullptr, bytes_of(count, type));
   return ncclSuccess;
 }
 
 ncclResult_t ncclRecv(void* to, std::size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
                       cudaStream_t stream) {
+  ++shardwell_emulator_counts()->nccl_calls;
   add_leg(comm, stream, MessageKind::send, peer, nullptr, to, bytes_of(count, type));
   return ncclSuccess;
 }
@@ -284,7 +286,7 @@ ncclResult_t ncclRecv(void* to, std::size_t count, ncclDataType_t type, int peer
 ncclResult_t ncclReduceScatter(const void* from, void* to, std::size_t count, ncclDataType_t type,
                                ncclRedOp_t reduction, ncclComm_t comm, cudaStream_t stream) {
   if (type != ncclFloat32 || reduction != ncclSum) die("this reduction is not emulated");
-  ++shardwell_emulator_counts()->reduce_scatters;
+  ++shardwell_emulator_counts()->nccl_calls;
   for (int turn = 1; turn <= comm->state->ranks; ++turn) {
     const int peer = (comm->state->rank + turn) % comm->state->ranks;
     const float* const share =
@@ -297,6 +299,7 @@ ncclResult_t ncclReduceScatter(const void* from, void* to, std::size_t count, nc
 
 ncclResult_t ncclAllGather(const void* from, void* to, std::size_t count, ncclDataType_t type,
                            ncclComm_t comm, cudaStream_t stream) {
+  ++shardwell_emulator_counts()->nccl_calls;
   const std::size_t bytes = bytes_of(count, type);
   for (int peer = 0; peer < comm->state->ranks; ++peer) {
     std::byte* const share = static_cast<std::byte*>(to) + static_cast<std::size_t>(peer) * bytes;

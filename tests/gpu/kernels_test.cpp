@@ -186,6 +186,27 @@ TEST_F(GpuKernels, NormsOfBlocks) {
   }
 }
 
+TEST_F(GpuKernels, RowsAreCopiedBitForBitAtAnyAlignmentAndPitch) {
+  constexpr std::uint32_t kRows = 3;
+  for (const std::uint32_t row_bytes : {1U, 16U, 4098U, 9008U}) {
+    for (const std::uint32_t gap : {0U, 3U, 32U}) {
+      const std::uint32_t pitch = row_bytes + gap;
+      std::vector<std::uint8_t> values(std::size_t{kRows} * row_bytes);
+      std::vector<std::uint8_t> expected(std::size_t{kRows} * pitch);
+      const OnGpu to(stream_, expected, gap);
+      for (std::size_t i = 0; i < values.size(); ++i)
+        expected[i / row_bytes * pitch + i % row_bytes] = values[i] =
+            static_cast<std::uint8_t>(random_.bits());
+      const OnGpu from(stream_, values);
+      device::KernelBatcher<kernels::cuda::CopyRows> batcher(stream_);
+      batcher.add({to.data(), row_bytes, row_bytes, pitch}, std::array{device::Source{from.data()}},
+                  values.size(), kernels::cuda::CopyRows::kTileBytes);
+      batcher.flush();
+      EXPECT_EQ(to.read(), expected) << row_bytes << ' ' << gap;
+    }
+  }
+}
+
 TEST_F(GpuKernels, APeakIsReportedOnlyAboveItsLimit) {
   const Floats spikes{0.5F, 10, -11, INFINITY, NAN};
   const OnGpu peaks(stream_, Floats(spikes.size()));

@@ -179,7 +179,7 @@ TEST_P(CudaBuffers, APushInPlaceLeavesTheGradientAsItIs) {
 }
 
 TEST_P(CudaBuffers, CommitsWriteToBoundMemoryUntilOtherMemoryIsBound) {
-  constexpr std::size_t kSize = 3 * 4096;
+  constexpr std::size_t kSize = 15 * 1024;  // No number of ranks here pads it.
   job(with_stream([&](Worker& worker, const device::Stream& stream) {
     const OnGpu first(stream, std::vector(kSize, 5.0F));
     const OnGpu second(stream, std::vector(kSize, 6.0F), 1);
@@ -204,6 +204,28 @@ TEST_P(CudaBuffers, CommitsWriteToBoundMemoryUntilOtherMemoryIsBound) {
     w.pull(second);
     EXPECT_THAT(second.read(), AllNear(8, 1e-5F));
     EXPECT_THAT(pulled(w), AllNear(8, 1e-5F));
+  }));
+}
+
+TEST_P(CudaBuffers, CommitsOfALoneProcessWriteABoundCopyInBFloat16) {
+  job(with_stream([](Worker& worker, const device::Stream& stream) {
+    const auto all_are = [](std::uint16_t bits) {
+      return Each(::testing::Field(&BFloat16::bits, bits));
+    };
+    for (const std::size_t offset : {0U, 1U}) {
+      const Tensor w = worker.tensor(std::to_string(offset), {5003}, {Constant{1}, Sgd{.lr = 1}});
+      const OnGpu copy(stream, std::vector(w.size(), BFloat16{0x3F80}), offset);
+      const bool is_bound = w.bind(copy);
+      ASSERT_EQ(is_bound, worker.transport() == "in-process");
+      if (!is_bound) return;
+      commit_all(worker, w, -1.001F);
+      EXPECT_THAT(copy.read(), all_are(0x4000));  // 2
+      EXPECT_THAT(pulled(w), AllNear(2.001F, 1e-6F));
+      Step step = worker.step(0);
+      step.assign(w, std::vector(w.size(), -1.0F));
+      step.commit();
+      EXPECT_THAT(copy.read(), all_are(0xBF80));
+    }
   }));
 }
 
@@ -247,23 +269,56 @@ TEST_P(CudaBuffers, BucketsLeaveDuringTheBackwardPassAndDecideTheLaunches) {
         for (int done = 1; done <= 2; ++done) {
           const std::uint64_t launches = counts->launches;
           const std::uint64_t groups = counts->nccl_groups;
-          const std::uint64_t sums = counts->reduce_scatters;
+          const std::uint64_t calls = counts->nccl_calls;
           Step step = worker.step(1);
           for (const Tensor& tensor : tensors) {
-            while (&tensor == &tensors.back() && counts->reduce_scatters == sums)
+            while (&tensor == &tensors.back() && counts->nccl_calls == calls)
               std::this_thread::yield();
             stream.copy(step.cuda_gradient(tensor, stream.get()).data(), gradient.data(),
                         kSize * sizeof(float));
             step.mark_ready(tensor);
           }
           step.commit();
-          EXPECT_EQ(counts->reduce_scatters - sums, kTensors);
+          EXPECT_LE(counts->nccl_calls - calls, 3 * kBuckets);
           EXPECT_LE(counts->nccl_groups - groups, 3 * kBuckets);
-          EXPECT_LE(counts->launches - launches, 3 * kBuckets);
+          EXPECT_LE(counts->launches - launches, 8 * kBuckets);
           EXPECT_THAT(pulled(tensors.front()), Each(-1.5 * done));
           EXPECT_THAT(pulled(tensors.back()), Each(-1.5 * done));
         }
       }));
+}
+
+TEST_P(CudaBuffers, SmallTensorsTravelInFlatBuckets) {
+  if (GetParam().options.transport != Transport::nccl) GTEST_SKIP() << "only NCCL needs them";
+  EmulatorCounts* const counts = emulator_counts();
+  for (const Mode mode : {Mode::sync, Mode::async}) {
+    job({.mode = mode}, [&](Worker& worker) {
+      std::vector<Tensor> tensors;
+      for (std::size_t i = 0; i < 100; ++i) {
+        const std::size_t size = i == 50 ? 1'500'000 : 1 + 37 * i;  // One travels in place.
+        tensors.push_back(worker.tensor(std::to_string(i), {size}, {.optimizer = Sgd{.lr = 1}}));
+      }
+      for (const bool is_narrow : {false, true}) {
+        const std::uint64_t calls = counts != nullptr ? counts->nccl_calls.load() : 0;
+        Step step = worker.step(1);
+        for (const Tensor& tensor : tensors) {
+          is_narrow ? step.push(tensor, std::vector(tensor.size(), Float16{0xBC00}))  // -1
+                    : step.push(tensor, ramp(tensor.size(), 0));
+        }
+        step.commit();
+        if (counts != nullptr) {
+          EXPECT_LT(counts->nccl_calls - calls, tensors.size());
+        }
+        worker.barrier();
+      }
+      const float steps = mode == Mode::sync ? 1 : static_cast<float>(worker.count());
+      for (const Tensor& tensor : tensors) {
+        std::vector<float> expected = ramp(tensor.size(), 0);
+        for (float& value : expected) value = steps * (1 - value);
+        ASSERT_THAT(pulled(tensor), ::testing::Pointwise(FloatNear(1e-2F), expected));
+      }
+    });
+  }
 }
 
 TEST_P(CudaBuffers, AGradientMayChangeOrBeDroppedAfterItsBucketHasLeft) {

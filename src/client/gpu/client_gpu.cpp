@@ -63,7 +63,7 @@ std::pair<Buffer<const float>, std::shared_ptr<Operation>> Client::cuda_view(
   if (state_.has_current_replica(variable)) {
     state_.count_read(variable);
   } else {
-    state_.gpu->await_views();
+    state_.gpu->await_readers();
     refresh = pull(variable, {replica, variable.size, state_.gpu->stream().get()});
   }
   state_.gpu->lend_view(stream);
@@ -89,10 +89,22 @@ std::shared_ptr<Operation> Client::bind(DeclaredVariable& variable, Buffer<float
     variable.shards.front().address = wire::address_of(values.data());
     return ask<wire::ShardBound>(wire::BindShard{variable.id, variable.shards.front().address});
   }
+  state_.gpu->await_readers();
   state_.gpu->end_views();
   variable.replica_era = 0;
   return await(state_.gpu->stream().fence(),
                std::exchange(variable.replica, device::borrowed(values.data())));
+}
+
+std::shared_ptr<Operation> Client::bind(const DeclaredVariable& variable, Buffer<BFloat16> values) {
+  check_size(variable, values.size());
+  if (!state_.context.settings.shards_on_gpu || !state_.gpu->is_alone() || variable.size == 0 ||
+      !TypedBuffer(Buffer<const BFloat16>(values)).is_readable_by_kernels()) {
+    return nullptr;
+  }
+  check_reach(values.data(), values.size());
+  state_.gpu->lend_for_good(*values.cuda_stream());
+  return ask<wire::ShardBound>(wire::BindShard{variable.id, wire::address_of(values.data()), true});
 }
 
 StagedGpuTensor& Client::stage_on_gpu(DeclaredVariable& variable, wire::PushKind kind) {

@@ -16,14 +16,17 @@ GpuClientState::GpuClientState(const wire::JobContext& context, DeclaredVariable
       stream_(context.gpu->make_stream()),
       download_stream_(context.gpu->make_stream()) {}
 
-void GpuClientState::await_views() const {
-  for (const auto* readers : {&viewers_, &owners_}) {
-    for (CudaStream reader : *readers) stream_.wait(device::Stream(stream_.gpu(), reader).fence());
-  }
+void GpuClientState::await(const std::set<CudaStream>& readers) const {
+  for (CudaStream reader : readers) stream_.wait(device::Stream(stream_.gpu(), reader).fence());
+}
+
+void GpuClientState::await_readers() const {
+  await(viewers_);
+  await(owners_);
 }
 
 void GpuClientState::end_views() {
-  await_views();
+  await(viewers_);
   viewers_.clear();
 }
 

@@ -26,10 +26,11 @@ class GpuClientState final : public wire::NcclParticipant {
 
   /// Notes that work on this stream may read a replica, until `end_views`.
   void lend_view(CudaStream reader) { viewers_.insert(reader); }
-  /// Notes that work on this stream may read a replica for as long as the job lasts.
+  /// Notes that work on this stream may read a replica at any time.
   void lend_for_good(CudaStream reader) { owners_.insert(reader); }
-  /// Makes `stream()` wait for the readers' work so far.
-  void await_views() const;
+  /// Makes `stream()` wait for all readers' work so far. Call it before replicas are written.
+  void await_readers() const;
+  /// Makes it wait for the views' readers, and forgets them.
   void end_views();
 
   /// Returns the replica, and allocates it if need be. A single process uses the shard itself.
@@ -70,6 +71,7 @@ class GpuClientState final : public wire::NcclParticipant {
   void end(const wire::NcclRound& round) override;
 
  private:
+  void await(const std::set<CudaStream>& readers) const;
   [[nodiscard]] const wire::NcclRound::StepPushes* own_pass(const wire::NcclRound& round) const;
   [[nodiscard]] std::uint64_t share_bytes(const DeclaredVariable& variable) const {
     return variable.room / context_.roster.size() * sizeof(float);

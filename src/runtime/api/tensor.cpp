@@ -72,13 +72,22 @@ Buffer<const float> Tensor::cuda_view(CudaStream stream) const {
   return values;
 }
 
-bool Tensor::bind(Buffer<float> values) const {
-  const RankRuntime::ApiCall call(*node_, runtime::Activity::pull);
+namespace {
+
+template <class T>
+bool bind_to(RankRuntime& node, client::DeclaredVariable& variable, Buffer<T> values) {
+  const RankRuntime::ApiCall call(node, runtime::Activity::pull);
   call.wait(*call->flush());
-  const auto binding = call->bind(*variable_, values);
+  const auto binding = call->bind(variable, values);
   if (binding) call.wait(*binding);
   return binding != nullptr;
 }
+
+}  // namespace
+
+bool Tensor::bind(Buffer<float> values) const { return bind_to(*node_, *variable_, values); }
+
+bool Tensor::bind(Buffer<BFloat16> values) const { return bind_to(*node_, *variable_, values); }
 
 Handle Tensor::pull_async(Buffer<float> values) const {
   const RankRuntime::ApiCall call(*node_, runtime::Activity::pull);

@@ -58,7 +58,8 @@ ProgressEngine::ProgressEngine(const JobConfig& job_config, Connections connecti
   if (state_machine_.client() != nullptr) participants.push_back(client().gpu_state());
   if (state_machine_.server() != nullptr)
     participants.push_back(state_machine_.server()->participant());
-  rounds_.emplace(*context_.gpu, std::move(connections.nccl), std::move(participants));
+  rounds_.emplace(*context_.gpu, std::move(connections.nccl), context_.roster.size(),
+                  std::move(participants));
 }
 
 bool ProgressEngine::poll() noexcept {

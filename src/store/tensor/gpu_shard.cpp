@@ -61,6 +61,7 @@ kernels::cuda::Update<kernels::Rule> GpuShard::update(std::uint64_t element,
   kernels::cuda::Update<kernels::Rule> work{
       change.rule, change.scale, change.limit, weight(element), {}};
   std::ranges::transform(slots_, work.slots, [&](const auto& slot) { return at(slot, element); });
+  if (rounded_ != nullptr) work.rounded = rounded_ + (element - layout_.range().begin);
   return work;
 }
 

@@ -28,6 +28,8 @@ class GpuShard {
 
   /// Takes the caller's memory, with the values that it has, for the weights, and frees its own.
   void bind(float* weights);
+  /// Has updates write the weights to the caller's memory too, in bfloat16.
+  void bind_rounded(std::uint16_t* copy) { rounded_ = copy; }
 
   /// These two are as for a `DenseShard`.
   [[nodiscard]] DenseImage image() const;
@@ -52,6 +54,7 @@ class GpuShard {
   std::uint64_t widest_;
   device::Stream stream_;
   device::Memory weights_;
+  std::uint16_t* rounded_ = nullptr;
   std::array<device::Memory, kernels::kMaxSlots> slots_;
 };
 

@@ -65,8 +65,7 @@ std::deque<wire::NcclTransfers> in_short_groups(std::span<const wire::NcclTransf
   std::deque<wire::NcclTransfers> groups(1);
   std::map<std::pair<Kind, wire::Rank>, std::size_t> counts;
   for (const wire::NcclTransfer& transfer : transfers) {
-    const bool is_collective = transfer.kind != Kind::send && transfer.kind != Kind::receive;
-    const std::size_t k = is_collective ? 0 : ++counts[{transfer.kind, transfer.peer}];
+    const std::size_t k = transfer.is_collective() ? 0 : ++counts[{transfer.kind, transfer.peer}];
     if (k == groups.size()) groups.emplace_back();
     groups[k].push_back(transfer);
   }

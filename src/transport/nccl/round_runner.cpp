@@ -5,10 +5,11 @@
 
 namespace shardwell::transport {
 
-NcclRoundRunner::NcclRoundRunner(device::Gpu& gpu, std::unique_ptr<Nccl> nccl,
+NcclRoundRunner::NcclRoundRunner(device::Gpu& gpu, std::unique_ptr<Nccl> nccl, std::size_t ranks,
                                  std::vector<wire::NcclParticipant*> participants)
     : transfer_stream_(gpu.make_stream()),
       update_stream_(gpu.make_stream()),
+      buckets_(transfer_stream_, ranks),
       nccl_(std::move(nccl)),
       participants_(std::move(participants)) {}
 
@@ -28,13 +29,18 @@ bool NcclRoundRunner::advance(bool may_begin) {
       }
       for (wire::NcclParticipant* participant : participants_)
         participant->begin(round, transfer_stream_);
-      group_ = 0;
+      exchange_ = 0;
+      [[fallthrough]];
+    case Stage::planning:
+      plan(round);
       [[fallthrough]];
     case Stage::posting:
-      post(round);
-      return true;
-    case Stage::posted:
-      follow_up(round);
+      buckets_.unpack();
+      if (buckets_.has_groups()) {
+        nccl_->post(buckets_.pack(), transfer_stream_);
+      } else {
+        follow_up(round);
+      }
       return true;
     case Stage::running:
       if (!ended_.is_passed()) return false;
@@ -47,41 +53,36 @@ bool NcclRoundRunner::advance(bool may_begin) {
 
 // Between two ranks, each kind of list has transfers of only one party in each direction. So both
 // ranks arrive at the same order.
-void NcclRoundRunner::post(const wire::NcclRound& round) {
+void NcclRoundRunner::plan(const wire::NcclRound& round) {
   standstill_ = {};
   transfers_.clear();
   for (wire::NcclParticipant* participant : participants_) {
-    if (group_ > 0) break;
+    if (exchange_ > 0) break;
     participant->list_early_sums(round, transfers_);
     participant->list_reads(round, transfers_);
   }
   for (wire::NcclParticipant* participant : participants_) {
-    if (group_ < round.waves.size()) participant->list_pushes(round, group_, transfers_);
+    if (exchange_ < round.waves.size()) participant->list_pushes(round, exchange_, transfers_);
   }
   for (wire::NcclParticipant* participant : participants_) {
-    if (group_ >= kLag) participant->list_returns(round, group_ - kLag, transfers_);
+    if (exchange_ >= kLag) participant->list_returns(round, exchange_ - kLag, transfers_);
   }
 
-  transfer_stream_.wait(std::exchange(updated_.at(group_ % kLag), {}));
-  std::erase_if(transfers_, [this](const wire::NcclTransfer& transfer) {
-    if (transfer.kind != wire::NcclTransfer::Kind::copy) return false;
-    transfer_stream_.copy(transfer.to, transfer.from, transfer.bytes);
-    return true;
-  });
-  if (!transfers_.empty()) nccl_->post(transfers_, transfer_stream_);
-  stage_ = Stage::posted;
+  transfer_stream_.wait(std::exchange(updated_.at(exchange_ % kLag), {}));
+  buckets_.plan(transfers_);
+  stage_ = Stage::posting;
 }
 
 void NcclRoundRunner::follow_up(const wire::NcclRound& round) {
-  if (group_ < round.waves.size()) {
+  if (exchange_ < round.waves.size()) {
     update_stream_.wait(transfer_stream_.fence());
     for (wire::NcclParticipant* participant : participants_)
-      participant->compute(round, group_, update_stream_);
-    updated_.at(group_ % kLag) = update_stream_.fence();
+      participant->compute(round, exchange_, update_stream_);
+    updated_.at(exchange_ % kLag) = update_stream_.fence();
   }
-  const bool was_last = round.waves.empty() || ++group_ == round.waves.size() + kLag;
+  const bool was_last = round.waves.empty() || ++exchange_ == round.waves.size() + kLag;
   if (was_last) ended_ = transfer_stream_.fence();
-  stage_ = was_last ? Stage::running : Stage::posting;
+  stage_ = was_last ? Stage::running : Stage::planning;
 }
 
 }  // namespace shardwell::transport

@@ -7,6 +7,7 @@
 #include <memory>
 #include <vector>
 
+#include "transport/nccl/flat_buckets.h"
 #include "transport/nccl/nccl.h"
 #include "wire/nccl_participant.h"
 #include "wire/settings.h"
@@ -15,12 +16,12 @@ namespace shardwell::transport {
 
 /// Runs this rank's NCCL rounds, one at a time and without blocking.
 ///
-/// Transfers use one stream and updates another. NCCL group k has the pushes of wave k and the
-/// returns of wave k - 2, so wave k - 1 is updated while that group runs.
+/// Transfers use one stream and updates another. Exchange k has the pushes of wave k and the
+/// returns of wave k - 2, so wave k - 1 is updated while that exchange runs.
 class NcclRoundRunner {
  public:
   /// `nccl` is null in a single process. The participants outlive the runner.
-  NcclRoundRunner(device::Gpu& gpu, std::unique_ptr<Nccl> nccl,
+  NcclRoundRunner(device::Gpu& gpu, std::unique_ptr<Nccl> nccl, std::size_t ranks,
                   std::vector<wire::NcclParticipant*> participants);
 
   void receive(wire::NcclRound round) { rounds_.push_back(std::move(round)); }
@@ -41,19 +42,20 @@ class NcclRoundRunner {
 
  private:
   static constexpr std::size_t kLag = 2;
-  enum class Stage : std::uint8_t { idle, posting, posted, running };
+  enum class Stage : std::uint8_t { idle, planning, posting, running };
 
-  void post(const wire::NcclRound& round);
+  void plan(const wire::NcclRound& round);
   void follow_up(const wire::NcclRound& round);
 
   device::Stream transfer_stream_;
   device::Stream update_stream_;
+  FlatBuckets buckets_;
   std::unique_ptr<Nccl> nccl_;
   std::vector<wire::NcclParticipant*> participants_;
   std::deque<wire::NcclRound> rounds_;
 
   Stage stage_ = Stage::idle;
-  std::size_t group_ = 0;
+  std::size_t exchange_ = 0;
   wire::Duration standstill_{};
   std::array<device::Fence, kLag> updated_;  // By wave, in turn.
   device::Fence ended_;

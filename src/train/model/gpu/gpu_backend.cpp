@@ -37,7 +37,7 @@ class GpuBackend final : public ComputeBackend {
     if (embeddings) deep_ = embeddings->pull_async(batch.ids(), network_.embeddings());
     fetch_weights();
     if (are_predicted) look_ahead();
-    network_.set_weights(layers_);
+    set_weights();
     await_rows();
     network_.forward(dropout);
     outcomes_ = batch.download_outcomes(stream_);
@@ -59,7 +59,7 @@ class GpuBackend final : public ComputeBackend {
 
   void pull() override {
     fetch_weights();
-    network_.set_weights(layers_);
+    set_weights();
   }
 
   void evaluate() override {
@@ -115,6 +115,19 @@ class GpuBackend final : public ComputeBackend {
     for (Handle& handle : pulls) handle.wait();
   }
 
+  // Where the update kernel can write the weights in bfloat16, they are rounded here only once.
+  void set_weights() {
+    if (commits_round_weights_.value_or(false)) return;
+    network_.set_weights(layers_);
+    if (commits_round_weights_) return;
+    commits_round_weights_ = is_sync_;
+    for (std::size_t i = 0; i < layers_.size() && *commits_round_weights_; ++i) {
+      const std::optional<Tensor>& weight = variables_.layers[i].weight;
+      const Buffer<BFloat16> rounded = network_.rounded_weights(i);
+      commits_round_weights_ = !weight || (rounded.size() > 0 && weight->bind(rounded));
+    }
+  }
+
   void look_ahead() {
     for (std::size_t i = 0; i < layers_.size(); ++i) {
       const std::span<const float> now = layers_[i].weight;
@@ -135,7 +148,8 @@ class GpuBackend final : public ComputeBackend {
   std::array<GpuBatch, 2> batches_{GpuBatch(gpu_), GpuBatch(gpu_)};
   std::size_t next_ = 0;  // The batch that `load` fills.
   GpuNetwork network_;
-  std::vector<Copies> copies_;  // By layer.
+  std::optional<bool> commits_round_weights_;  // Unset until the first weights have come.
+  std::vector<Copies> copies_;                 // By layer.
   std::vector<Layer<const float>> layers_;
   std::vector<Layer<float>> gradients_;
   std::span<const Outcome> outcomes_;

@@ -45,6 +45,12 @@ void GpuNetwork::set_weights(Mlp::Layers layers) {
   rounder_.flush();
 }
 
+Buffer<BFloat16> GpuNetwork::rounded_weights(std::size_t layer) const {
+  const auto& [weight, bias, rounded] = layers_[layer];
+  return {reinterpret_cast<BFloat16*>(rounded.data()),
+          format_ == kernels::Format::bfloat16 ? weight.rows * weight.columns : 0, stream_.get()};
+}
+
 void GpuNetwork::begin(const GpuBatch& batch) {
   batch_ = &batch;
   stream_.wait(batch.uploaded());

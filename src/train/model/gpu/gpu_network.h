@@ -29,6 +29,9 @@ class GpuNetwork {
   /// The weights for all later passes. They last, unchanged, until those have run.
   void set_weights(Mlp::Layers layers);
 
+  /// The copy that `set_weights` has made of a layer's weights. Empty unless factors are bfloat16.
+  [[nodiscard]] Buffer<BFloat16> rounded_weights(std::size_t layer) const;
+
   /// Makes room for a batch, which lasts until its passes have run.
   /// REQUIRES: those of the batch before have run.
   void begin(const GpuBatch& batch);

@@ -1,0 +1,123 @@
+#include "transport/nccl/flat_buckets.h"
+
+#include <algorithm>
+#include <array>
+#include <iterator>
+#include <map>
+#include <utility>
+
+namespace shardwell::transport {
+namespace {
+
+using TransferKind = wire::NcclTransfer::Kind;
+
+constexpr std::uint64_t kVectorBytes = kernels::cuda::kVectorElements * sizeof(float);
+
+std::uint64_t in_whole_vectors(std::uint64_t bytes) {
+  return (bytes + kVectorBytes - 1) / kVectorBytes * kVectorBytes;
+}
+
+}  // namespace
+
+// A group has at most a bucket to and from each peer, or else one of each collective.
+FlatBuckets::FlatBuckets(const device::Stream& stream, std::size_t ranks)
+    : stream_(stream),
+      ranks_(ranks),
+      bucket_bytes_(kStagingBytes / (2 * (ranks + 1)) / kVectorBytes * kVectorBytes),
+      staging_(ranks > 1 ? stream.gpu().allocate(kStagingBytes) : nullptr),
+      copies_(stream) {}
+
+// Above this, to copy the bytes twice would take about as long as another call does.
+bool FlatBuckets::is_small(const wire::NcclTransfer& transfer) const {
+  return transfer.bytes <= bucket_bytes_ / 8;
+}
+
+void FlatBuckets::plan(const wire::NcclTransfers& transfers) {
+  std::deque<Group> collectives;
+  std::deque<Group> pairs;
+  struct Lane {
+    std::size_t buckets = 0;
+    std::size_t place = 0;  // Of the last one, in its group.
+  };
+  std::map<std::pair<TransferKind, wire::Rank>, Lane> lanes;
+  for (const wire::NcclTransfer& transfer : transfers) {
+    if (transfer.kind == TransferKind::copy) {
+      is_small(transfer) ? copy({transfer.to}, {transfer.from}, 1, transfer.bytes)
+                         : stream_.copy(transfer.to, transfer.from, transfer.bytes);
+      continue;
+    }
+    std::deque<Group>& groups = transfer.is_collective() ? collectives : pairs;
+    if (groups.empty()) groups.emplace_back();
+    if (!is_small(transfer)) {
+      groups.front().push_back({{transfer}});
+      continue;
+    }
+    const std::uint64_t bytes = in_whole_vectors(transfer.bytes);
+    Lane& lane = lanes[{transfer.kind, transfer.peer}];
+    if (lane.buckets == 0 || groups[lane.buckets - 1][lane.place].bytes + bytes > bucket_bytes_) {
+      if (++lane.buckets > groups.size()) groups.emplace_back();
+      lane.place = groups[lane.buckets - 1].size();
+      groups[lane.buckets - 1].emplace_back();
+    }
+    Bucket& bucket = groups[lane.buckets - 1][lane.place];
+    bucket.members.push_back(transfer);
+    bucket.bytes += bytes;
+  }
+  copies_.flush();
+  groups_ = std::move(collectives);
+  std::ranges::move(pairs, std::back_inserter(groups_));
+}
+
+std::uint64_t FlatBuckets::rows_out(TransferKind kind) const {
+  return kind == TransferKind::reduce_scatter ? ranks_ : kind == TransferKind::receive ? 0 : 1;
+}
+
+std::uint64_t FlatBuckets::rows_in(TransferKind kind) const {
+  return kind == TransferKind::all_gather ? ranks_ : kind == TransferKind::send ? 0 : 1;
+}
+
+// A collective's bucket has a row for each rank, with that rank's share of every member.
+wire::NcclTransfers FlatBuckets::pack() {
+  packed_ = std::move(groups_.front());
+  groups_.pop_front();
+  posted_.clear();
+  std::byte* room = staging_.get();
+  for (const auto& [members, bytes] : packed_) {
+    wire::NcclTransfer& flat = posted_.emplace_back(members.front());
+    if (members.size() == 1) continue;
+    std::byte* at = std::exchange(room, room + rows_out(flat.kind) * bytes);
+    flat.from = at;
+    flat.to = std::exchange(room, room + rows_in(flat.kind) * bytes);
+    flat.bytes = bytes;
+    for (const wire::NcclTransfer& member : members) {
+      copy({at, bytes}, {member.from, member.bytes}, rows_out(flat.kind), member.bytes);
+      at += in_whole_vectors(member.bytes);
+    }
+  }
+  copies_.flush();
+  return posted_;
+}
+
+void FlatBuckets::unpack() {
+  for (std::size_t i = 0; i < packed_.size(); ++i) {
+    if (packed_[i].members.size() == 1) continue;
+    const wire::NcclTransfer& flat = posted_[i];
+    const auto* at = static_cast<const std::byte*>(flat.to);
+    for (const wire::NcclTransfer& member : packed_[i].members) {
+      copy({member.to, member.bytes}, {at, flat.bytes}, rows_in(flat.kind), member.bytes);
+      at += in_whole_vectors(member.bytes);
+    }
+  }
+  packed_.clear();
+  copies_.flush();
+}
+
+void FlatBuckets::copy(Rows<void> to, Rows<const void> from, std::uint64_t rows,
+                       std::uint64_t row_bytes) {
+  const auto narrow = [](std::uint64_t bytes) { return static_cast<std::uint32_t>(bytes); };
+  copies_.add({to.first, narrow(row_bytes), narrow(from.pitch), narrow(to.pitch)},
+              std::array{device::Source{from.first}}, rows * row_bytes,
+              kernels::cuda::CopyRows::kTileBytes);
+}
+
+}  // namespace shardwell::transport

@@ -244,7 +244,8 @@ double seconds_per_step(std::size_t workers, std::size_t ps, const Costs& costs)
   }
   if (world.ends.back() == 0)
     throw Error(ErrorCategory::internal, "the simulated job has not finished");
-  return (world.ends.back() - world.ends[1]) / (kSteps - 1);
+  // The first step sends no previews, so the second still pulls its weights over the network.
+  return world.ends[kSteps] - world.ends[kSteps - 1];
 }
 
 }  // namespace

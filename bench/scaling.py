@@ -44,13 +44,16 @@ def seconds_per_byte(kernel: str) -> float:
 def measure_costs() -> Costs:
     """Over TCP."""
     table = output_of([*across_hosts(2), PROGRAMS / "transfer", "two-sided"]).splitlines()[2:]
-    seconds = {int(row.split()[0]): float(row.split()[-2]) / 1e6 for row in table}
-    # A step and its pull are six messages, each handled at two ends, and carry the tensor twice.
-    # Large ones are handled at both ends at once.
+    rows = {int(row.split()[0]): row.split() for row in table}
+    ours, raw = float(rows[64][-2]) / 1e6, float(rows[1 << 26][-1]) / 1e6
+    copy = 2 * seconds_per_byte("memcpy")
+    # A step and its pull are six messages, each handled at two ends. Our time for a large tensor
+    # includes the optimizer, which the projection counts itself. So a byte costs what it does in
+    # MPI's own round trip, whose ends work at once, and one pass over it in memory.
     return Costs(
-        message=seconds[64] / 12,
-        byte=seconds[1 << 26] / (2 << 26),
-        copy=2 * seconds_per_byte("memcpy"),
+        message=ours / 12,
+        byte=raw / (2 << 26) + copy,
+        copy=copy,
         adam=28 * seconds_per_byte("adam"),
     )
 

@@ -35,24 +35,16 @@ Endpoint::Endpoint(Routes routes) : routes_(std::move(routes)), arena_(routes_.w
   }
 }
 
-void Endpoint::send(wire::Rank to, const wire::Message& message) {
+void Endpoint::lend(wire::Rank to, const wire::Message& message, const wire::Loan& loan) {
   const std::scoped_lock lock(mutex_);
   has_sent_stop_ |= std::holds_alternative<wire::Stop>(message);
   if (has_sent_stop_ && std::holds_alternative<wire::Heartbeat>(message))
     return;  // `Stop` is the last message.
   // Any message may be the one that tells its receiver to read our window.
   if (routes_.rma != nullptr) routes_.rma->publish();
-  channel_to(to).send(to, message);
-}
-
-void Endpoint::lend(wire::Rank to, const wire::Message& message, const wire::Loan& loan) {
-  const std::scoped_lock lock(mutex_);
-  loan.bytes.empty() ? channel_to(to).send(to, message) : channel_to(to).lend(to, message, loan);
-}
-
-Channel& Endpoint::channel_to(wire::Rank peer) const {
-  Channel* const channel = peer < routes_.peers.size() ? routes_.peers[peer].channel : nullptr;
-  return channel != nullptr ? *channel : *routes_.others;
+  Channel* const own = to < routes_.peers.size() ? routes_.peers[to].channel : nullptr;
+  Channel& channel = own != nullptr ? *own : *routes_.others;
+  loan.bytes.empty() ? channel.send(to, message) : channel.lend(to, message, loan);
 }
 
 std::size_t Endpoint::backlog() const {

@@ -52,7 +52,7 @@ class Endpoint final : public wire::Port {
  public:
   explicit Endpoint(Routes routes);
 
-  void send(wire::Rank to, const wire::Message& message) override;
+  void send(wire::Rank to, const wire::Message& message) override { lend(to, message, {}); }
   void lend(wire::Rank to, const wire::Message& message, const wire::Loan& loan) override;
   [[nodiscard]] std::size_t backlog() const override;
   [[nodiscard]] wire::Region allocate(std::size_t bytes) override { return arena_.allocate(bytes); }
@@ -89,8 +89,6 @@ class Endpoint final : public wire::Port {
   [[nodiscard]] Doorbell& doorbell() const { return *routes_.doorbell; }
 
  private:
-  [[nodiscard]] Channel& channel_to(wire::Rank peer) const;
-
   Doorbell private_doorbell_;
   Routes routes_;
   WindowAllocator arena_;

@@ -169,7 +169,7 @@ TEST_P(CudaBuffers, APushInPlaceLeavesTheGradientAsItIs) {
     float expected = 0;
     for (const int pushes : {1, 2}) {
       gradient.write(ramp(w.size(), static_cast<float>(-pushes)));
-      Step step = worker.step(1 + worker.index());
+      Step step = worker.step(1 + static_cast<std::uint64_t>(worker.index()));
       for (int push = 0; push < pushes; ++push) step.push_in_place(w, gradient);
       step.commit();
       EXPECT_THAT(gradient.read(), is_ramp(w.size(), static_cast<float>(-pushes)));
@@ -179,7 +179,7 @@ TEST_P(CudaBuffers, APushInPlaceLeavesTheGradientAsItIs) {
 }
 
 TEST_P(CudaBuffers, CommitsWriteToBoundMemoryUntilOtherMemoryIsBound) {
-  constexpr std::size_t kSize = 15 * 1024;  // No number of ranks here pads it.
+  constexpr std::size_t kSize = 15360;  // No number of ranks here pads it.
   job(with_stream([&](Worker& worker, const device::Stream& stream) {
     const OnGpu first(stream, std::vector(kSize, 5.0F));
     const OnGpu second(stream, std::vector(kSize, 6.0F), 1);

@@ -426,6 +426,52 @@ def a_view_that_is_kept_keeps_its_values():
     assert [2 * _pending.own(each).unique().item() for each, _ in kept[1:]] == values[1:]
 
 
+def a_kept_gradient_has_its_mean_or_is_refused(make):
+    forget_optimizers()
+    torch.manual_seed(0)
+    model, kept = nn.Linear(6, 2).to(DEVICE), []
+    optimizer = make(model.parameters(), 0.1)
+    for step in range(5):
+        optimizer.zero_grad()
+        model(torch.full((6,), 10.0 * step + worker.index, device=DEVICE)).sum().backward()
+        kept.append(model.weight.grad)
+        if step in (2, 4):
+            model.bias.grad.sum()
+        if step != 3:
+            optimizer.step()
+    refused = []
+    for step, gradient in enumerate(kept):
+        try:
+            value = gradient[0, 0].item()
+        except shardwell.Error as error:
+            refused.append((step, "take .grad.clone()" in str(error)))
+        else:
+            assert_close(value, 10 * step + (worker.count - 1) / 2, rtol=1e-5, atol=1e-5)
+    assert set(refused) <= ({(0, True), (1, True), (3, True)} if worker.count > 1 else set())
+
+
+def workers_weigh_the_same_once_a_loader_or_samples_are_gone():
+    forget_optimizers()
+    model = nn.Linear(1, 1, bias=False).to(DEVICE)
+    optimizer = sw.SGD(model.parameters(), 1.0)
+
+    def mean_of(batches, **samples):
+        """Their values are the gradients."""
+        before = model.weight.item()
+        optimizer.zero_grad()
+        for batch in batches:
+            model(batch.to(DEVICE)).mean().backward()
+        optimizer.step(**samples)
+        return round(before - model.weight.item(), 4)
+
+    own, workers = [torch.tensor([float(worker.index)])], range(worker.count)
+    # One pass is one step, which comes after it. The workers get unequal parts.
+    assert mean_of(sw.DataLoader(torch.arange(5.0)[:, None], 5, split=True)) == 2
+    assert mean_of(own) == sum(workers) / len(workers)
+    assert mean_of(own, samples=int(worker.is_chief)) == 0
+    assert mean_of(own) == sum(workers) / len(workers)
+
+
 def any_id_has_a_row():
     table, other = sw.Embedding(None, 2), sw.Embedding(None, 2)
     optimizer = sw.SGD(table.parameters(), 1.0)
@@ -525,6 +571,9 @@ if DEVICE == "cpu" or worker.count > 1:
     pushes_start_in_the_backward_pass()
 if DEVICE == "cpu":
     a_view_that_is_kept_keeps_its_values()
+for optimizer_class in sw.SGD, torch.optim.SGD:
+    a_kept_gradient_has_its_mean_or_is_refused(optimizer_class)
+workers_weigh_the_same_once_a_loader_or_samples_are_gone()
 any_id_has_a_row()
 padding_outlasts_eviction()
 only_the_chief_has_pretrained_rows()

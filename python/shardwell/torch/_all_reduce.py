@@ -50,6 +50,9 @@ class AllReduce:
 
     # What `PendingGradient` asks for:
 
+    def has_peers(self) -> bool:
+        return self._session.has_peers
+
     def has_lost_means(self) -> bool:
         return False
 

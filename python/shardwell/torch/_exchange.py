@@ -112,6 +112,9 @@ class Exchange:
 
     # What `PendingGradient` asks for:
 
+    def has_peers(self) -> bool:
+        return self._session.has_peers
+
     def has_lost_means(self) -> bool:
         return self._session.has_peers and self._is_committed and not self._has_means
 
@@ -210,6 +213,7 @@ class Exchange:
                 self._pushed[dense] = parameter.grad
             self._means[dense] = _Mean(parameter.grad, mean, None if mine is None else mine.clone())
             own(parameter.grad).copy_(mean)
+            parameter.grad.is_mean = True
         self._has_means = True
 
     def _has_changed(self, member: Member) -> bool:

@@ -16,6 +16,8 @@ from typing import Any, Protocol
 import torch
 from torch import nn
 
+from ..errors import Error
+
 _DESCRIBES = frozenset(
     """shape dtype device layout ndim requires_grad requires_grad_ grad_fn detach_ is_leaf is_sparse
     is_cuda is_cpu is_meta size dim numel nelement stride element_size is_contiguous is_complex
@@ -34,6 +36,9 @@ _NORMS = frozenset(["norm", "linalg_vector_norm"])
 
 class Averager(Protocol):
     """What turns own gradients into means."""
+
+    def has_peers(self) -> bool:
+        """Without any, a worker's own gradient is the mean."""
 
     def has_lost_means(self) -> bool:
         """Whether the step is over, and nobody has fetched them."""
@@ -54,6 +59,7 @@ class Averager(Protocol):
 class PendingGradient(torch.Tensor):
     parameter: nn.Parameter
     averager: Averager | None = None
+    is_mean = False  # Whether its memory has the mean.
     factor: float | None = None  # While it is a view: by how much the script has scaled it.
 
     @classmethod
@@ -117,9 +123,18 @@ def _prepare(name: str, args: Any, kwargs: Any) -> torch.Tensor | None:
     """Readies the gradients among the arguments. Returns the result, if the call is not needed."""
     for gradient, averager in list(_pending_in([*args, *kwargs.values()])):
         parameter = gradient.parameter
-        if name in _CLEARS or name == _UNSCALES:
+        is_scaling = name in _SCALES and len(args) == 2 and _is_scalar(args[1])
+        if gradient is not parameter.grad:  # The script has kept it, and it is no step's any more.
+            if not (gradient.is_mean or is_scaling or name in _CLEARS):
+                raise Error(
+                    "usage",
+                    "this gradient is no longer its parameter's .grad, and its mean over the "
+                    "workers was never fetched. To keep a gradient, take .grad.clone() before "
+                    "step() or zero_grad()",
+                )
+        elif name in _CLEARS or name == _UNSCALES:
             averager.note_write(parameter)
-        elif name in _SCALES and len(args) == 2 and _is_scalar(args[1]):
+        elif is_scaling:
             averager.note_scaling(parameter, factor := float(args[1]))
             if gradient is args[0] and gradient.factor is not None:
                 gradient.factor *= factor
@@ -150,7 +165,7 @@ def mark_pending(parameter: nn.Parameter, averager: Averager) -> None:
     if not isinstance(gradient, PendingGradient):
         parameter.grad = gradient = gradient.as_subclass(PendingGradient)
         gradient.parameter = parameter
-    gradient.averager = averager
+    gradient.averager, gradient.is_mean = averager, not averager.has_peers()
 
 
 def mark_as_view(

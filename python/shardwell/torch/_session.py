@@ -98,7 +98,8 @@ class Session:
         self.backward_after_step = -1
         self.workers_in_step = worker.count
         self.given_samples: int | None = None  # To the `step` that is under way.
-        self.last_samples = 1
+        self.expected_samples = 1  # Outside a loader's pass: what the last `step` was given.
+        self.leftover_samples: int | None = None  # Of a pass that has ended between two steps.
         self.dense_writes = 0
         self.is_unwinding = False  # Whether an exception has left the script's loops.
         self.replays_epochs = False  # Whether an earlier run had finished the last pass.
@@ -128,7 +129,9 @@ class Session:
         """What this worker's gradients weigh in the next step."""
         if self.given_samples is not None:
             return self.given_samples
-        return self.last_samples if self.loader is None else self.loader._samples
+        if self.loader is not None:
+            return self.loader._samples
+        return self.expected_samples if self.leftover_samples is None else self.leftover_samples
 
     def add_model(self, model: nn.Module) -> None:
         self.models.append(weakref.ref(model))
@@ -202,6 +205,7 @@ class Session:
 
     def before_step(self, optimizer: object) -> None:
         if optimizer in self._have_stepped:
+            self.leftover_samples = None
             self._end_batch()
             if self._must_stop or self.loader is None:
                 self.save_if_due()

@@ -239,6 +239,8 @@ class DataLoader:
                 self._done[number] = None
             if session.loader is self:
                 session.loader = None
+                is_between_steps = session.has_gradients() and not self._is_batch_done()
+                session.leftover_samples = self._samples if is_between_steps else None
 
     def _check_trained(self) -> None:
         """A pass without a step may still have gathered gradients for the next one."""

@@ -335,10 +335,10 @@ class ServedOptimizer(torch.optim.Optimizer):
             if each.is_shard:
                 torch.autograd.graph.increment_version(each.parameter)
         self._session.given_samples = samples
+        self._session.expected_samples = 1 if samples is None else samples
         try:
             self._commit()
         finally:
-            self._session.last_samples = self._session.samples
             self._session.given_samples = None
         pull(trained)
         for buffers in self._buffers:

@@ -97,9 +97,9 @@ class [[nodiscard]] SHARDWELL_API Step {
   /// Write every element before the commit, and none after it.
   [[nodiscard]] std::span<float> gradient(const Tensor& tensor);
 
-  /// Lends what this step has pushed to the tensor, once the copies are done, so that the caller
-  /// can free its own copy. It lasts until the job ends, or this or a later step writes to the
-  /// tensor. It is empty without a push, and where shards are on GPUs.
+  /// Lends what this step has pushed to the tensor, so that the caller can free its own copy. It
+  /// waits for the copies of `push_async`. The span lasts until the job ends, or this or a later
+  /// step writes to the tensor. It is empty without a push, and where shards are on GPUs.
   [[nodiscard]] std::span<const float> pushed(const Tensor& tensor) const;
 
   /// Says that the tensor's gradient is complete: written, or with all writes queued on its stream.

@@ -67,7 +67,7 @@ class SHARDWELL_API Tensor {
 
   /// Offers GPU memory that has the tensor's current values, to serve as this worker's copy of
   /// them. Commits then write there, and a pull into it copies nothing. Returns false, and changes
-  /// nothing, where the layout does not allow that.
+  /// nothing, for host memory and where the layout does not allow that.
   ///
   /// The memory and its stream must last through all later commits and views, or until other memory
   /// is bound. Write to it only what you `assign` next. The call ends this worker's views.

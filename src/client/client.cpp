@@ -104,10 +104,12 @@ std::pair<Buffer<float>, std::shared_ptr<Operation>> Client::lend_gradient(
           staged->is_being_sent() ? submit<AwaitSendsOperation>(staged) : nullptr};
 }
 
-std::span<const float> Client::pushed(const DeclaredVariable& variable) const {
+std::pair<std::span<const float>, std::shared_ptr<Operation>> Client::pushed(
+    const DeclaredVariable& variable) {
   const auto staged = step_->pushes.find(variable.id);
   if (staged == step_->pushes.end() || !staged->second->has_values()) return {};
-  return staged->second->values();
+  return {staged->second->values(),
+          staged->second->is_being_copied() ? submit<FlushOperation>(Ordering::local) : nullptr};
 }
 
 // Only this call offers a gradient on a GPU. A program that does not make it may be running NCCL

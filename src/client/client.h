@@ -81,7 +81,9 @@ class Client {
   /// once the operation, if there is one, is done.
   std::pair<Buffer<float>, std::shared_ptr<Operation>> lend_gradient(
       DeclaredVariable& variable, std::optional<CudaStream> stream);
-  [[nodiscard]] std::span<const float> pushed(const DeclaredVariable& variable) const;
+  /// The values are whole once the operation, if there is one, is done.
+  std::pair<std::span<const float>, std::shared_ptr<Operation>> pushed(
+      const DeclaredVariable& variable);
   /// The caller has finished this tensor's gradient, or queued all that writes it.
   void mark_ready(const DeclaredVariable& variable);
   /// Sets the rate of one variable or, given null, of all that have an optimizer.

@@ -125,12 +125,15 @@ TEST_P(Coordination, OneWorkerReadsTheMeanGradientWhileTheOthersCommit) {
 
 TEST_P(Coordination, AWorkerReadsBackWhatItHasPushed) {
   job([](Worker& worker) {
-    const Tensor w = worker.tensor("w", {100'000}, {.optimizer = Sgd{.lr = 1}});
+    const Tensor w = worker.tensor("w", {1'000'003}, {.optimizer = Sgd{.lr = 1}});
     const auto own = static_cast<float>(worker.index() + 1);
     Step step = worker.step(1);
     EXPECT_TRUE(step.pushed(w).empty());
-    for (int push = 0; push < 2; ++push) step.push(w, std::vector(w.size(), own));
+    const std::vector gradient(w.size(), own);
+    step.push(w, gradient);
+    const Handle copy = step.push_async(w, gradient);
     const std::span<const float> pushed = step.pushed(w);
+    EXPECT_TRUE(pushed.empty() || pushed.back() == 2 * own);
     EXPECT_TRUE(step.commit().accepted);
     const bool is_on_gpu = worker.gpu() && !worker.transport().starts_with("staged");
     EXPECT_EQ(std::ranges::count(pushed, 2 * own), is_on_gpu ? 0 : w.size());

@@ -63,10 +63,10 @@ class FinishedOperation final : public Operation {
   FinishedOperation() : Operation(Ordering::local) { finish(); }
 };
 
-/// An operation that only waits for all earlier ones.
+/// An operation that only waits for earlier ones: by default for all.
 class FlushOperation final : public Operation {
  public:
-  FlushOperation() : Operation(Ordering::exclusive) {}
+  explicit FlushOperation(Ordering ordering = Ordering::exclusive) : Operation(ordering) {}
 
  private:
   void start(ClientState& /*state*/) override { finish(); }

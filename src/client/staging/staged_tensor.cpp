@@ -58,7 +58,7 @@ bool StagedTensor::begin_push() {
 }
 
 bool StagedTensor::looks_final() const {
-  return kind_ == wire::PushKind::gradient && !is_being_written_ && pushes_done_ == pushes_ &&
+  return kind_ == wire::PushKind::gradient && !is_being_written_ && !is_being_copied() &&
          (is_lent_ || pushes_ >= variable_.pushes_per_step) && peak_ <= store::kMaxGradient;
 }
 

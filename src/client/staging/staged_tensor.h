@@ -49,6 +49,7 @@ class StagedTensor {
   /// Notes that a push has been queued, and returns whether there were values before it.
   [[nodiscard]] bool begin_push();
   void end_push() { ++pushes_done_; }
+  [[nodiscard]] bool is_being_copied() const { return pushes_done_ < pushes_; }
   [[nodiscard]] bool has_values() const { return is_lent_ || pushes_ > 0; }
   [[nodiscard]] int pushes() const { return pushes_; }
 

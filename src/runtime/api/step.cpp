@@ -113,7 +113,9 @@ std::span<float> Step::gradient(const Tensor& tensor) {
 
 std::span<const float> Step::pushed(const Tensor& tensor) const {
   const RankRuntime::ApiCall call(open(node_));
-  return call->pushed(ApiAccess::variable(tensor, *node_));
+  const auto [values, copies] = call->pushed(ApiAccess::variable(tensor, *node_));
+  if (copies) call.wait(*copies);
+  return values;
 }
 
 void Step::mark_ready(const Tensor& tensor) {

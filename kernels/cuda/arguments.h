@@ -27,6 +27,7 @@ struct Source {
 inline constexpr std::uint32_t kTileElements = 2048;
 /// In the widest load.
 inline constexpr int kVectorElements = 4;
+inline constexpr std::uint32_t kVectorBytes = kVectorElements * sizeof(float);
 
 /// Scales and clamps the sum of the sources, and applies the rule to it.
 template <class Rule>

@@ -207,7 +207,7 @@ std::shared_ptr<MeanGradientsOperation> Client::mean_gradients(
 std::shared_ptr<CommitOperation> Client::commit() {
   try {
     if (state_.gpu) {
-      state_.gpu->await_readers();
+      state_.gpu->await_bound_memory();
       state_.gpu->end_views();
       finish_gpu_pushes();
     }

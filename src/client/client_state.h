@@ -69,12 +69,8 @@ struct ClientState {
   /// Whether the tensors are so large that copies should use non-temporal stores.
   [[nodiscard]] bool outgrows_cache() const { return tensor_floats > (std::uint64_t{4} << 20U); }
 
-  void send(wire::PsIndex ps, wire::RequestId request_id, wire::Request::Body body) const {
-    context.port.send(context.roster.ps()[ps], wire::Request{request_id, std::move(body)});
-  }
-
   void send(wire::PsIndex ps, wire::RequestId request_id, wire::Request::Body body,
-            const wire::Loan& loan) const {
+            const wire::Loan& loan = {}) const {
     context.port.lend(context.roster.ps()[ps], wire::Request{request_id, std::move(body)}, loan);
   }
 

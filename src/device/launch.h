@@ -89,10 +89,9 @@ class KernelBatcher {
     if constexpr (std::is_same_v<Work, kernels::cuda::ToBFloat16>)
       aligned &= takes_vectors(work.out, kernels::Format::bfloat16);
     if constexpr (std::is_same_v<Work, kernels::cuda::CopyRows>) {
-      aligned &=
-          takes_vectors(work.out) && (work.row_bytes | work.source_pitch | work.out_pitch) %
-                                             (kernels::cuda::kVectorElements * sizeof(float)) ==
-                                         0;
+      aligned &= takes_vectors(work.out);
+      for (const std::uint32_t bytes : {work.row_bytes, work.source_pitch, work.out_pitch})
+        aligned &= bytes % kernels::cuda::kVectorBytes == 0;
     }
     if constexpr (requires { work.weights; }) {
       aligned &=

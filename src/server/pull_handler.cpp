@@ -28,12 +28,13 @@ void PullHandler::answer(Pending& pending, const wire::ReadChunk& read) {
   const std::span<const float> values = shard.values(read.chunk);
   wire::PullChunk chunk{read.variable, shard.layout().chunk(read.chunk).begin, values};
   bytes_out_ += values.size() * kernels::bytes_of(read.format);
+  wire::Loan loan;
   if (read.format != kernels::Format::float32) {
     chunk.values = packer_.pack(read.format, values);
   } else if (read.holds_steps) {
-    return context_.reply(pending.worker, pending.request_id, chunk, {std::as_bytes(values)});
+    loan.bytes = std::as_bytes(values);
   }
-  context_.reply(pending.worker, pending.request_id, chunk);
+  context_.reply(pending.worker, pending.request_id, chunk, loan);
 }
 
 void PullHandler::answer(Pending& pending, const wire::ReadRows& read) {

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "store/tensor/blocks.h"
 #include "wire/spec_fields.h"
 
 namespace shardwell::wire {
@@ -20,7 +21,7 @@ void write_frame(Bytes& out, std::span<const std::byte> tail, const Parts&... pa
   (writer.write(parts), ...);
   if (tail.empty()) writer.align(kFrameAlignment);
 
-  const std::size_t size = padded(out.size() - start + tail.size());
+  const std::size_t size = store::round_up(out.size() - start + tail.size(), kFrameAlignment);
   if (size > kMaxFrameBytes) {
     out.resize(start);
     throw Error(ErrorCategory::usage,

@@ -15,10 +15,6 @@ namespace shardwell::wire {
 inline constexpr std::size_t kMaxFrameBytes = std::size_t{64} << 20U;
 inline constexpr std::size_t kFrameAlignment = 8;
 
-[[nodiscard]] constexpr std::size_t padded(std::size_t bytes) {
-  return (bytes + kFrameAlignment - 1) / kFrameAlignment * kFrameAlignment;
-}
-
 /// Appends a frame to `out`. Throws, and leaves `out` as it was, if it would pass the limit.
 void encode(const Message& message, Bytes& out);
 

@@ -111,11 +111,8 @@ struct JobContext {
     return settings.is_elastic ? 64 : roster.workers().size();
   }
 
-  void reply(WorkerIndex worker, RequestId request_id, Reply::Body body) const {
-    port.send(roster.workers().at(worker), Reply{request_id, std::move(body)});
-  }
-
-  void reply(WorkerIndex worker, RequestId request_id, Reply::Body body, const Loan& loan) const {
+  void reply(WorkerIndex worker, RequestId request_id, Reply::Body body,
+             const Loan& loan = {}) const {
     port.lend(roster.workers().at(worker), Reply{request_id, std::move(body)}, loan);
   }
 

@@ -33,7 +33,7 @@ class Network::RankPort final : public wire::Port {
     wire::encode_head(message, loan.bytes, frame);
     const std::size_t head = frame.size();
     frame.insert(frame.end(), loan.bytes.begin(), loan.bytes.end());
-    frame.resize(wire::padded(frame.size()));
+    frame.resize(store::round_up(frame.size(), wire::kFrameAlignment));
     outgoing.raise(frame.size());
     if (const auto* fetch = body_of<wire::Reply, wire::FetchChunk>(message)) {
       intake.raise(requested[fetch->buffer] = fetch->range.size() * sizeof(float));

@@ -51,7 +51,7 @@ TEST(Frame, AHeadAndAnyTailMakeTheWholeFrame) {
       wire::Bytes frame;
       wire::encode_head(message, tail, frame);
       frame.insert(frame.end(), tail.begin(), tail.end());
-      frame.resize(wire::padded(frame.size()));
+      frame.resize(store::round_up(frame.size(), wire::kFrameAlignment));
       ASSERT_EQ(frame, encoded(message)) << size << ' ' << left_out;
     }
   }

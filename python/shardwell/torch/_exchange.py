@@ -95,7 +95,7 @@ class Exchange:
             self._push_early(member, is_new=is_new)
 
     def _push_early(self, dense: Dense, *, is_new: bool) -> None:
-        """A gradient that the script keeps from step to step gains nothing from being freed."""
+        """Only a newly allocated gradient is freed: `set_to_none=False` would need it again."""
         step = self._open()
         if is_new and self._has_stepped and dense not in self._pushed and dense.suits_a_view():
             dense.move_to_buffer(step, self)

@@ -124,7 +124,7 @@ def _prepare(name: str, args: Any, kwargs: Any) -> torch.Tensor | None:
     for gradient, averager in list(_pending_in([*args, *kwargs.values()])):
         parameter = gradient.parameter
         is_scaling = name in _SCALES and len(args) == 2 and _is_scalar(args[1])
-        if gradient is not parameter.grad:  # The script has kept it, and it is no step's any more.
+        if gradient is not parameter.grad:  # The script has kept it past `zero_grad`.
             if not (gradient.is_mean or is_scaling or name in _CLEARS):
                 raise Error(
                     "usage",

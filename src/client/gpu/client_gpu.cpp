@@ -63,7 +63,8 @@ std::pair<Buffer<const float>, std::shared_ptr<Operation>> Client::cuda_view(
   if (state_.has_current_replica(variable)) {
     state_.count_read(variable);
   } else {
-    state_.gpu->await_readers();
+    state_.gpu->await_views();
+    state_.gpu->await_bound_memory();
     refresh = pull(variable, {replica, variable.size, state_.gpu->stream().get()});
   }
   state_.gpu->lend_view(stream);
@@ -89,7 +90,7 @@ std::shared_ptr<Operation> Client::bind(DeclaredVariable& variable, Buffer<float
     variable.shards.front().address = wire::address_of(values.data());
     return ask<wire::ShardBound>(wire::BindShard{variable.id, variable.shards.front().address});
   }
-  state_.gpu->await_readers();
+  state_.gpu->await_bound_memory();
   state_.gpu->end_views();
   variable.replica_era = 0;
   return await(state_.gpu->stream().fence(),

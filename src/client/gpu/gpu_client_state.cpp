@@ -20,13 +20,8 @@ void GpuClientState::await(const std::set<CudaStream>& readers) const {
   for (CudaStream reader : readers) stream_.wait(device::Stream(stream_.gpu(), reader).fence());
 }
 
-void GpuClientState::await_readers() const {
-  await(viewers_);
-  await(owners_);
-}
-
 void GpuClientState::end_views() {
-  await(viewers_);
+  await_views();
   viewers_.clear();
 }
 

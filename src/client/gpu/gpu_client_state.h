@@ -28,9 +28,11 @@ class GpuClientState final : public wire::NcclParticipant {
   void lend_view(CudaStream reader) { viewers_.insert(reader); }
   /// Notes that work on this stream may read a replica at any time.
   void lend_for_good(CudaStream reader) { owners_.insert(reader); }
-  /// Makes `stream()` wait for all readers' work so far. Call it before replicas are written.
-  void await_readers() const;
-  /// Makes it wait for the views' readers, and forgets them.
+  /// These make `stream()` wait for the work so far that may read views, or bound memory. Both must
+  /// come before replicas are written.
+  void await_views() const { await(viewers_); }
+  void await_bound_memory() const { await(owners_); }
+  /// Awaits the views, and forgets their streams.
   void end_views();
 
   /// Returns the replica, and allocates it if need be. A single process uses the shard itself.

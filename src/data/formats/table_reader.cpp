@@ -196,7 +196,7 @@ void TableLayout::parse(const Record& record, Row& row) const {
   for (std::size_t model_field = 0; const auto& [field, column] : inputs) {
     if (column.kind == ColumnKind::category) {
       const std::uint64_t id = category_id(record.cells[field], model_field++);
-      row.ids.push_back(id);
+      row.ids.push_back(id);  // GCC does not inline the overload for a temporary here.
       continue;
     }
     if (column.kind == ColumnKind::time) {

@@ -156,7 +156,7 @@ void ChunkFetcher::receive(const wire::PushChunk& payload) {
   }
   if (payload.values.size() != chunk->range.size()) wire::malformed();
   if (chunk->awaited > 1 || !chunk->unasked.empty()) {
-    kernels::copy(payload.values, space(payload.buffer, *chunk).data(), false);
+    std::copy_n(payload.values.data(), payload.values.size(), space(payload.buffer, *chunk).data());
     return arrived(payload.buffer);
   }
   // The last part is used where it lies in its message.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "store/tensor/blocks.h"
 #include "transport/mpi/mpi_calls.h"
 #include "wire/frame.h"
 
@@ -109,7 +110,7 @@ bool MpiChannel::accept_one() {
   Batch& batch = incoming_.back();
   batch.peer = static_cast<wire::Rank>(status.MPI_SOURCE);
   const int size = count + status.MPI_TAG * kFragmentBytes;
-  batch.size = wire::padded(static_cast<std::size_t>(size));
+  batch.size = store::round_up(static_cast<std::size_t>(size), wire::kFrameAlignment);
   batch.bytes.resize(std::max(batch.bytes.size(), batch.size));
   batch.fragments.clear();
   check(MPI_Imrecv(batch.bytes.data(), count, MPI_BYTE, &message, &batch.fragments.emplace_back()),

@@ -6,16 +6,13 @@
 #include <map>
 #include <utility>
 
+#include "store/tensor/blocks.h"
+
 namespace shardwell::transport {
 namespace {
 
 using TransferKind = wire::NcclTransfer::Kind;
-
-constexpr std::uint64_t kVectorBytes = kernels::cuda::kVectorElements * sizeof(float);
-
-std::uint64_t in_whole_vectors(std::uint64_t bytes) {
-  return (bytes + kVectorBytes - 1) / kVectorBytes * kVectorBytes;
-}
+using kernels::cuda::kVectorBytes;
 
 }  // namespace
 
@@ -27,14 +24,14 @@ FlatBuckets::FlatBuckets(const device::Stream& stream, std::size_t ranks)
       staging_(ranks > 1 ? stream.gpu().allocate(kStagingBytes) : nullptr),
       copies_(stream) {}
 
-// Above this, to copy the bytes twice would take about as long as another call does.
+// An estimate of the size at which packing and unpacking cost as much as an NCCL call of its own.
 bool FlatBuckets::is_small(const wire::NcclTransfer& transfer) const {
   return transfer.bytes <= bucket_bytes_ / 8;
 }
 
 void FlatBuckets::plan(const wire::NcclTransfers& transfers) {
   std::deque<Group> collectives;
-  std::deque<Group> pairs;
+  std::deque<Group> point_to_point;
   struct Lane {
     std::size_t buckets = 0;
     std::size_t place = 0;  // Of the last one, in its group.
@@ -46,13 +43,13 @@ void FlatBuckets::plan(const wire::NcclTransfers& transfers) {
                          : stream_.copy(transfer.to, transfer.from, transfer.bytes);
       continue;
     }
-    std::deque<Group>& groups = transfer.is_collective() ? collectives : pairs;
+    std::deque<Group>& groups = transfer.is_collective() ? collectives : point_to_point;
     if (groups.empty()) groups.emplace_back();
     if (!is_small(transfer)) {
       groups.front().push_back({{transfer}});
       continue;
     }
-    const std::uint64_t bytes = in_whole_vectors(transfer.bytes);
+    const std::uint64_t bytes = store::round_up(transfer.bytes, kVectorBytes);
     Lane& lane = lanes[{transfer.kind, transfer.peer}];
     if (lane.buckets == 0 || groups[lane.buckets - 1][lane.place].bytes + bytes > bucket_bytes_) {
       if (++lane.buckets > groups.size()) groups.emplace_back();
@@ -65,14 +62,14 @@ void FlatBuckets::plan(const wire::NcclTransfers& transfers) {
   }
   copies_.flush();
   groups_ = std::move(collectives);
-  std::ranges::move(pairs, std::back_inserter(groups_));
+  std::ranges::move(point_to_point, std::back_inserter(groups_));
 }
 
-std::uint64_t FlatBuckets::rows_out(TransferKind kind) const {
+std::uint64_t FlatBuckets::rows_sent(TransferKind kind) const {
   return kind == TransferKind::reduce_scatter ? ranks_ : kind == TransferKind::receive ? 0 : 1;
 }
 
-std::uint64_t FlatBuckets::rows_in(TransferKind kind) const {
+std::uint64_t FlatBuckets::rows_received(TransferKind kind) const {
   return kind == TransferKind::all_gather ? ranks_ : kind == TransferKind::send ? 0 : 1;
 }
 
@@ -85,13 +82,13 @@ wire::NcclTransfers FlatBuckets::pack() {
   for (const auto& [members, bytes] : packed_) {
     wire::NcclTransfer& flat = posted_.emplace_back(members.front());
     if (members.size() == 1) continue;
-    std::byte* at = std::exchange(room, room + rows_out(flat.kind) * bytes);
+    std::byte* at = std::exchange(room, room + rows_sent(flat.kind) * bytes);
     flat.from = at;
-    flat.to = std::exchange(room, room + rows_in(flat.kind) * bytes);
+    flat.to = std::exchange(room, room + rows_received(flat.kind) * bytes);
     flat.bytes = bytes;
     for (const wire::NcclTransfer& member : members) {
-      copy({at, bytes}, {member.from, member.bytes}, rows_out(flat.kind), member.bytes);
-      at += in_whole_vectors(member.bytes);
+      copy({at, bytes}, {member.from, member.bytes}, rows_sent(flat.kind), member.bytes);
+      at += store::round_up(member.bytes, kVectorBytes);
     }
   }
   copies_.flush();
@@ -104,8 +101,8 @@ void FlatBuckets::unpack() {
     const wire::NcclTransfer& flat = posted_[i];
     const auto* at = static_cast<const std::byte*>(flat.to);
     for (const wire::NcclTransfer& member : packed_[i].members) {
-      copy({member.to, member.bytes}, {at, flat.bytes}, rows_in(flat.kind), member.bytes);
-      at += in_whole_vectors(member.bytes);
+      copy({member.to, member.bytes}, {at, flat.bytes}, rows_received(flat.kind), member.bytes);
+      at += store::round_up(member.bytes, kVectorBytes);
     }
   }
   packed_.clear();

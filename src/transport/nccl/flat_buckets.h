@@ -46,8 +46,8 @@ class FlatBuckets {
   };
 
   [[nodiscard]] bool is_small(const wire::NcclTransfer& transfer) const;
-  [[nodiscard]] std::uint64_t rows_out(wire::NcclTransfer::Kind kind) const;
-  [[nodiscard]] std::uint64_t rows_in(wire::NcclTransfer::Kind kind) const;
+  [[nodiscard]] std::uint64_t rows_sent(wire::NcclTransfer::Kind kind) const;
+  [[nodiscard]] std::uint64_t rows_received(wire::NcclTransfer::Kind kind) const;
   void copy(Rows<void> to, Rows<const void> from, std::uint64_t rows, std::uint64_t row_bytes);
 
   device::Stream stream_;

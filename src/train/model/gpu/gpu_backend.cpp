@@ -117,15 +117,18 @@ class GpuBackend final : public ComputeBackend {
 
   // Where the update kernel can write the weights in bfloat16, they are rounded here only once.
   void set_weights() {
-    if (commits_round_weights_.value_or(false)) return;
+    if (are_weights_bound_) return;
     network_.set_weights(layers_);
-    if (commits_round_weights_) return;
-    commits_round_weights_ = is_sync_;
-    for (std::size_t i = 0; i < layers_.size() && *commits_round_weights_; ++i) {
+    if (!std::exchange(has_weights_, true)) are_weights_bound_ = is_sync_ && bind_rounded_weights();
+  }
+
+  bool bind_rounded_weights() {
+    for (std::size_t i = 0; i < layers_.size(); ++i) {
       const std::optional<Tensor>& weight = variables_.layers[i].weight;
       const Buffer<BFloat16> rounded = network_.rounded_weights(i);
-      commits_round_weights_ = !weight || (rounded.size() > 0 && weight->bind(rounded));
+      if (weight && (rounded.size() == 0 || !weight->bind(rounded))) return false;
     }
+    return true;
   }
 
   void look_ahead() {
@@ -148,8 +151,9 @@ class GpuBackend final : public ComputeBackend {
   std::array<GpuBatch, 2> batches_{GpuBatch(gpu_), GpuBatch(gpu_)};
   std::size_t next_ = 0;  // The batch that `load` fills.
   GpuNetwork network_;
-  std::optional<bool> commits_round_weights_;  // Unset until the first weights have come.
-  std::vector<Copies> copies_;                 // By layer.
+  bool has_weights_ = false;
+  bool are_weights_bound_ = false;  // If so, commits keep the bfloat16 copies up to date.
+  std::vector<Copies> copies_;      // By layer.
   std::vector<Layer<const float>> layers_;
   std::vector<Layer<float>> gradients_;
   std::span<const Outcome> outcomes_;

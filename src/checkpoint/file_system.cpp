@@ -3,11 +3,21 @@
 #include <sys/stat.h>
 
 #include <cstdio>
+#include <system_error>
 
-#include "checkpoint/file_descriptor.h"
+#include "shardwell/error.h"
+#include "store/file_descriptor.h"
 
 namespace shardwell::checkpoint {
+
+void fail_to(const char* action, const Path& path, int code) {
+  throw Error(ErrorCategory::storage, "cannot " + std::string(action) + " " + path.string() + ": " +
+                                          std::generic_category().message(code));
+}
+
 namespace {
+
+using store::FileDescriptor;
 
 class PosixOutput final : public FileSystem::WritableFile {
  public:

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <cerrno>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -14,6 +15,9 @@
 namespace shardwell::checkpoint {
 
 using Path = std::filesystem::path;
+
+/// Throws a storage error such as "cannot write /a/b: No space left on device".
+[[noreturn]] void fail_to(const char* action, const Path& path, int code = errno);
 
 /// The file operations that checkpoints need, as an interface so that tests can inject faults.
 /// Every call throws a storage error that names the path and the cause.

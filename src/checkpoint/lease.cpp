@@ -12,7 +12,9 @@
 #include <sstream>
 #include <thread>
 
-#include "checkpoint/file_descriptor.h"
+#include "checkpoint/file_system.h"
+#include "shardwell/error.h"
+#include "store/file_descriptor.h"
 
 namespace shardwell::checkpoint {
 namespace {
@@ -138,7 +140,8 @@ Lease::Lease(Path folder, std::chrono::milliseconds expiry)
       throw cannot_write(code);
     }
   }
-  fsync(FileDescriptor(out, O_RDONLY | O_DIRECTORY).get());  // The folder's own name must last too.
+  fsync(store::FileDescriptor(out, O_RDONLY | O_DIRECTORY)
+            .get());  // The folder's own name must last too.
 }
 
 void Lease::renew() {
@@ -158,7 +161,7 @@ bool Lease::write(int flags) const {
   const LeaseHolder& self = this_process();
   const std::string text = fmt::format("{:020} {} {} {} {} {}\n", heartbeat_, token_, self.host,
                                        self.pid_space, self.pid, self.birth);
-  FileDescriptor file(claim_path(folder_, number_), O_WRONLY | flags);
+  store::FileDescriptor file(claim_path(folder_, number_), O_WRONLY | flags);
   return file.is_open() && ::write(file.get(), text.data(), text.size()) == std::ssize(text) &&
          file.close();
 }

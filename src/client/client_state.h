@@ -44,10 +44,9 @@ struct ClientState {
     return store::KeyRange{}.part(ps, ps_count());
   }
 
-  /// Flow control for pulls: enough in flight to keep each ps busy, little enough to stay in cache.
-  [[nodiscard]] bool may_ask() const {
-    return bytes_awaited < std::clamp<std::uint64_t>(ps_count(), 2, 8) << 20U;
-  }
+  /// Flow control for pulls. A request queues behind the bulk data that goes the other way, so it
+  /// must leave well ahead of its answer.
+  [[nodiscard]] bool may_ask() const { return bytes_awaited < std::uint64_t{8} << 20U; }
 
   /// How many keys a worker may have outstanding at one ps, within that ps's budget.
   [[nodiscard]] std::uint64_t most_keys_awaited() const {

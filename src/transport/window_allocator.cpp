@@ -9,21 +9,21 @@
 #include <memory>
 #include <utility>
 
+#include "store/file_descriptor.h"
 #include "store/tensor/blocks.h"
 
 namespace shardwell::transport {
 
 // If the kernel cannot allocate a page during read(), the call fails and raises no signal.
 bool reserve_pages(std::span<std::byte> memory) {
-  const int zeros = open("/dev/zero", O_RDONLY | O_CLOEXEC);  // NOLINT(*-vararg)
-  if (zeros < 0) return false;
+  const store::FileDescriptor zeros("/dev/zero", O_RDONLY);
+  if (!zeros.is_open()) return false;
   while (!memory.empty()) {
-    const ssize_t count = read(zeros, memory.data(), memory.size());
+    const ssize_t count = read(zeros.get(), memory.data(), memory.size());
     if (count < 0 && errno == EINTR) continue;
     if (count <= 0) break;
     memory = memory.subspan(static_cast<std::size_t>(count));
   }
-  close(zeros);
   return memory.empty();
 }
 

@@ -4,6 +4,7 @@
 
 #include "protocol/rank_state_machine.h"
 #include "tests/fuzz/target.h"
+#include "transport/socket/frame_inbox.h"
 #include "wire/frame.h"
 #include "wire/records.h"
 #include "wire/spec_fields.h"
@@ -83,7 +84,10 @@ std::vector<std::vector<wire::Request>> conversations() {
 void feed_wire(std::string_view input) {
   const std::vector<std::string> parts = parts_of(input, 3);
   const wire::Bytes frames = as_bytes(parts[0]);
-  wire::decode_all(frames, [](const wire::Message& message) {
+  transport::FrameInbox inbox;
+  std::ranges::copy(frames, inbox.room(frames.size()).begin());
+  inbox.add(frames.size());
+  wire::decode_all(inbox.take_all(), [](const wire::Message& message) {
     wire::Bytes once;
     wire::Bytes twice;
     wire::encode(message, once);

@@ -34,9 +34,8 @@ class Rogue {
   template <class T>
   T await() {
     std::optional<T> found;
-    for (wire::Bytes frames; !found; std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
-      if (!connection_.take(frames)) continue;
-      wire::decode_all(frames, [&](const wire::Message& message) {
+    for (; !found; std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
+      wire::decode_all(connection_.take_frames(), [&](const wire::Message& message) {
         if constexpr (std::is_same_v<T, wire::Abort>) {
           if (const auto* abort = std::get_if<T>(&message)) found = *abort;
         } else if (const auto* reply = std::get_if<wire::Reply>(&message);

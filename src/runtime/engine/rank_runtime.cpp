@@ -187,9 +187,9 @@ void RankRuntime::throw_if_failed() const {
   if (const auto& final_error = engine_.final_error()) throw Error(*final_error);
 }
 
-Clock::duration RankRuntime::sleep_time(bool polls_mpi, Clock::duration polling) const {
+Clock::duration RankRuntime::sleep_time(bool must_poll, Clock::duration polling) const {
   if (engine_.awaits_gpu()) return kShortestNap;
-  return polls_mpi ? std::clamp<Clock::duration>(polling, kShortestNap, kLongestNap)
+  return must_poll ? std::clamp<Clock::duration>(polling, kShortestNap, kLongestNap)
                    : kLongestSleep;
 }
 
@@ -210,8 +210,8 @@ void RankRuntime::drive(const std::function<bool()>& done, std::unique_lock<std:
   transport::Doorbell& bell = engine_.endpoint().doorbell();
   bell.stop_listening(Listener::background);
   // A ps that shares its core sleeps at once: the kernel runs a woken thread immediately, but one
-  // that yields waits for the end of a worker's time slice. On sockets, the event loop needs the
-  // core.
+  // that yields waits for the end of a worker's time slice. On sockets it is not known who else
+  // needs the core.
   const bool yields = !engine_.endpoint().uses_sockets() &&
                       (role() != Role::ps || !engine_.endpoint().is_crowded());
   const auto spin = yields && !engine_.endpoint().is_crowded() ? kSpinOnOwnCore : kSpin;
@@ -273,7 +273,11 @@ void RankRuntime::run_background() {
   for (std::unique_lock lock(mutex_); !background_stops_;) {
     if (works()) continue;
     const bool on_duty = engine_.has_duties();
-    const std::uint32_t token = on_duty ? bell.listen(Listener::background) : bell.token();
+    // Sockets would ring for every few packets.
+    const bool polls_sockets = engine_.is_streaming() && engine_.endpoint().uses_sockets();
+    if (polls_sockets) bell.stop_listening(Listener::background);
+    const std::uint32_t token =
+        on_duty && !polls_sockets ? bell.listen(Listener::background) : bell.token();
     if (works()) continue;
 
     if (const auto& final_error = engine_.final_error(); final_error && policy_.owns_process) {
@@ -281,7 +285,7 @@ void RankRuntime::run_background() {
       if (Clock::now() - *failed_at >= kGraceAfterFailure) std::_Exit(final_error->exit_status());
     }
     const Clock::duration timeout =
-        sleep_time(on_duty && engine_.endpoint().calls_mpi(),
+        sleep_time(polls_sockets || (on_duty && engine_.endpoint().calls_mpi()),
                    engine_.is_streaming() ? kNapWhileStreaming : engine_.idle_time() / 2);
     background_wakes_at_ = Clock::now() + timeout;
     lock.unlock();

@@ -87,8 +87,8 @@ class RankRuntime : public std::enable_shared_from_this<RankRuntime> {
   /// `lock` is the caller's on the engine, or is empty once the background thread has stopped.
   void drive(const std::function<bool()>& done, std::unique_lock<std::mutex>& lock);
   [[nodiscard]] bool is_interrupted_by_program(std::unique_lock<std::mutex>& lock);
-  /// Returns how long to sleep: `polling` if MPI must be polled.
-  [[nodiscard]] Clock::duration sleep_time(bool polls_mpi, Clock::duration polling) const;
+  /// Returns how long to sleep: `polling` if nothing will ring the doorbell.
+  [[nodiscard]] Clock::duration sleep_time(bool must_poll, Clock::duration polling) const;
   void throw_if_failed() const;
   const SignalCatcher* keep_signals_if_wanted();
   void end();

@@ -7,6 +7,15 @@
 
 namespace shardwell::server {
 
+void measure_blocks(const store::ShardLayout& layout, std::uint64_t chunk,
+                    std::span<const kernels::Source> sources, std::span<double> squares) {
+  const store::ElementRange range = layout.chunk(chunk);
+  for (std::uint64_t at = range.begin; at < range.end; at += layout.block()) {
+    squares[(at - layout.range().begin) / layout.block()] =
+        kernels::squared_norm(sources, at - range.begin, std::min(layout.block(), range.end - at));
+  }
+}
+
 PendingSum::PendingSum(ServedVariable& variable, DenseInput input, std::optional<UpdateBasis> basis,
                        wire::Rank self)
     : variable_(variable),
@@ -60,10 +69,15 @@ std::span<float> PendingSum::values_of(std::uint64_t chunk) const {
 std::shared_ptr<PendingSum> DenseReducer::start(DenseInput input,
                                                 std::optional<UpdateBasis> basis) {
   ServedVariable& variable = variables_.at(input.variable);
+  const std::uint64_t blocks = measures_ && input.is_gradient ? input.layout.blocks() : 0;
   auto sum = std::make_shared<PendingSum>(variable, std::move(input), basis, context_.self);
+  sum->squares_.resize(blocks);
   sum->fetch_->use = [this, weak = std::weak_ptr(sum)](std::uint64_t chunk, auto sources) {
     const std::shared_ptr<PendingSum> own(weak);
     kernels::sum(sources, own->values_of(chunk));
+    if (!own->squares_.empty())
+      measure_blocks(own->fetch_->input.layout, chunk, std::array{own->chunk(chunk)},
+                     own->squares_);
     if (own->recipients_.empty()) return;
     previews_.push_back({weak, chunk});
     ++own->previews_waiting_;

@@ -25,6 +25,10 @@ struct UpdateBasis {
   friend bool operator==(const UpdateBasis&, const UpdateBasis&) = default;
 };
 
+/// Writes the squared norm of each block of a chunk to its place among those of the shard.
+void measure_blocks(const store::ShardLayout& layout, std::uint64_t chunk,
+                    std::span<const kernels::Source> sources, std::span<double> squares);
+
 /// The weighted sum of one input's pushes.
 class PendingSum {
  public:
@@ -45,6 +49,8 @@ class PendingSum {
   [[nodiscard]] kernels::Source chunk(std::uint64_t index) const {
     return {values_of(index).data()};
   }
+  /// The squared norm of each block. Empty unless the reducer has measured them.
+  [[nodiscard]] const std::vector<double>& squares() const { return squares_; }
 
   /// A worker that wants the new weights, and the worker of its host that they are sent to.
   struct Reader {
@@ -65,6 +71,7 @@ class PendingSum {
   ServedVariable& variable_;
   std::shared_ptr<ShardFetch> fetch_;
   store::PageBuffer values_;
+  std::vector<double> squares_;
   std::optional<UpdateBasis> basis_;
   std::vector<Reader> readers_;
   std::vector<wire::WorkerIndex> recipients_;
@@ -80,6 +87,9 @@ class DenseReducer {
   /// The work goes on for as long as the caller keeps the result.
   [[nodiscard]] std::shared_ptr<PendingSum> start(DenseInput input,
                                                   std::optional<UpdateBasis> basis);
+
+  /// Has later sums of gradients measured while they are in the cache.
+  void measure_from_now_on() { measures_ = true; }
 
   /// Sends one chunk's preview, unless too much is waiting to leave. Returns false if it did not.
   /// REQUIRES: no update is under way.
@@ -103,6 +113,7 @@ class DenseReducer {
   ChunkFetcher& fetcher_;
   std::deque<WaitingPreview> previews_;
   wire::ChunkCompressor compressor_;
+  bool measures_ = false;
   std::uint64_t bytes_out_ = 0;
 };
 

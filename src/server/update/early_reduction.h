@@ -32,6 +32,8 @@ class EarlyReduction {
   void put_back(wire::VariableId id, std::shared_ptr<PendingSum> sum) {
     sums_[id] = std::move(sum);
   }
+  /// A job that asks for a norm once is likely to do so in every step.
+  void expect_norms() { reducer_.measure_from_now_on(); }
   /// Abandons the sums that have not been taken, and starts none until `expect_step_after`.
   void pause();
 

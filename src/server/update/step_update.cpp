@@ -89,6 +89,7 @@ void StepUpdate::prepare(bool measures_norm, bool only_reads) {
   only_reads_ = only_reads;
   phase_ = Phase::reducing;
   if (measures_norm) {
+    services_.dense.expect_norms();
     for (const DenseInput& input : plan_.dense)
       norms_.push_back({input.variable, std::vector<double>(input.layout.blocks())});
     for (const SparseInput& input : plan_.sparse)
@@ -155,11 +156,10 @@ void StepUpdate::request_receipts() {
 void StepUpdate::measure(std::size_t input, std::uint64_t chunk,
                          std::span<const kernels::Source> sources) {
   if (!plan_.dense[input].is_gradient) return;
-  const store::ShardLayout& layout = plan_.dense[input].layout;
-  const store::ElementRange range = layout.chunk(chunk);
-  for (std::uint64_t at = range.begin; at < range.end; at += layout.block()) {
-    norms_[input].squares[(at - layout.range().begin) / layout.block()] =
-        kernels::squared_norm(sources, at - range.begin, std::min(layout.block(), range.end - at));
+  if (!sums_[input] || sums_[input]->squares().empty()) {
+    measure_blocks(plan_.dense[input].layout, chunk, sources, norms_[input].squares);
+  } else if (chunk == 0) {
+    norms_[input].squares = sums_[input]->squares();
   }
 }
 

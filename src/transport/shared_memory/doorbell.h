@@ -18,6 +18,7 @@ class alignas(64) Doorbell {
   /// Asks the next `ring` to wake the listener. Returns the token for `sleep`.
   std::uint32_t listen(Listener listener);
   void stop_listening(Listener listener);
+  [[nodiscard]] bool has_listeners() const { return listening_.load() != 0; }
 
   /// A token for a sleep that only `wake` and the timeout end.
   [[nodiscard]] std::uint32_t token() const { return wakes_.load(); }

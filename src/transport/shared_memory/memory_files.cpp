@@ -13,6 +13,7 @@
 #include <string>
 #include <tuple>
 
+#include "store/file_descriptor.h"
 #include "transport/window_allocator.h"
 
 namespace shardwell::transport {
@@ -41,10 +42,10 @@ std::span<std::byte> map_file(const FileAddress& address) {
   std::error_code error;
   const std::string target = std::filesystem::read_symlink(address.path, error);
   if (address.bytes == 0 || !target.starts_with("/memfd:" + address.name)) return {};
-  const int file = open(address.path.c_str(), O_RDWR | O_CLOEXEC);  // NOLINT(*-vararg)
-  if (file < 0) return {};
-  void* const memory = mmap(nullptr, address.bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-  close(file);
+  const store::FileDescriptor file(address.path, O_RDWR);
+  if (!file.is_open()) return {};
+  void* const memory =
+      mmap(nullptr, address.bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
   if (memory == MAP_FAILED) return {};
   return {static_cast<std::byte*>(memory), address.bytes};
 }
@@ -59,10 +60,9 @@ std::unique_ptr<MemoryFiles> MemoryFiles::create(ProcessGroup& world,
   FileAddress own{.path = {},
                   .name = fmt::format("shardwell-{:08x}{:08x}", random(), random()),
                   .bytes = segment_bytes(control, arena_bytes)};
-  const int file = memfd_create(own.name.c_str(), MFD_CLOEXEC);
-  const std::unique_ptr<const int, decltype([](const int* each) { close(*each); })> closer(&file);
-  own.path = fmt::format("/proc/{}/fd/{}", getpid(), file);
-  if (ftruncate(file, static_cast<off_t>(own.bytes)) != 0) own.bytes = 0;
+  const store::FileDescriptor file(memfd_create(own.name.c_str(), MFD_CLOEXEC));
+  own.path = fmt::format("/proc/{}/fd/{}", getpid(), file.get());
+  if (ftruncate(file.get(), static_cast<off_t>(own.bytes)) != 0) own.bytes = 0;
 
   const std::vector<FileAddress> addresses = all_gather(world, own);
   auto files = std::make_unique<MemoryFiles>();

@@ -1,64 +1,37 @@
 #pragma once
 
-#include <condition_variable>
-#include <functional>
 #include <memory>
-#include <mutex>
 #include <optional>
+#include <span>
 
 #include "transport/shared_memory/doorbell.h"
 #include "wire/frame.h"
 
 namespace shardwell::transport {
 
-/// The inbox and outbox that a connection's user shares with the event loop's thread.
-struct ConnectionQueues {
-  /// Reading from a peer pauses while this much is unprocessed.
-  static constexpr std::size_t kFullInbox = std::size_t{8} << 20U;
-
-  /// The timeout until a call sets another. Heartbeats are always frequent enough for it.
-  static constexpr wire::Duration kFirstTimeout = std::chrono::seconds(10);
-
-  /// Call it with the mutex held.
-  void tell_user() {
-    news.notify_one();
-    if (bell != nullptr) bell->ring();
-  }
-
-  std::function<void()> nudge;  ///< Wakes the event loop. It never changes.
-  std::mutex mutex;
-  std::condition_variable news;
-  Doorbell* bell = nullptr;
-  wire::Duration timeout = kFirstTimeout;
-  wire::Bytes outbox;
-  std::size_t leaving = 0;
-  bool is_stalled = false;  ///< Whether the peer has stopped taking what is leaving.
-  wire::Bytes inbox;
-  std::size_t whole = 0;  ///< The bytes of complete frames in the inbox.
-  std::optional<Error> fault;
-  bool is_abandoned = false;
-};
+class SocketSession;
 
 /// One end of an authenticated, encrypted stream of frames. It sends heartbeats, and breaks when
 /// the peer is silent for the timeout. The destructor sends what is queued, and then closes.
 class Connection {
  public:
-  explicit Connection(std::shared_ptr<ConnectionQueues> box) : box_(std::move(box)) {}
+  explicit Connection(std::shared_ptr<SocketSession> session) : session_(std::move(session)) {}
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
   Connection(Connection&&) noexcept = default;
   Connection& operator=(Connection&& other) noexcept {
-    box_.swap(other.box_);
+    session_.swap(other.session_);
     return *this;
   }
   ~Connection();
 
   /// False once it has been moved from.
-  [[nodiscard]] bool is_open() const { return box_ != nullptr; }
+  [[nodiscard]] bool is_open() const { return session_ != nullptr; }
 
   /// Both ends must choose the same.
   void set_timeout(wire::Duration timeout);
-  /// Rings `bell`, which must outlive this, whenever something arrives.
+  /// If `poll_call` or `take_frames` finds nothing while a thread listens to `bell`, that is rung
+  /// when something arrives. It is also rung when the backlog falls. It must outlive this.
   void report_to(Doorbell& bell);
 
   void send_call(const wire::ServerCall& call);
@@ -72,18 +45,19 @@ class Connection {
     return std::get<T>(std::move(call));
   }
 
-  void queue(const wire::Message& message);
-  void flush() { box_->nudge(); }
-  /// Replaces `frames` with those received. Returns false if there are none; throws like
-  /// `poll_call`.
-  bool take(wire::Bytes& frames);
+  /// `tail`, if there is one, is the message's last field. It is encrypted from where it lies.
+  void queue(const wire::Message& message, std::span<const std::byte> tail = {});
+  void flush();
+  /// Returns the frames that have arrived, which last until the next call that receives. Throws
+  /// like `poll_call`.
+  [[nodiscard]] std::span<const std::byte> take_frames();
   /// The unsent bytes. It is 0 while the peer is stalled, so that this blocks no other peer.
   [[nodiscard]] std::size_t backlog() const;
 
  private:
   [[nodiscard]] wire::ServerCall await_call();
 
-  std::shared_ptr<ConnectionQueues> box_;
+  std::shared_ptr<SocketSession> session_;
 };
 
 }  // namespace shardwell::transport

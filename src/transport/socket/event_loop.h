@@ -10,7 +10,7 @@
 
 namespace shardwell::transport {
 
-/// The thread that serves all of a process's sockets.
+/// The thread that makes a process's connections, keeps them alive, and waits on their sockets.
 class EventLoop {
  public:
   explicit EventLoop(std::string_view secret);
@@ -29,7 +29,7 @@ class EventLoop {
 
  private:
   class Impl;
-  std::unique_ptr<Impl> lines_;
+  std::unique_ptr<Impl> impl_;
 };
 
 /// Whether the name resolves to an address of this host, and not just to loopback, as Debian has a

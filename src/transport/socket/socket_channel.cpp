@@ -18,10 +18,10 @@ void SocketChannel::send_to_all(const wire::Message& message) {
   for (const auto& [rank, peer] : peers_) send(rank, message);
 }
 
-void SocketChannel::send(wire::Rank to, const wire::Message& message) {
+void SocketChannel::lend(wire::Rank to, const wire::Message& message, const wire::Loan& loan) {
   const auto peer = peers_.find(to);
   if (peer == peers_.end()) return;
-  peer->second.connection.queue(message);
+  peer->second.connection.queue(message, loan.bytes);
   peer->second.has_queued = true;
 }
 
@@ -41,9 +41,9 @@ bool SocketChannel::receive(const MessageHandler& deliver) {
     const auto peer = next++;
     const wire::Rank rank = peer->first;
     try {
-      if (!peer->second.connection.take(frames_)) continue;
-      wire::decode_all(frames_,
-                       [&](wire::Message&& message) { deliver(rank, std::move(message)); });
+      const std::span<const std::byte> frames = peer->second.connection.take_frames();
+      if (frames.empty()) continue;
+      wire::decode_all(frames, [&](wire::Message&& message) { deliver(rank, std::move(message)); });
     } catch (const Error& error) {
       deliver(rank, wire::Abort{ErrorCategory::peer_lost,
                                 peers_.extract(peer).mapped().prefix + error.what()});

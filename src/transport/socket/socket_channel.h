@@ -19,7 +19,8 @@ class SocketChannel final : public Channel {
   [[nodiscard]] bool has(wire::Rank rank) const { return peers_.contains(rank); }
   void send_to_all(const wire::Message& message);
 
-  void send(wire::Rank to, const wire::Message& message) override;
+  void send(wire::Rank to, const wire::Message& message) override { lend(to, message, {}); }
+  void lend(wire::Rank to, const wire::Message& message, const wire::Loan& loan) override;
   bool flush() override;
   bool receive(const MessageHandler& deliver) override;
   [[nodiscard]] std::size_t backlog() const override;
@@ -33,7 +34,6 @@ class SocketChannel final : public Channel {
 
   std::map<wire::Rank, Peer> peers_;
   Doorbell* bell_ = nullptr;
-  wire::Bytes frames_;
 };
 
 }  // namespace shardwell::transport

@@ -1,13 +1,13 @@
 #include "transport/socket/socket_session.h"
 
 #include <fmt/format.h>
+#include <sys/socket.h>
 
-#include <asio/connect.hpp>
-#include <asio/post.hpp>
-#include <asio/write.hpp>
+#include <cerrno>
+#include <system_error>
+#include <utility>
 
-// A handler starts the next operation and returns, so nothing here really recurses.
-// NOLINTBEGIN(misc-no-recursion)
+#include "store/tensor/blocks.h"
 
 namespace shardwell::transport {
 namespace {
@@ -16,198 +16,264 @@ using namespace std::chrono_literals;
 
 constexpr auto kStall = 1s;
 constexpr auto kLongestDrain = 2s;
+// Enough to make a system call cheap, and few enough to stay in the cache.
+constexpr std::size_t kReadBytes = std::size_t{128} << 10U;
 constexpr std::size_t kWriteBytes = std::size_t{128} << 10U;
 constexpr const char* kTlsFailed = "its TLS connection has ended or is damaged";
 
-const wire::Bytes& heartbeat_frame() {
-  static const wire::Bytes frame = [] {
-    wire::Bytes bytes;
-    wire::encode(wire::Heartbeat{}, bytes);
-    return bytes;
-  }();
-  return frame;
+bool may_succeed_later() { return errno == EAGAIN || errno == EINTR; }
+
+Error system_failure() {
+  return {ErrorCategory::peer_lost, std::generic_category().message(errno)};
 }
 
 }  // namespace
 
-std::shared_ptr<SocketSession> SocketSession::make(Socket socket, SSL_CTX* tls,
-                                                   TlsEngine::Side side) {
-  auto session = std::make_shared<SocketSession>(std::move(socket), tls, side);
-  session->box_->nudge = [weak = std::weak_ptr(session)] {
-    if (auto alive = weak.lock()) {
-      const auto executor = alive->socket_.get_executor();
-      asio::post(executor, [alive = std::move(alive)] { alive->move(); });
-    }
-  };
-  return session;
-}
+// ---- For the event loop ----
 
-void SocketSession::dial(const std::string& host, std::uint16_t port) {
-  const auto resolver = std::make_shared<asio::ip::tcp::resolver>(socket_.get_executor());
-  const auto connected = [self = shared_from_this()](const asio::error_code& error,
-                                                     const auto& /*endpoint*/) {
-    if (error) return self->close(error);
-    self->begin();
-  };
-  resolver->async_resolve(host, std::to_string(port), asio::ip::resolver_base::numeric_service,
-                          [self = shared_from_this(), resolver, connected](
-                              const asio::error_code& error, const auto& endpoints) {
-                            if (error || self->is_closed_) return self->close(error);
-                            asio::async_connect(self->socket_, endpoints, connected);
-                          });
-}
-
-void SocketSession::answer(std::function<void(bool)> answered) {
-  answered_ = std::move(answered);
-  begin();
-}
-
-void SocketSession::begin() {
-  asio::error_code ignored;
-  static_cast<void>(socket_.set_option(asio::ip::tcp::no_delay(true), ignored));
+void SocketSession::open(store::FileDescriptor socket) {
+  const std::scoped_lock lock(mutex_);
+  if (state_ == State::closed) return;
+  socket_ = std::move(socket);
+  if (!watch_->add(socket_.get())) return fail(system_failure());
   shake_hands();
+  await_data();
 }
 
-void SocketSession::shake_hands() {
-  const TlsEngine::Handshake state = tls_.shake_hands();
-  write();  // After a refusal this is the alert, which the socket takes at once.
-  if (state == TlsEngine::Handshake::pending) return read();
-  is_secure_ = state == TlsEngine::Handshake::authenticated;
-  if (answered_) std::exchange(answered_, nullptr)(is_secure_);
-  if (is_secure_) return decrypt();
-  close({ErrorCategory::usage, "it has another secret, or is no shardwell server"});
+std::optional<bool> SocketSession::resume(bool is_readable) {
+  const std::scoped_lock lock(mutex_);
+  if (!socket_.is_open()) return std::nullopt;
+  const bool was_in_handshake = state_ == State::handshake;
+  const bool frees_room = std::exchange(awaits_room_, false);
+  send();
+  if (is_readable && (was_in_handshake || is_abandoned_)) read();
+  if (is_readable) awaits_data_ = state_ == State::handshake || is_abandoned_;
+  shut_down_if_done();
+  renew_request();
+  if (is_readable || frees_room) tell_user();
+  if (!was_in_handshake || tls_.handshake() == TlsEngine::Handshake::pending) return std::nullopt;
+  return tls_.handshake() == TlsEngine::Handshake::authenticated;
 }
 
-void SocketSession::move() {
-  if (!is_secure_ || is_closed_) return;
-  std::unique_lock lock(box_->mutex);
-  if (leaving_.empty() && !box_->outbox.empty()) {
-    leaving_.swap(box_->outbox);
-    box_->leaving = leaving_.size();
-    since_write_ = {};
-  }
-  const bool reads =
-      !is_reading_ && (box_->whole < ConnectionQueues::kFullInbox || box_->is_abandoned);
-  const bool ends = box_->is_abandoned && leaving_.empty() && encrypted_.empty() && !is_draining_;
-  lock.unlock();
-
-  write();
-  if (reads) read();
-  if (!ends) return;
-  // To close with bytes unread would reset the connection, and the peer might lose our last.
-  asio::error_code ignored;
-  static_cast<void>(socket_.shutdown(Socket::shutdown_send, ignored));
-  is_draining_ = true;
-}
-
-void SocketSession::read() {
-  is_reading_ = true;
-  socket_.async_read_some(
-      asio::buffer(received_),
-      [self = shared_from_this()](const asio::error_code& error, std::size_t count) {
-        self->is_reading_ = false;
-        if (error || self->is_closed_) return self->close(error);
-        self->tls_.feed(std::span(self->received_).first(count));
-        self->is_secure_ ? self->decrypt() : self->shake_hands();
-      });
-}
-
-void SocketSession::decrypt() {
-  std::array<std::byte, SSL3_RT_MAX_PLAIN_LENGTH> record;  // NOLINT(*-member-init): written next.
-  std::optional<std::size_t> count;
-  try {
-    while ((count = tls_.decrypt(record)) > 0U) store(std::span(record).first(*count));
-  } catch (const std::exception& /*malformed*/) {
-    return close({ErrorCategory::peer_lost, "it sent a malformed or oversized frame"});
-  }
-  count ? move() : close({ErrorCategory::peer_lost, kTlsFailed});
-}
-
-void SocketSession::store(std::span<const std::byte> bytes) {
-  const std::scoped_lock lock(box_->mutex);
-  if (box_->is_abandoned) return;
-  silence_ = {};
-  wire::Bytes& inbox = box_->inbox;
-  inbox.insert(inbox.end(), bytes.begin(), bytes.end());
-  const std::size_t before = box_->whole;
-  while (const std::size_t size = wire::whole_frame_size(std::span(inbox).subspan(box_->whole))) {
-    const auto frame = inbox.begin() + static_cast<std::ptrdiff_t>(box_->whole);
-    if (std::ranges::equal(std::span(frame, size), heartbeat_frame())) {
-      inbox.erase(frame, frame + static_cast<std::ptrdiff_t>(size));
-    } else {
-      box_->whole += size;
-    }
-  }
-  if (box_->whole > before) box_->tell_user();
-}
-
-void SocketSession::write() {
-  if (!encrypted_.empty()) return;
-  const auto next =
-      std::span(leaving_).subspan(left_, std::min(kWriteBytes, leaving_.size() - left_));
-  if (!next.empty() && !tls_.encrypt(next)) return close({ErrorCategory::peer_lost, kTlsFailed});
-  left_ += next.size();
-  tls_.take_output(encrypted_);
-  if (encrypted_.empty()) return;
-  asio::async_write(
-      socket_, asio::buffer(encrypted_),
-      // By default a system call would take only 64 KiB.
-      [this](const asio::error_code& error, std::size_t count) {
-        if (count > 0) since_write_ = {};
-        return error ? 0 : encrypted_.size();
-      },
-      [self = shared_from_this()](const asio::error_code& error, std::size_t /*count*/) {
-        // After an error the read will fail too, once it has delivered the peer's last bytes.
-        if (!error) self->end_write();
-      });
-}
-
-void SocketSession::end_write() {
-  encrypted_.clear();
-  since_write_ = {};
-  if (left_ < leaving_.size() || !is_secure_) return write();
-  left_ = 0;
-  leaving_.clear();
-  {
-    const std::scoped_lock lock(box_->mutex);
-    box_->leaving = 0;
-    box_->is_stalled = false;
-    box_->tell_user();
-  }
-  move();
-}
-
+// Time counts as silence only while the socket is known to be empty, since the user may be too
+// busy to read.
 void SocketSession::tick(wire::Duration elapsed) {
-  std::unique_lock lock(box_->mutex);
-  since_write_ += elapsed;
-  if (is_reading_ || !is_secure_) silence_ += elapsed;
-  const wire::Duration patience = is_draining_ ? kLongestDrain : box_->timeout;
-  box_->is_stalled = !leaving_.empty() && since_write_ >= kStall;
-  if (leaving_.empty() && box_->outbox.empty() &&
-      since_write_ >= std::min(box_->timeout, ConnectionQueues::kFirstTimeout) / 10 && is_secure_ &&
-      !box_->is_abandoned)
-    box_->outbox = heartbeat_frame();
-  lock.unlock();
-
-  if (silence_ < patience) return move();
-  close({ErrorCategory::peer_lost,
-         fmt::format("nothing was heard of it for {:g} s", wire::in_seconds(patience))});
-}
-
-void SocketSession::close(const asio::error_code& error) {
-  close({ErrorCategory::peer_lost,
-         error == asio::error::eof ? "its connection has closed" : error.message()});
+  const std::scoped_lock lock(mutex_);
+  const bool is_silent = awaits_data_ || state_ != State::secure || is_abandoned_;
+  await_data();
+  const wire::Duration patience = state_ == State::draining ? kLongestDrain : timeout_;
+  if (is_silent && (silence_ += elapsed) >= patience) {
+    return fail({ErrorCategory::peer_lost,
+                 fmt::format("nothing was heard of it for {:g} s", wire::in_seconds(patience))});
+  }
+  since_send_ += elapsed;
+  if (state_ == State::secure && !awaits_room_ &&
+      since_send_ >= std::min(timeout_, kFirstTimeout) / 10) {
+    outbox_.insert(outbox_.end(), FrameInbox::heartbeat().begin(), FrameInbox::heartbeat().end());
+    write();
+  }
 }
 
 void SocketSession::close(const Error& why) {
-  if (std::exchange(is_closed_, true)) return;
-  asio::error_code ignored;
-  static_cast<void>(socket_.close(ignored));
-  const std::scoped_lock lock(box_->mutex);
-  box_->fault = why;
-  box_->tell_user();
+  const std::scoped_lock lock(mutex_);
+  fail(why);
+}
+
+bool SocketSession::is_closed() const {
+  const std::scoped_lock lock(mutex_);
+  return state_ == State::closed;
+}
+
+bool SocketSession::has_sent_all() const {
+  const std::scoped_lock lock(mutex_);
+  return state_ != State::secure;
+}
+
+// ---- For the user ----
+
+void SocketSession::set_timeout(wire::Duration timeout) {
+  const std::scoped_lock lock(mutex_);
+  timeout_ = timeout;
+}
+
+void SocketSession::report_to(Doorbell& bell) {
+  const std::scoped_lock lock(mutex_);
+  bell_ = &bell;
+}
+
+void SocketSession::send_call(const wire::ServerCall& call) {
+  const std::scoped_lock lock(mutex_);
+  wire::encode_call(call, outbox_);
+  write();
+}
+
+std::optional<wire::ServerCall> SocketSession::take_call(bool waits) {
+  std::unique_lock lock(mutex_);
+  while (!has_frames()) {
+    await_data();
+    if (!waits) return std::nullopt;
+    news_.wait(lock);
+  }
+  return wire::decode_call(inbox_.take_first());
+}
+
+void SocketSession::queue(const wire::Message& message, std::span<const std::byte> tail) {
+  constexpr std::size_t kMostUnread = std::size_t{256} << 20U;
+  const std::scoped_lock lock(mutex_);
+  if (is_stalled() && tls_.output().size() > kMostUnread)
+    fail({ErrorCategory::peer_lost, "it does not read what it asks for"});
+  if (state_ == State::closed) return;
+  if (state_ != State::secure || tail.empty()) {
+    wire::encode(message, outbox_);
+    if (outbox_.size() >= kWriteBytes) write();
+    return;
+  }
+  const std::size_t start = outbox_.size();
+  wire::encode_head(message, tail, outbox_);
+  const std::size_t size = outbox_.size() - start + tail.size();
+  encrypt(outbox_);
+  encrypt(tail);
+  outbox_.assign(store::round_up(size, wire::kFrameAlignment) - size, std::byte{});
+}
+
+void SocketSession::flush() {
+  const std::scoped_lock lock(mutex_);
+  write();
+}
+
+// A busy user tries again by itself for a while, which costs less than a thread that tells it.
+std::span<const std::byte> SocketSession::take_frames() {
+  constexpr int kMostEmptyReads = 64;
+  const std::scoped_lock lock(mutex_);
+  if (!has_frames() &&
+      (empty_reads_ >= kMostEmptyReads || (bell_ != nullptr && bell_->has_listeners())))
+    await_data();
+  return inbox_.take_all();
+}
+
+std::size_t SocketSession::backlog() const {
+  const std::scoped_lock lock(mutex_);
+  return is_stalled() || state_ == State::closed ? 0 : outbox_.size() + tls_.output().size();
+}
+
+void SocketSession::abandon() {
+  const std::scoped_lock lock(mutex_);
+  bell_ = nullptr;
+  is_abandoned_ = true;
+  write();
+  shut_down_if_done();
+  await_data();
+}
+
+// ---- Receiving ----
+
+/// Reads until a frame is whole, or the socket is empty. Throws if none will ever come.
+bool SocketSession::has_frames() {
+  while (!inbox_.has_frames() && state_ == State::secure && !awaits_data_ && read()) {
+  }
+  if (!inbox_.has_frames() && fault_) throw Error(*fault_);
+  return inbox_.has_frames();
+}
+
+/// Returns false if no bytes were there.
+bool SocketSession::read() {
+  thread_local wire::Bytes received(kReadBytes);
+  const ssize_t count = recv(socket_.get(), received.data(), received.size(), MSG_DONTWAIT);
+  empty_reads_ = count > 0 ? 0 : empty_reads_ + 1;
+  if (count == 0) fail({ErrorCategory::peer_lost, "its connection has closed"});
+  if (count < 0 && !may_succeed_later()) fail(system_failure());
+  if (count <= 0) return false;
+
+  tls_.feed(std::span(received).first(static_cast<std::size_t>(count)));
+  if (state_ == State::handshake) shake_hands();
+  if (state_ == State::secure && !is_abandoned_) decrypt();
+  tls_.feed({});
+  return true;
+}
+
+void SocketSession::shake_hands() {
+  tls_.shake_hands();
+  if (tls_.handshake() == TlsEngine::Handshake::authenticated) state_ = State::secure;
+  write();  // After a refusal this is the alert, which the socket takes at once.
+  if (tls_.handshake() == TlsEngine::Handshake::refused)
+    fail({ErrorCategory::usage, "it has another secret, or is no shardwell server"});
+}
+
+void SocketSession::decrypt() try {
+  std::optional<std::size_t> count;
+  while ((count = tls_.decrypt(inbox_.room(SSL3_RT_MAX_PLAIN_LENGTH))) > 0U) {
+    silence_ = {};
+    inbox_.add(*count);
+  }
+  if (!count) fail({ErrorCategory::peer_lost, kTlsFailed});
+} catch (const std::exception& /*malformed*/) {
+  fail({ErrorCategory::peer_lost, "it sent a malformed or oversized frame"});
+}
+
+// ---- Sending ----
+
+void SocketSession::write() {
+  if (state_ == State::secure) {
+    encrypt(outbox_);
+    outbox_.clear();
+  }
+  send();
+}
+
+void SocketSession::encrypt(std::span<const std::byte> bytes) {
+  for (std::size_t done = 0; done < bytes.size() && state_ == State::secure; done += kWriteBytes) {
+    if (!tls_.encrypt(bytes.subspan(done, std::min(kWriteBytes, bytes.size() - done))))
+      fail({ErrorCategory::peer_lost, kTlsFailed});
+    if (tls_.output().size() >= kWriteBytes) send();
+  }
+}
+
+void SocketSession::send() {
+  const std::span<const std::byte> bytes = tls_.output();
+  if (bytes.empty() || awaits_room_ || !socket_.is_open()) return;
+  const ssize_t count =
+      ::send(socket_.get(), bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+  if (count >= 0 || !may_succeed_later()) {
+    // After an error the read will fail too, once it has delivered the peer's last bytes.
+    tls_.drop_output(count >= 0 ? static_cast<std::size_t>(count) : bytes.size());
+    since_send_ = {};
+  }
+  awaits_room_ = !tls_.output().empty();
+  if (awaits_room_) renew_request();
+}
+
+bool SocketSession::is_stalled() const { return awaits_room_ && since_send_ >= kStall; }
+
+// ---- Waiting and closing ----
+
+void SocketSession::await_data() {
+  if (!socket_.is_open() || std::exchange(awaits_data_, true)) return;
+  empty_reads_ = 0;
+  renew_request();
+}
+
+void SocketSession::renew_request() {
+  if (socket_.is_open() && (awaits_data_ || awaits_room_))
+    watch_->request(socket_.get(), this, awaits_data_, awaits_room_);
+}
+
+// To close with bytes unread would reset the connection, and the peer might lose our last.
+void SocketSession::shut_down_if_done() {
+  if (!is_abandoned_ || state_ != State::secure || awaits_room_) return;
+  shutdown(socket_.get(), SHUT_WR);
+  state_ = State::draining;
+}
+
+void SocketSession::fail(const Error& why) {
+  if (std::exchange(state_, State::closed) == State::closed) return;
+  socket_.close();
+  fault_ = why;
+  tell_user();
+}
+
+void SocketSession::tell_user() {
+  news_.notify_one();
+  if (bell_ != nullptr) bell_->ring();
 }
 
 }  // namespace shardwell::transport
-
-// NOLINTEND(misc-no-recursion)

@@ -1,65 +1,95 @@
 #pragma once
 
-#include <array>
-#include <asio/ip/tcp.hpp>
-#include <functional>
+#include <condition_variable>
 #include <memory>
-#include <string>
+#include <mutex>
+#include <optional>
+#include <span>
 
-#include "transport/socket/connection.h"
+#include "transport/shared_memory/doorbell.h"
+#include "transport/socket/frame_inbox.h"
+#include "transport/socket/socket_watch.h"
 #include "transport/socket/tls_engine.h"
+#include "wire/frame.h"
 
 namespace shardwell::transport {
 
-/// Moves one connection's bytes between its TLS socket and its queues, on the event loop's thread.
-class SocketSession : public std::enable_shared_from_this<SocketSession> {
+/// The state of a `Connection`, which its user shares with the event loop's thread.
+///
+/// The user encrypts, sends, receives and decrypts by itself. So bulk bytes stay in one core's
+/// cache, and no thread is woken while they flow. The event loop does what needs waiting: the
+/// handshake, heartbeats, the rest of a send that found no room, and the orderly close.
+class SocketSession {
  public:
-  using Socket = asio::ip::tcp::socket;
+  SocketSession(std::shared_ptr<const SocketWatch> watch, SSL_CTX* tls, TlsEngine::Side side)
+      : watch_(std::move(watch)), tls_(tls, side) {}
 
-  [[nodiscard]] static std::shared_ptr<SocketSession> make(Socket socket, SSL_CTX* tls,
-                                                           TlsEngine::Side side);
-  SocketSession(Socket socket, SSL_CTX* tls, TlsEngine::Side side)
-      : socket_(std::move(socket)), tls_(tls, side) {}
+  // ---- For the event loop ----
 
-  [[nodiscard]] const std::shared_ptr<ConnectionQueues>& box() const { return box_; }
-  [[nodiscard]] bool is_secure() const { return is_secure_; }
-  [[nodiscard]] bool is_closed() const { return is_closed_; }
-  [[nodiscard]] bool has_sent_all() const { return is_closed_ || !is_secure_ || is_draining_; }
-
-  void dial(const std::string& host, std::uint16_t port);
-  /// Does the server's handshake, and calls `answered` with whether the peer had the secret. If the
-  /// peer hangs up, it is not called.
-  void answer(std::function<void(bool)> answered);
-
+  /// Starts the handshake on a connected socket.
+  void open(store::FileDescriptor socket);
+  /// Handles an event of the watch. Returns whether the peer has the secret, if that has just
+  /// shown.
+  std::optional<bool> resume(bool is_readable);
   /// Counts time in which this process ran.
   void tick(wire::Duration elapsed);
   void close(const Error& why);
 
- private:
-  void begin();
-  void shake_hands();
-  void close(const asio::error_code& error);
-  void move();
-  void read();
-  void decrypt();
-  void store(std::span<const std::byte> bytes);
-  void write();
-  void end_write();
+  [[nodiscard]] bool is_closed() const;
+  [[nodiscard]] bool has_sent_all() const;
 
-  std::shared_ptr<ConnectionQueues> box_ = std::make_shared<ConnectionQueues>();
-  Socket socket_;
+  // ---- For the user. `Connection` describes them. ----
+
+  void set_timeout(wire::Duration timeout);
+  void report_to(Doorbell& bell);
+  void send_call(const wire::ServerCall& call);
+  [[nodiscard]] std::optional<wire::ServerCall> take_call(bool waits);
+  void queue(const wire::Message& message, std::span<const std::byte> tail);
+  void flush();
+  [[nodiscard]] std::span<const std::byte> take_frames();
+  [[nodiscard]] std::size_t backlog() const;
+  void abandon();
+
+ private:
+  /// The timeout until the user sets another. Heartbeats are always frequent enough for it.
+  static constexpr wire::Duration kFirstTimeout = std::chrono::seconds(10);
+
+  enum class State : std::uint8_t { handshake, secure, draining, closed };
+
+  // These are called with the mutex held.
+  bool has_frames();
+  bool read();
+  void shake_hands();
+  void decrypt();
+  void write();
+  void encrypt(std::span<const std::byte> bytes);
+  void send();
+  void await_data();
+  void renew_request();
+  void shut_down_if_done();
+  [[nodiscard]] bool is_stalled() const;
+  void fail(const Error& why);
+  void tell_user();
+
+  mutable std::mutex mutex_;
+  std::shared_ptr<const SocketWatch> watch_;
+  store::FileDescriptor socket_;
   TlsEngine tls_;
-  std::function<void(bool)> answered_;
-  std::array<std::byte, std::size_t{64} << 10U> received_{};
-  wire::Bytes leaving_;
-  std::size_t left_ = 0;   // Of those, how many are encrypted.
-  wire::Bytes encrypted_;  // Is being written, unless it is empty.
-  bool is_secure_ = false;
-  bool is_reading_ = false;
-  bool is_draining_ = false;
-  bool is_closed_ = false;
+  State state_ = State::handshake;
+  std::optional<Error> fault_;  // Why it is closed.
+  bool is_abandoned_ = false;
+
+  FrameInbox inbox_;
+  wire::Bytes outbox_;        // Frames that are not encrypted yet.
+  bool awaits_data_ = false;  // While one of these is set, the watch has been asked to tell.
+  bool awaits_room_ = false;
+  int empty_reads_ = 0;  // In a row.
+
+  Doorbell* bell_ = nullptr;
+  std::condition_variable news_;
+  wire::Duration timeout_ = kFirstTimeout;
   wire::Duration silence_{};
-  wire::Duration since_write_{};
+  wire::Duration since_send_{};
 };
 
 }  // namespace shardwell::transport

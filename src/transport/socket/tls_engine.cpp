@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 #include <new>
+#include <utility>
 
 #include "transport/socket/tls.h"
 
@@ -52,14 +53,21 @@ TlsEngine::TlsEngine(SSL_CTX* context, Side side) : ssl_(SSL_new(context), SSL_f
   side == Side::client ? SSL_set_connect_state(ssl_.get()) : SSL_set_accept_state(ssl_.get());
 }
 
+void TlsEngine::drop_output(std::size_t bytes) {
+  dropped_ += bytes;
+  if (dropped_ < 3 * output().size()) return;  // To move the rest must cost little.
+  output_.erase(output_.begin(),
+                output_.begin() + static_cast<std::ptrdiff_t>(std::exchange(dropped_, 0)));
+}
+
 // SSL_get_error goes by the thread's queue of errors, which all its connections share.
 
-TlsEngine::Handshake TlsEngine::shake_hands() {
+void TlsEngine::shake_hands() {
   ERR_clear_error();
   const int result = SSL_do_handshake(ssl_.get());
-  if (SSL_get_error(ssl_.get(), result) == SSL_ERROR_WANT_READ) return Handshake::pending;
-  return result == 1 && TlsPresharedKey::was_used(ssl_.get()) ? Handshake::authenticated
-                                                              : Handshake::refused;
+  if (SSL_get_error(ssl_.get(), result) == SSL_ERROR_WANT_READ) return;
+  handshake_ = result == 1 && TlsPresharedKey::was_used(ssl_.get()) ? Handshake::authenticated
+                                                                    : Handshake::refused;
 }
 
 std::optional<std::size_t> TlsEngine::decrypt(std::span<std::byte> into) {

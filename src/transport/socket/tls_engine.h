@@ -23,16 +23,18 @@ class TlsEngine {
   TlsEngine& operator=(const TlsEngine&) = delete;
   ~TlsEngine() = default;
 
-  /// Lends bytes from the peer. They are used up once `shake_hands` is pending, or `decrypt` gives
-  /// 0.
+  /// Lends bytes from the peer. They are used up once the handshake stays pending, or `decrypt`
+  /// gives 0.
   void feed(std::span<const std::byte> bytes) { input_ = bytes; }
-  /// Replaces `bytes` with what is to be sent to the peer.
-  void take_output(wire::Bytes& bytes) {
-    bytes.clear();
-    bytes.swap(output_);
+  /// What is to be sent to the peer.
+  [[nodiscard]] std::span<const std::byte> output() const {
+    return std::span(output_).subspan(dropped_);
   }
+  /// So much of that has been sent.
+  void drop_output(std::size_t bytes);
 
-  [[nodiscard]] Handshake shake_hands();
+  void shake_hands();
+  [[nodiscard]] Handshake handshake() const { return handshake_; }
 
   // These two are for after the handshake.
   /// Returns how many bytes it has written, or nothing if the connection is broken or has ended.
@@ -46,6 +48,8 @@ class TlsEngine {
   std::unique_ptr<SSL, decltype(&SSL_free)> ssl_;
   std::span<const std::byte> input_;
   wire::Bytes output_;
+  std::size_t dropped_ = 0;  // From the front of `output_`.
+  Handshake handshake_ = Handshake::pending;
 };
 
 }  // namespace shardwell::transport

@@ -3,34 +3,27 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <cerrno>
 #include <filesystem>
-#include <string>
-#include <system_error>
 #include <utility>
 
-#include "shardwell/error.h"
+namespace shardwell::store {
 
-// An owning file descriptor, and errors from errno.
-
-namespace shardwell::checkpoint {
-
-/// Throws a storage error such as "cannot write /a/b: No space left on device".
-[[noreturn]] inline void fail_to(const char* action, const std::filesystem::path& path,
-                                 int code = errno) {
-  throw Error(ErrorCategory::storage, "cannot " + std::string(action) + " " + path.string() + ": " +
-                                          std::generic_category().message(code));
-}
-
+/// Owns a file descriptor.
 class FileDescriptor {
  public:
+  FileDescriptor() = default;
+  /// Takes the result of a system call. If that is negative, it is not open.
+  explicit FileDescriptor(int number) : number_(number) {}
   /// On failure it is not open, and `errno` says why.
   FileDescriptor(const std::filesystem::path& path, int flags)
       : number_(open(path.c_str(), flags | O_CLOEXEC, 0666)) {}  // NOLINT(*-vararg)
   FileDescriptor(const FileDescriptor&) = delete;
   FileDescriptor& operator=(const FileDescriptor&) = delete;
   FileDescriptor(FileDescriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
-  FileDescriptor& operator=(FileDescriptor&&) = delete;
+  FileDescriptor& operator=(FileDescriptor&& other) noexcept {
+    std::swap(number_, other.number_);
+    return *this;
+  }
   ~FileDescriptor() { close(); }
 
   [[nodiscard]] bool is_open() const { return number_ >= 0; }
@@ -40,7 +33,7 @@ class FileDescriptor {
   bool close() { return !is_open() || ::close(std::exchange(number_, -1)) == 0; }
 
  private:
-  int number_;
+  int number_ = -1;
 };
 
-}  // namespace shardwell::checkpoint
+}  // namespace shardwell::store

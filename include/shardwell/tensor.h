@@ -56,9 +56,10 @@ class SHARDWELL_API Tensor {
   /// in the program: started before a commit, it does not see that step.
   Handle pull_async(Buffer<float> values) const;
 
-  /// Lends the values that `pull` would copy. In sync mode, with the whole tensor on one ps of this
-  /// host, that is the ps's own memory. They last until this worker commits, sits out, saves,
-  /// enters a collective, calls a queue of any kind or tasks, leaves, or views this tensor again.
+  /// Lends the values that `pull` would copy. In sync mode, with the whole tensor on this
+  /// host, that is the memory of the ps ranks. They last until this worker commits, sits out,
+  /// saves, enters a collective, calls a queue of any kind or tasks, leaves, or views this tensor
+  /// again.
   [[nodiscard]] std::span<const float> view() const;
 
   /// The same on this worker's GPU, for work that is queued on `stream` while they last. The stream

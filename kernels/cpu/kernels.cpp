@@ -93,6 +93,19 @@ struct Summer {
   float* out = nullptr;
 };
 
+struct ByteWidener {
+  template <class Tag>
+  HWY_INLINE void operator()(Tag tag, std::size_t i) const {
+    const auto bytes = hn::LoadU(hn::Rebind<std::uint8_t, Tag>(), values + i);
+    const auto words = hn::PromoteTo(hn::RebindToSigned<Tag>(), bytes);
+    hn::StoreU(hn::ConvertTo(tag, words) * hn::Set(tag, scale), tag, out + i);
+  }
+
+  const std::uint8_t* values = nullptr;
+  float scale = 1;
+  float* out = nullptr;
+};
+
 template <class R>
 HWY_NOINLINE void apply_rule(const R& rule, const Gradient& gradient, const Parameters& parameters,
                              std::size_t count, std::size_t first) {
@@ -205,6 +218,10 @@ float copy(std::span<const float> from, float* to, bool non_temporal) {
   return std::bit_cast<float>(peak);
 }
 
+void widen_bytes(std::span<const std::uint8_t> values, float scale, float* out) {
+  for_each_vector(values.size(), ByteWidener{values.data(), scale, out});
+}
+
 std::string_view simd() {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3  // Better targets have lower numbers.
   return "avx512";
@@ -229,6 +246,7 @@ HWY_EXPORT(sum);
 HWY_EXPORT(squared_norm);
 HWY_EXPORT(largest_magnitude);
 HWY_EXPORT(copy);
+HWY_EXPORT(widen_bytes);
 HWY_EXPORT(simd);
 
 void apply(const Rule& rule, const Gradient& gradient, const Parameters& parameters,
@@ -259,6 +277,10 @@ float largest_magnitude(std::span<const float> values) {
 
 float copy(std::span<const float> from, float* to, bool non_temporal) {
   return HWY_DYNAMIC_DISPATCH(copy)(from, to, non_temporal);
+}
+
+void widen_bytes(std::span<const std::uint8_t> values, float scale, float* out) {
+  HWY_DYNAMIC_DISPATCH(widen_bytes)(values, scale, out);
 }
 
 namespace {

@@ -58,6 +58,9 @@ void sum(std::span<const Source> sources, std::span<float> out);
 /// is read, writing `non_temporal` saves reading the target's old content.
 float copy(std::span<const float> from, float* to, bool non_temporal);
 
+/// Writes each value times `scale` to `out`, as for the pixels of an image.
+void widen_bytes(std::span<const std::uint8_t> values, float scale, float* out);
+
 // Rows have `width` floats.
 
 /// Copies the rows to `out`, one after the other. A row may already be in its place.

@@ -48,18 +48,12 @@ std::shared_ptr<Operation> Client::pull(DeclaredVariable& variable, Buffer<float
       pinned, values);
 }
 
-std::optional<std::span<const float>> Client::values_in_place(const DeclaredVariable& variable) {
-  if (variable.shards.size() != 1 || !state_.holds_steps() ||
-      state_.context.settings.shards_on_gpu) {
-    return std::nullopt;
-  }
-  const DeclaredVariable::Shard& only = variable.shards.front();
-  const std::byte* shard = state_.context.port.map(state_.context.roster.ps()[only.ps],
-                                                   only.address, only.layout.bytes());
-  if (shard == nullptr) return std::nullopt;
+std::optional<std::span<const float>> Client::values_in_place(DeclaredVariable& variable) {
+  if (!state_.holds_steps() || state_.context.settings.shards_on_gpu) return std::nullopt;
+  if (!variable.shard_view) variable.shard_view.emplace(state_.context, variable);
+  if (!variable.shard_view->exists()) return std::nullopt;
   state_.count_read(variable);
-  return std::span(reinterpret_cast<const float*>(shard + only.layout.value_offset(0)),
-                   variable.size);
+  return variable.shard_view->read();
 }
 
 std::shared_ptr<OptimizerStateOperation> Client::swap_state(const DeclaredVariable& variable,

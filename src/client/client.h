@@ -47,9 +47,9 @@ class Client {
   std::shared_ptr<FindOperation> find(std::string name);
   std::shared_ptr<Operation> pull(DeclaredVariable& variable, Buffer<float> values,
                                   bool is_exact = false);
-  /// Returns the shard's own memory if one mapped shard holds the whole tensor and cannot change
+  /// Returns the shards' own memory if they are all on this host, and cannot change
   /// before this worker's next commit. REQUIRES: the last commit is done.
-  std::optional<std::span<const float>> values_in_place(const DeclaredVariable& variable);
+  std::optional<std::span<const float>> values_in_place(DeclaredVariable& variable);
   /// Returns the tensor's replica on the GPU, and the pull to wait for first, if one is needed.
   /// REQUIRES: the last commit is done.
   std::pair<Buffer<const float>, std::shared_ptr<Operation>> cuda_view(DeclaredVariable& variable,
@@ -146,6 +146,8 @@ class Client {
     return !is_idle() || is_streaming() ||
            (step_ && step_->offers && step_->offers->has_full_bucket());
   }
+  /// Whether no step can be applied before the program's next call.
+  [[nodiscard]] bool holds_next_step() const { return state_.holds_steps() && is_idle(); }
   /// Whether a commit has been queued and not yet applied.
   [[nodiscard]] bool is_committing() const { return last_commit_ && !last_commit_->done(); }
 

@@ -4,9 +4,11 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "client/shard_view.h"
 #include "shardwell/tensor.h"
 #include "store/page_buffer.h"
 #include "store/tensor/blocks.h"
@@ -52,8 +54,9 @@ struct DeclaredVariable {
   int pushes_per_step = 1;            ///< In the last step. The same number makes a gradient final.
   bool was_pulled = false;            ///< Since the last commit that pushed to it.
   store::PageBuffer mean;             ///< Backs the mean gradient that a step has read.
-  store::PageBuffer copy;             ///< Backs a view when the shard itself cannot be lent.
-  store::PageBuffer carried;          ///< The error feedback of top-k compression.
+  std::optional<ShardView> shard_view;  ///< Is made for the first view.
+  store::PageBuffer copy;               ///< Backs a view when the shards themselves cannot be lent.
+  store::PageBuffer carried;            ///< The error feedback of top-k compression.
 
   /// The floats in a GPU buffer: `size`, padded so that a collective has equal shares.
   std::uint64_t room = 0;

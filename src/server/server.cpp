@@ -10,6 +10,23 @@
 #include "wire/archive.h"
 
 namespace shardwell::server {
+namespace {
+
+/// A large part of a tensor lies within its pages as it would in the whole tensor, so that the
+/// workers of this host can map the parts into one array.
+wire::Region allocate_shard(wire::Port& port, const store::ShardLayout& layout) {
+  const std::size_t page = store::page_bytes();
+  const store::ElementRange range = layout.range();
+  if (range.size() == layout.whole() || range.size() * sizeof(float) < 16 * page)
+    return port.allocate(layout.bytes());
+  const wire::Region region = port.allocate(layout.bytes() + page);
+  const auto first =
+      reinterpret_cast<std::uintptr_t>(region.data + layout.value_offset(range.begin));
+  const std::size_t skipped = (range.begin * sizeof(float) - first) % page;
+  return {region.data + skipped, wire::advanced(region.address, skipped)};
+}
+
+}  // namespace
 
 Server::Server(const wire::JobContext& context, std::uint64_t default_memory_limit,
                checkpoint::AsyncDisk* disk)
@@ -197,7 +214,7 @@ void Server::create(wire::CreateVariable create) {
     variables_.push_back({spec.config, std::move(shard), address});
   } else {
     const store::ShardLayout layout(create.placement, ps);
-    const wire::Region region = context_.port.allocate(layout.bytes());
+    const wire::Region region = allocate_shard(context_.port, layout);
     variables_.push_back({spec.config,
                           store::DenseShard(spec, layout, region.data, seed,
                                             context_.port.host_sharing(region.address).has_value()),

@@ -16,7 +16,6 @@
 namespace shardwell::store {
 namespace {
 
-constexpr std::size_t kMapFrom = std::size_t{128} << 10U;
 constexpr std::align_val_t kCacheLine{64};
 
 constexpr std::size_t kHugePage = std::size_t{2} << 20U;
@@ -33,10 +32,10 @@ std::byte* mapped(void* memory, std::size_t bytes) {
 }
 
 void* obtain(std::size_t bytes) {
-  if (bytes < kMapFrom) return std::memset(operator new(bytes, kCacheLine), 0, bytes);
+  if (bytes < PageBuffer::kMapFrom) return std::memset(operator new(bytes, kCacheLine), 0, bytes);
   // Arrays that lie a power of two apart evict each other from the cache, so a gap of changing size
   // goes between large ones.
-  const std::size_t length = round_up(bytes, static_cast<std::uint64_t>(getpagesize()));
+  const std::size_t length = round_up(bytes, page_bytes());
   static std::atomic<std::size_t> count = 0;
   const std::size_t gap = bytes < 8 * kHugePage ? 0 : (1 + count++ % 7) * kHugePage;
   std::byte* const memory = mapped(
@@ -47,6 +46,8 @@ void* obtain(std::size_t bytes) {
 }
 
 }  // namespace
+
+std::size_t page_bytes() { return static_cast<std::size_t>(getpagesize()); }
 
 PageBuffer::PageBuffer(std::size_t bytes)
     : memory_(static_cast<std::byte*>(obtain(bytes)), Release{bytes}) {}

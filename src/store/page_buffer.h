@@ -6,10 +6,15 @@
 
 namespace shardwell::store {
 
+[[nodiscard]] std::size_t page_bytes();
+
 /// Zeroed private memory, aligned to a cache line. Large amounts come straight from the kernel, in
 /// huge pages where it has them, and cost nothing until they are touched.
 class PageBuffer {
  public:
+  /// From this size on, a buffer is a mapping of its own, and starts on a page.
+  static constexpr std::size_t kMapFrom = std::size_t{128} << 10U;
+
   PageBuffer() = default;
   /// Throws a storage error if the memory cannot be had.
   explicit PageBuffer(std::size_t bytes);

@@ -15,6 +15,8 @@ class TaskRunner {
   TaskRunner& operator=(const TaskRunner&) = delete;
   virtual ~TaskRunner() = default;
 
+  [[nodiscard]] virtual bool is_parallel() const { return false; }
+
   /// Calls `task` for each index below `count`. Returns, or throws what one threw, when none is
   /// running.
   virtual void run(std::size_t count, const Task& task) {

@@ -1,5 +1,7 @@
 #include "transport/endpoint.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cstdio>
 #include <utility>
@@ -60,6 +62,15 @@ std::byte* Endpoint::map(wire::Rank owner, wire::Address address, std::size_t by
   const std::span<std::byte> window = routes_.peers.at(owner).window;
   return *address < window.size() && bytes <= window.size() - *address ? &window[*address]
                                                                        : nullptr;
+}
+
+// With an old size of 0, mremap duplicates a shared mapping.
+bool Endpoint::alias(wire::Rank owner, wire::Address address, std::span<std::byte> pages) {
+  constexpr std::size_t kMostAliases = 8192;  // Each takes two of a process's 65,530 mappings.
+  std::byte* const source = map(owner, address, pages.size());
+  return source != nullptr && host_sharing(address) && ++aliases_ <= kMostAliases &&
+         // NOLINTNEXTLINE(*-vararg)
+         mremap(source, 0, pages.size(), MREMAP_MAYMOVE | MREMAP_FIXED, pages.data()) != MAP_FAILED;
 }
 
 std::optional<wire::HostId> Endpoint::host_sharing(wire::Address own) const {

@@ -64,6 +64,8 @@ class Endpoint final : public wire::Port {
   }
   [[nodiscard]] std::byte* map(wire::Rank owner, wire::Address address,
                                std::size_t bytes) const override;
+  [[nodiscard]] bool alias(wire::Rank owner, wire::Address address,
+                           std::span<std::byte> pages) override;
   [[nodiscard]] std::optional<wire::HostId> host_sharing(wire::Address own) const override;
   [[nodiscard]] bool is_mapped_by(wire::Rank peer, wire::Address own) const override;
   [[nodiscard]] bool is_all_shared() const override {
@@ -93,6 +95,7 @@ class Endpoint final : public wire::Port {
   Routes routes_;
   WindowAllocator arena_;
   std::optional<wire::HostId> shared_host_;
+  std::size_t aliases_ = 0;
   mutable std::mutex mutex_;  // Guards the channels and RMA. Released during callbacks.
   bool has_sent_stop_ = false;
 };

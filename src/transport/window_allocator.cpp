@@ -28,7 +28,7 @@ bool reserve_pages(std::span<std::byte> memory) {
 }
 
 void discard_pages(std::span<std::byte> memory) {
-  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  const std::size_t page = store::page_bytes();
   void* first = memory.data();
   std::size_t bytes = memory.size();
   if (std::align(page, page, first, bytes) == nullptr) return;

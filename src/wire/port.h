@@ -72,6 +72,13 @@ class Port {
   /// Where `bytes` at `address` of the owner's memory appear in this process, or null.
   [[nodiscard]] virtual std::byte* map(Rank owner, Address address, std::size_t bytes) const = 0;
 
+  /// Maps whole pages of a window of this host a second time, over `pages` of a `PageBuffer`. If it
+  /// returns false, that buffer is fit only to be destroyed.
+  [[nodiscard]] virtual bool alias(Rank /*owner*/, Address /*address*/,
+                                   std::span<std::byte> /*pages*/) {
+    return false;
+  }
+
   /// Whether `get` can read an address that does not map.
   [[nodiscard]] virtual bool can_get(Rank owner, Address address, std::size_t bytes) const = 0;
 

@@ -49,6 +49,23 @@ TEST_P(Calls, AViewHoldsStillUntilTheNextCommit) {
   });
 }
 
+TEST_P(Calls, AViewHasEveryValueWhereverTheShardsEnd) {
+  job([](Worker& worker) {
+    for (const std::size_t size : {32'768U, 40'001U, 333'333U, 1'100'003U}) {
+      const Tensor w = worker.tensor("w" + std::to_string(size), {size}, {Normal{}, Sgd{.lr = 1}});
+      std::vector<float> pulled(size);
+      for (int done = 0; done < 3; ++done) {
+        const std::span<const float> values = w.view();
+        w.pull(pulled);
+        EXPECT_TRUE(std::ranges::equal(values, pulled)) << size << " after step " << done;
+        Step step = worker.step(1);
+        step.push(w, std::vector(size, 1.0F));
+        step.commit();
+      }
+    }
+  });
+}
+
 TEST_P(Calls, SeveralTensorsAreViewedAtOnce) {
   job([](Worker& worker) {
     const std::vector tensors{worker.tensor("large", {70'000}, {Constant{1}, Sgd{.lr = 1}}),

@@ -137,6 +137,18 @@ TEST_P(Kernels, ACopyIsWholeAndFindsItsPeakAtAnyAlignment) {
   }
 }
 
+TEST_P(Kernels, BytesBecomeScaledFloats) {
+  std::vector<std::uint8_t> bytes(kOddSize);
+  std::vector<float> expected(kOddSize + 1, -1);
+  for (std::size_t i = 0; i < kOddSize; ++i) {
+    bytes[i] = static_cast<std::uint8_t>(255 - 7 * i);
+    expected[i] = static_cast<float>(bytes[i]) * (1.0F / 255);
+  }
+  std::vector<float> widened(kOddSize + 1, -1);
+  kernels::widen_bytes(bytes, 1.0F / 255, widened.data());
+  EXPECT_EQ(widened, expected);
+}
+
 TEST_P(Kernels, AProductThatSkipsZerosEqualsTheDenseOne) {
   const UseTarget use(GetParam());
   for (const auto& [rows, depth] : {std::pair(1, 9), {37, 75}, {1030, 32}}) {

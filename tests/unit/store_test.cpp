@@ -9,6 +9,7 @@
 #include "store/optimizers.h"
 #include "store/spec.h"
 #include "store/tensor/blocks.h"
+#include "store/tensor/store_tuner.h"
 #include "tests/support/errors.h"
 #include "tests/support/random.h"
 
@@ -120,6 +121,24 @@ TEST(TensorSpec, RefusesWhatCannotWorkAndSaysWhy) {
   EXPECT_THAT(declare({2}, {.optimizer = Adam{.beta2 = 1}}), Fails(usage, "beta2"));
   EXPECT_THAT(declare({2}, {.schedule = {0, StepDecay{0}}}), Fails(usage, "every"));
   EXPECT_THAT([] { store::check_name(std::string(1025, 'x')); }, Fails(usage, "1024"));
+}
+
+TEST(StoreTuner, FollowsTheFasterKindOfStoreAndIgnoresOneSlowUpdate) {
+  store::StoreTuner tuner;
+  const auto bypassed_of_100 = [&](double ordinary, double bypassing) {
+    int bypassed = 0;
+    for (int update = -40; update < 100; ++update) {
+      const bool bypasses = tuner.bypasses_cache();
+      bypassed += update >= 0 && bypasses ? 1 : 0;
+      const double delay =
+          update % 5 == 0 && bypasses == (bypassing < ordinary) && update >= 0 ? 1000 : 0;
+      tuner.record(store::StoreTuner::Duration((bypasses ? bypassing : ordinary) + delay));
+    }
+    return bypassed;
+  };
+  EXPECT_LE(bypassed_of_100(40, 70), 4);
+  EXPECT_GE(bypassed_of_100(150, 60), 96);
+  EXPECT_LE(bypassed_of_100(40, 45), 4);
 }
 
 }  // namespace

@@ -32,6 +32,20 @@ TEST(Ring, CarriesAStreamInOrderThroughAnyPatternOfCalls) {
   EXPECT_EQ(received, sent);
 }
 
+TEST(Doorbell, ADeferredCommitWakesOnlyAWaitingCaller) {
+  using Listener = transport::Doorbell::Listener;
+  const auto wakes = [](bool defers, Listener listener) {
+    transport::Doorbell bell;
+    bell.defer_commits(defers);
+    const std::uint32_t token = bell.listen(listener);
+    bell.ring_for_commit();
+    return bell.token() != token;
+  };
+  EXPECT_FALSE(wakes(true, Listener::background));
+  EXPECT_TRUE(wakes(true, Listener::caller));
+  EXPECT_TRUE(wakes(false, Listener::background));
+}
+
 TEST(SelfChannel, DeliversLentBytesInPlaceAndInTheirTurn) {
   transport::SelfChannel channel(0);
   const auto values = std::make_shared<const std::vector<float>>(100, 1.0F);

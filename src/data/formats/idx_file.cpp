@@ -14,6 +14,7 @@
 #include <memory>
 
 #include "data/io/arrow_status.h"
+#include "kernels/cpu/kernels.h"
 
 namespace shardwell::data {
 namespace {
@@ -148,6 +149,10 @@ std::uint64_t IdxFile::digest() const {
 void IdxFile::read(std::uint64_t item, float divisor, std::span<float> values) const {
   const std::byte* from = &data_[item * item_bytes_];
   const float scale = 1 / divisor;
+  if (holds_bytes()) {
+    return kernels::widen_bytes({reinterpret_cast<const std::uint8_t*>(from), values.size()}, scale,
+                                values.data());
+  }
   with_type(type_, [=]<class T>(T /*type*/) {
     for (std::size_t i = 0; i < values.size(); ++i) {
       values[i] = static_cast<float>(big_endian<T>(from + i * sizeof(T))) * scale;

@@ -69,6 +69,7 @@ bool ProgressEngine::poll() noexcept {
   try {
     const auto start = timeline_.traces() ? Clock::now() : Clock::time_point();
     worked = endpoint_.receive(deliver_);
+    if (worked) endpoint_.flush();  // An answer, such as a step's order, must not wait for a chunk.
     if (disk_) state_machine_.attempt([&] { worked |= disk_->poll(); });
     worked |= state_machine_.advance();
     if (timeline_.traces() && state_machine_.take_served()) timeline_.note_serving(start);

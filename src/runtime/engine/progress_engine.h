@@ -69,6 +69,10 @@ class ProgressEngine {
   [[nodiscard]] bool is_streaming() {
     return state_machine_.client() != nullptr && client().is_streaming();
   }
+  /// Whether this rank has a worker without whose next call no step can be applied.
+  [[nodiscard]] bool holds_next_step() {
+    return state_machine_.client() != nullptr && client().holds_next_step();
+  }
   /// Whether this rank's worker has calls under way, or gradients to stream.
   [[nodiscard]] bool awaits_peers() { return client().needs_progress(); }
   /// Whether anything can need this rank while the program runs its own code.

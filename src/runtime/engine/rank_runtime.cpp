@@ -255,6 +255,7 @@ std::unique_lock<std::mutex> RankRuntime::take_over() {
 void RankRuntime::hand_over() noexcept {
   if (!engine_.has_duties()) return;
   transport::Doorbell& bell = engine_.endpoint().doorbell();
+  bell.defer_commits(engine_.holds_next_step());
   bell.listen(Listener::background);
   bool more = true;
   for (int polls = 0; more && polls < kPollsBeforeWaking; ++polls) more = engine_.poll();

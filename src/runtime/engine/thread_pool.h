@@ -24,6 +24,7 @@ class ThreadPool final : public store::TaskRunner {
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool() override;
 
+  [[nodiscard]] bool is_parallel() const override { return !helpers_.empty(); }
   void run(std::size_t count, const Task& task) override;
 
  private:

@@ -1,6 +1,7 @@
 #include "store/tensor/dense_shard.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "store/initial_values.h"
 #include "store/optimizers.h"
@@ -9,21 +10,14 @@
 namespace shardwell::store {
 namespace {
 
-/// Where cores share no cache, weights that other cores read need non-temporal stores: taking each
-/// line back from a core on another chiplet makes an update 7 times as slow.
-bool cores_share_a_cache() {
-#ifdef __x86_64__
-  return __builtin_cpu_is("intel");
-#else
-  return false;
-#endif
-}
+constexpr std::uint64_t kSmallTask = 4096;
 
 }  // namespace
 
 DenseShard::DenseShard(const VariableSpec& spec, const ShardLayout& layout, std::byte* memory,
                        std::uint64_t seed, bool is_shared)
-    : layout_(layout), memory_(memory), bypasses_cache_(is_shared && !cores_share_a_cache()) {
+    : layout_(layout), memory_(memory) {
+  if (is_shared && layout.range().size() >= kSmallTask) tuner_.emplace();
   reconfigure(spec.config);
   std::ranges::fill(slots_[0].as<float>(), first_slot_value(spec.config.optimizer));
   initialize(spec.init, stream_of(seed, spec.name), layout.range().begin,
@@ -38,17 +32,24 @@ void DenseShard::reconfigure(const OptimizerConfig& config) {
 
 void DenseShard::update(std::uint64_t chunk, std::span<const kernels::Source> sources,
                         const UpdateOp& change, TaskRunner& threads) {
-  constexpr std::uint64_t kTask = 4096;
+  // A task ends with a wait for its non-temporal stores.
+  const std::uint64_t task_size = threads.is_parallel() ? kSmallTask : kChunkElements;
   const ElementRange range = layout_.chunk(chunk);
   kernels::Parameters parameters = parameters_in(range);
-  parameters.bypasses_cache = bypasses_cache_ && range.size() >= kTask;
+  parameters.bypasses_cache = tuner_ && tuner_->bypasses_cache();
   auto& version = *reinterpret_cast<SeqlockVersion*>(memory_ + ShardLayout::version_offset(chunk));
   const auto apply = [&](std::uint64_t task) {
-    const std::uint64_t first = task * kTask;
+    const std::uint64_t first = task * task_size;
     kernels::apply(change.rule, {sources, change.scale, change.limit}, parameters,
-                   std::min(kTask, range.size() - first), first);
+                   std::min(task_size, range.size() - first), first);
   };
-  write_versioned(version, [&] { threads.run(divide_up(range.size(), kTask), std::cref(apply)); });
+  using Clock = std::chrono::steady_clock;
+  const Clock::time_point start = tuner_ ? Clock::now() : Clock::time_point();
+  write_versioned(version,
+                  [&] { threads.run(divide_up(range.size(), task_size), std::cref(apply)); });
+  if (!tuner_) return;
+  update_time_ += Clock::now() - start;
+  if (chunk + 1 == layout_.chunks()) tuner_->record(std::exchange(update_time_, {}));
 }
 
 void DenseShard::preview(std::uint64_t chunk, std::span<const kernels::Source> sources,

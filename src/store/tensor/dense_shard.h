@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "kernels/cpu/kernels.h"
@@ -12,6 +13,7 @@
 #include "store/spec.h"
 #include "store/task_runner.h"
 #include "store/tensor/blocks.h"
+#include "store/tensor/store_tuner.h"
 
 namespace shardwell::store {
 
@@ -52,7 +54,8 @@ class DenseShard {
 
   ShardLayout layout_;
   std::byte* memory_;
-  bool bypasses_cache_;
+  std::optional<StoreTuner> tuner_;     // Unset if ordinary stores are surely best.
+  StoreTuner::Duration update_time_{};  // Of the chunks so far.
   std::array<PageBuffer, kernels::kMaxSlots> slots_;
 };
 

@@ -48,6 +48,16 @@ void Doorbell::ring() {
   if (const std::uint32_t listeners = listening_.exchange(0)) wake(listeners);
 }
 
+void Doorbell::ring_for_commit() {
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  if (listening_.load() != static_cast<std::uint32_t>(Listener::background) || !defers_commits_)
+    ring();
+}
+
+void Doorbell::defer_commits(bool defers) {
+  if (defers_commits_.load(std::memory_order_relaxed) != defers) defers_commits_ = defers;
+}
+
 void Doorbell::wake(std::uint32_t listeners) {
   wakes_.fetch_add(1);
   futex(wakes_, FUTEX_WAKE_BITSET, INT_MAX, nullptr, listeners);

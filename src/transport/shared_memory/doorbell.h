@@ -28,6 +28,12 @@ class alignas(64) Doorbell {
 
   /// Wakes whoever listens. Call it after the data has been written.
   void ring();
+  /// The same for a worker's commit. While `defer_commits` holds, it lets the background thread
+  /// sleep.
+  void ring_for_commit();
+  /// Says whether every step waits for this rank's own worker. Commits can then wait for its next
+  /// call, and need not take the core from its backward pass.
+  void defer_commits(bool defers);
   /// Wakes a listener whether or not it listens.
   void wake(Listener listener) { wake(static_cast<std::uint32_t>(listener)); }
 
@@ -36,6 +42,7 @@ class alignas(64) Doorbell {
 
   std::atomic<std::uint32_t> wakes_{0};  // The futex word.
   std::atomic<std::uint32_t> listening_{0};
+  std::atomic<bool> defers_commits_{false};
 };
 
 }  // namespace shardwell::transport

@@ -22,10 +22,13 @@ void SharedMemoryChannel::connect(wire::Rank peer, RingBuffer to, RingBuffer fro
 }
 
 void SharedMemoryChannel::send(wire::Rank to, const wire::Message& message) {
-  wire::Bytes& outbox = peers_.at(to).outbox;
-  const std::size_t before = outbox.size();
-  wire::encode(message, outbox);
-  backlog_ += outbox.size() - before;
+  Peer& peer = peers_.at(to);
+  const std::size_t before = peer.outbox.size();
+  wire::encode(message, peer.outbox);
+  backlog_ += peer.outbox.size() - before;
+  const auto* const request = std::get_if<wire::Request>(&message);
+  peer.has_only_a_commit =
+      before == 0 && request != nullptr && std::holds_alternative<wire::Commit>(request->body);
 }
 
 bool SharedMemoryChannel::flush() {
@@ -34,7 +37,8 @@ bool SharedMemoryChannel::flush() {
     Peer& peer = next->second;
     const std::size_t written = peer.to.write(std::span(peer.outbox).subspan(peer.sent));
     if (written == 0) continue;
-    peer.bell->ring();
+    const bool can_wait = peer.has_only_a_commit && written == peer.outbox.size();
+    can_wait ? peer.bell->ring_for_commit() : peer.bell->ring();
     backlog_ -= written;
     peer.sent += written;
     if (2 * peer.sent >= peer.outbox.size()) {

@@ -27,8 +27,9 @@ class SharedMemoryChannel final : public Channel {
     RingBuffer from;
     Doorbell* bell;
     wire::Bytes outbox{};
-    std::size_t sent = 0;  // Of the outbox.
-    wire::Bytes inbox{};   // An incomplete frame.
+    bool has_only_a_commit = false;  // In the outbox.
+    std::size_t sent = 0;            // Of the outbox.
+    wire::Bytes inbox{};             // An incomplete frame.
   };
 
   std::map<wire::Rank, Peer> peers_;

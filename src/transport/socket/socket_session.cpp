@@ -18,7 +18,7 @@ constexpr auto kStall = 1s;
 constexpr auto kLongestDrain = 2s;
 // Enough to make a system call cheap, and few enough to stay in the cache.
 constexpr std::size_t kReadBytes = std::size_t{128} << 10U;
-constexpr std::size_t kWriteBytes = std::size_t{128} << 10U;
+constexpr std::size_t kWriteBytes = std::size_t{60} << 10U;  // One packet of segmentation offload.
 constexpr const char* kTlsFailed = "its TLS connection has ended or is damaged";
 
 bool may_succeed_later() { return errno == EAGAIN || errno == EINTR; }

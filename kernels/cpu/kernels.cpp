@@ -205,12 +205,24 @@ float largest_magnitude(std::span<const float> values) {
   return std::bit_cast<float>(peak_bits<Copy::none>(values, nullptr));
 }
 
-float copy(std::span<const float> from, float* to, bool non_temporal) {
-  // No float of a buffer that lies between floats ever starts a cache line, as a stream must.
-  if (!non_temporal || reinterpret_cast<std::uintptr_t>(to) % sizeof(float) != 0)
-    return std::bit_cast<float>(peak_bits<Copy::cached>(from, to));
-  const std::size_t unaligned =
-      std::min(from.size(), (0 - reinterpret_cast<std::uintptr_t>(to)) % 64 / sizeof(float));
+std::size_t bytes_to_next_line(const void* address) {
+  return (0 - reinterpret_cast<std::uintptr_t>(address)) % 64;
+}
+
+// By bytes, since the weights of a mapped safetensors file may lie between floats.
+void stream(std::span<const std::uint8_t> from, std::uint8_t* to) {
+  const hn::ScalableTag<std::uint8_t> bytes;
+  std::size_t i = std::min(from.size(), bytes_to_next_line(to));
+  std::copy_n(from.data(), i, to);
+  for (; i + hn::Lanes(bytes) <= from.size(); i += hn::Lanes(bytes))
+    hn::Stream(hn::LoadU(bytes, from.data() + i), bytes, to + i);
+  std::ranges::copy(from.subspan(i), to + i);
+  hwy::FlushStream();
+}
+
+float copy_with_peak(std::span<const float> from, float* to, bool non_temporal) {
+  if (!non_temporal) return std::bit_cast<float>(peak_bits<Copy::cached>(from, to));
+  const std::size_t unaligned = std::min(from.size(), bytes_to_next_line(to) / sizeof(float));
   const std::int32_t peak =
       std::max(peak_bits<Copy::cached>(from.first(unaligned), to),
                peak_bits<Copy::non_temporal>(from.subspan(unaligned), to + unaligned));
@@ -245,7 +257,8 @@ HWY_EXPORT(preview);
 HWY_EXPORT(sum);
 HWY_EXPORT(squared_norm);
 HWY_EXPORT(largest_magnitude);
-HWY_EXPORT(copy);
+HWY_EXPORT(stream);
+HWY_EXPORT(copy_with_peak);
 HWY_EXPORT(widen_bytes);
 HWY_EXPORT(simd);
 
@@ -275,8 +288,15 @@ float largest_magnitude(std::span<const float> values) {
   return HWY_DYNAMIC_DISPATCH(largest_magnitude)(values);
 }
 
-float copy(std::span<const float> from, float* to, bool non_temporal) {
-  return HWY_DYNAMIC_DISPATCH(copy)(from, to, non_temporal);
+void copy(std::span<const float> from, float* to, bool non_temporal) {
+  const std::span bytes(reinterpret_cast<const std::uint8_t*>(from.data()), from.size_bytes());
+  auto* const target = reinterpret_cast<std::uint8_t*>(to);
+  if (non_temporal) return HWY_DYNAMIC_DISPATCH(stream)(bytes, target);
+  std::ranges::copy(bytes, target);
+}
+
+float copy_with_peak(std::span<const float> from, float* to, bool non_temporal) {
+  return HWY_DYNAMIC_DISPATCH(copy_with_peak)(from, to, non_temporal);
 }
 
 void widen_bytes(std::span<const std::uint8_t> values, float scale, float* out) {

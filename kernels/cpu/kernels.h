@@ -54,9 +54,12 @@ void sum(std::span<const Source> sources, std::span<float> out);
 /// The largest absolute value, or NaN if there is one.
 [[nodiscard]] float largest_magnitude(std::span<const float> values);
 
-/// Copies `from`, and returns its `largest_magnitude`. If the cache would lose the copy before it
-/// is read, writing `non_temporal` saves reading the target's old content.
-float copy(std::span<const float> from, float* to, bool non_temporal);
+/// If the cache would lose the copy before it is read, writing `non_temporal` saves reading the
+/// target's old content.
+void copy(std::span<const float> from, float* to, bool non_temporal);
+
+/// The same, and it returns the `largest_magnitude`. REQUIRES: `to` is aligned to a float.
+float copy_with_peak(std::span<const float> from, float* to, bool non_temporal);
 
 /// Writes each value times `scale` to `out`, as for the pixels of an image.
 void widen_bytes(std::span<const std::uint8_t> values, float scale, float* out);

@@ -131,7 +131,21 @@ TEST_P(Kernels, ACopyIsWholeAndFindsItsPeakAtAnyAlignment) {
       std::vector<float> to(offset + from.size() + 1, 9);
       std::vector<float> expected = to;
       std::ranges::copy(from, &expected[offset]);
-      EXPECT_EQ(kernels::copy(from, &to[offset], non_temporal), 7);
+      EXPECT_EQ(kernels::copy_with_peak(from, &to[offset], non_temporal), 7);
+      EXPECT_EQ(to, expected);
+    }
+  }
+}
+
+TEST_P(Kernels, ACopyIsWholeEvenBetweenFloats) {
+  const UseTarget use(GetParam());
+  for (const bool non_temporal : {false, true}) {
+    for (std::size_t offset = 0; offset < 70; ++offset) {
+      const std::vector<float> from = Random(offset).floats(offset);
+      std::vector<std::byte> to(5 * offset + 1, std::byte{9});
+      std::vector<std::byte> expected = to;
+      std::ranges::copy(std::as_bytes(std::span(from)), &expected[offset]);
+      kernels::copy(from, reinterpret_cast<float*>(&to[offset]), non_temporal);
       EXPECT_EQ(to, expected);
     }
   }

@@ -70,8 +70,8 @@ void StagedTensor::write(std::size_t offset, std::span<const float> source, bool
                          bool non_temporal) {
   const std::span<float> target = values().subspan(offset, source.size());
   if (add) kernels::sum(std::array<kernels::Source, 2>{{{target.data()}, {source.data()}}}, target);
-  const float peak =
-      add ? kernels::largest_magnitude(target) : kernels::copy(source, target.data(), non_temporal);
+  const float peak = add ? kernels::largest_magnitude(target)
+                         : kernels::copy_with_peak(source, target.data(), non_temporal);
   if (offset == 0 || peak > peak_ || std::isnan(peak)) peak_ = peak;
 }
 

@@ -62,6 +62,11 @@ void TlsEngine::drop_output(std::size_t bytes) {
 
 // SSL_get_error goes by the thread's queue of errors, which all its connections share.
 
+void TlsEngine::feed(std::span<const std::byte> bytes) {
+  ERR_clear_error();
+  input_ = bytes;
+}
+
 void TlsEngine::shake_hands() {
   ERR_clear_error();
   const int result = SSL_do_handshake(ssl_.get());
@@ -71,7 +76,6 @@ void TlsEngine::shake_hands() {
 }
 
 std::optional<std::size_t> TlsEngine::decrypt(std::span<std::byte> into) {
-  ERR_clear_error();
   std::size_t count = 0;
   const int result = SSL_read_ex(ssl_.get(), into.data(), into.size(), &count);
   if (result != 1 && SSL_get_error(ssl_.get(), result) != SSL_ERROR_WANT_READ) return std::nullopt;

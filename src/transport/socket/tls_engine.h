@@ -25,7 +25,7 @@ class TlsEngine {
 
   /// Lends bytes from the peer. They are used up once the handshake stays pending, or `decrypt`
   /// gives 0.
-  void feed(std::span<const std::byte> bytes) { input_ = bytes; }
+  void feed(std::span<const std::byte> bytes);
   /// What is to be sent to the peer.
   [[nodiscard]] std::span<const std::byte> output() const {
     return std::span(output_).subspan(dropped_);

@@ -169,7 +169,9 @@ void SocketSession::abandon() {
 
 /// Reads until a frame is whole, or the socket is empty. Throws if none will ever come.
 bool SocketSession::has_frames() {
-  while (!inbox_.has_frames() && state_ == State::secure && !awaits_data_ && read()) {
+  constexpr int kMostReads = 8;  // A peer that sends only heartbeats must not keep the thread.
+  for (int reads = 0; reads < kMostReads && !inbox_.has_frames(); ++reads) {
+    if (state_ != State::secure || awaits_data_ || !read()) break;
   }
   if (!inbox_.has_frames() && fault_) throw Error(*fault_);
   return inbox_.has_frames();

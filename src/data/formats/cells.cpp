@@ -64,14 +64,6 @@ bool is_all_ascii(std::string_view text) {
   return (bits & 0x8080808080808080) == 0;
 }
 
-[[gnu::always_inline]] inline bool read_plain(std::string_view text, char decimal, double& value) {
-  const char* const end = text.data() + text.size();
-  const auto [stop, error] = fast_float::from_chars_advanced(
-      text.data(), end, value,
-      fast_float::parse_options(fast_float::chars_format::general, decimal));
-  return error != std::errc::invalid_argument && stop == end;
-}
-
 /// A number without a sign, whose whole part may come in groups: 1,234,567 or India's 12,34,567.
 std::optional<double> grouped_number(std::string_view text, char decimal) {
   const std::array<std::string_view, 6> marks{
@@ -85,7 +77,8 @@ std::optional<double> grouped_number(std::string_view text, char decimal) {
     text.remove_prefix(size);
     if (std::ranges::none_of(marks, [&](auto mark) { return take_prefix(text, mark); })) {
       double value = 0;
-      const bool fits = (is_first || size == 3) && read_plain(digits += text, decimal, value);
+      const bool fits =
+          (is_first || size == 3) && parse_plain_number(digits += text, decimal, value);
       return fits ? std::optional(value) : std::nullopt;
     }
     if (size > 3 || size < (is_first ? 1 : 2) || digits.front() == '0') return std::nullopt;
@@ -159,8 +152,16 @@ bool is_missing(std::string_view cell) {
       kWords, [&](std::string_view word) { return std::ranges::equal(cell, word, {}, lower); });
 }
 
+[[gnu::flatten]] bool parse_plain_number(std::string_view cell, char decimal, double& value) {
+  const char* const end = cell.data() + cell.size();
+  const auto [stop, error] = fast_float::from_chars_advanced(
+      cell.data(), end, value,
+      fast_float::parse_options(fast_float::chars_format::general, decimal));
+  return error != std::errc::invalid_argument && stop == end;
+}
+
 std::optional<double> parse_number(std::string_view cell, char decimal) {
-  if (double value = 0; read_plain(cell, decimal, value)) return value;
+  if (double value = 0; parse_plain_number(cell, decimal, value)) return value;
   if (std::ranges::none_of(cell, is_digit) || is_lower(lower(cell.front()))) return std::nullopt;
   return dressed_number(cell, decimal);
 }

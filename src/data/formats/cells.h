@@ -23,6 +23,10 @@ inline constexpr auto is_blank = [](char c) { return c == ' ' || c == '\t'; };
 /// ',', and settles a cell such as "1,234" that could have either.
 [[nodiscard]] std::optional<double> parse_number(std::string_view cell, char decimal);
 
+/// The same for a number with at most a sign and an exponent, as most are. It is faster, since it
+/// passes no optional through memory. False for any other cell, trimmed or not.
+[[nodiscard]] bool parse_plain_number(std::string_view cell, char decimal, double& value);
+
 [[nodiscard]] inline bool is_number(std::string_view cell) {
   return !is_missing(cell) && parse_number(cell, '.').has_value();
 }

@@ -55,6 +55,17 @@ Fields match_by_position(const Schema& schema, Dialect& dialect, bool labelled) 
 
 bool is_empty(std::string_view cell) { return cell.data() != nullptr && trimmed(cell).empty(); }
 
+bool read_small_count(std::string_view cell, double& value) {
+  if (cell.size() > 6) return false;
+  std::uint32_t count = 0;
+  for (const char c : cell) {
+    if (c < '0' || c > '9') return false;
+    count = 10 * count + static_cast<std::uint32_t>(c - '0');
+  }
+  value = count;
+  return true;
+}
+
 /// Reads the cells of one record.
 struct CellParser {
   const Dialect& dialect;
@@ -91,15 +102,13 @@ struct CellParser {
   /// Reads the cells that most tables are made of, faster than `number` does.
   [[nodiscard]] bool read_plain_number(std::size_t field, double& value) const {
     const std::string_view cell = record.cells[field];
-    if (cell.data() == nullptr) return !(std::abs(value = record.numbers[field]) > kLargestNumber);
-    if (cell.empty()) value = kMissing;
-    if (cell.size() > 9) return false;
-    std::uint32_t whole = 0;
-    for (const char c : cell) {
-      if (c < '0' || c > '9') return false;
-      value = whole = 10 * whole + static_cast<std::uint32_t>(c - '0');
+    if (cell.empty()) {
+      value = cell.data() == nullptr ? record.numbers[field] : kMissing;
+    } else if (!read_small_count(cell, value) &&
+               !parse_plain_number(trimmed(cell), dialect.decimals[field], value)) {
+      return false;
     }
-    return true;
+    return !(std::abs(value) > kLargestNumber);
   }
 
   void add_number(std::size_t field, const Column& column) const {

@@ -209,7 +209,7 @@ std::size_t bytes_to_next_line(const void* address) {
   return (0 - reinterpret_cast<std::uintptr_t>(address)) % 64;
 }
 
-// By bytes, since the weights of a mapped safetensors file may lie between floats.
+// By bytes, since the weights of a mapped safetensors file may not be aligned to a float.
 void stream(std::span<const std::uint8_t> from, std::uint8_t* to) {
   const hn::ScalableTag<std::uint8_t> bytes;
   std::size_t i = std::min(from.size(), bytes_to_next_line(to));

@@ -140,8 +140,8 @@ Lease::Lease(Path folder, std::chrono::milliseconds expiry)
       throw cannot_write(code);
     }
   }
-  fsync(store::FileDescriptor(out, O_RDONLY | O_DIRECTORY)
-            .get());  // The folder's own name must last too.
+  // The folder's own name must last too.
+  fsync(store::FileDescriptor(out, O_RDONLY | O_DIRECTORY).get());
 }
 
 void Lease::renew() {

@@ -11,11 +11,13 @@ ShardView::ShardView(const wire::JobContext& context, const DeclaredVariable& va
   const auto first_value = [](const DeclaredVariable::Shard& shard) {
     return wire::advanced(shard.address, shard.layout.value_offset(shard.layout.range().begin));
   };
+  const auto mapped = [&](const DeclaredVariable::Shard& shard) {
+    return context.port.map(context.roster.ps()[shard.ps], first_value(shard),
+                            shard.layout.range().size() * sizeof(float));
+  };
+  if (!std::ranges::all_of(variable.shards, mapped)) return;
   if (variable.shards.size() == 1) {
-    const DeclaredVariable::Shard& only = variable.shards.front();
-    if (const std::byte* data =
-            context.port.map(context.roster.ps()[only.ps], first_value(only), bytes))
-      values_ = {reinterpret_cast<const float*>(data), variable.size};
+    values_ = {reinterpret_cast<const float*>(mapped(variable.shards.front())), variable.size};
     return;
   }
   if (bytes < store::PageBuffer::kMapFrom) return;
@@ -36,7 +38,6 @@ ShardView::ShardView(const wire::JobContext& context, const DeclaredVariable& va
 bool ShardView::join(wire::Port& port, wire::Rank owner, wire::Address address,
                      std::span<std::byte> part) {
   const std::byte* const source = port.map(owner, address, part.size());
-  if (source == nullptr) return false;
   const std::size_t page = store::page_bytes();
   const auto to_next_page = [page](const std::byte* at) {
     return (0 - reinterpret_cast<std::uintptr_t>(at)) % page;

@@ -84,16 +84,22 @@ std::vector<std::vector<wire::Request>> conversations() {
 void feed_wire(std::string_view input) {
   const std::vector<std::string> parts = parts_of(input, 3);
   const wire::Bytes frames = as_bytes(parts[0]);
-  transport::FrameInbox inbox;
-  std::ranges::copy(frames, inbox.room(frames.size()).begin());
-  inbox.add(frames.size());
-  wire::decode_all(inbox.take_all(), [](const wire::Message& message) {
+  std::size_t others = 0;  // Frames that are no heartbeats.
+  wire::decode_all(frames, [&](const wire::Message& message) {
+    if (!std::holds_alternative<wire::Heartbeat>(message)) ++others;
     wire::Bytes once;
     wire::Bytes twice;
     wire::encode(message, once);
     wire::encode(wire::decode(once), twice);
     expect(once == twice, "a message reads as it is written");
   });
+  transport::FrameInbox inbox;
+  std::ranges::copy(frames, inbox.room(frames.size()).begin());
+  inbox.add(frames.size());
+  wire::decode_all(inbox.take_all(), [&](const wire::Message& message) {
+    if (!std::holds_alternative<wire::Heartbeat>(message)) --others;
+  });
+  expect(others == 0, "an inbox keeps every frame but the heartbeats");
   const wire::Bytes call = as_bytes(parts[1]);
   if (const std::size_t size = wire::whole_frame_size(call))
     static_cast<void>(wire::decode_call(std::span(call).first(size)));

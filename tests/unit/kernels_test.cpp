@@ -137,7 +137,7 @@ TEST_P(Kernels, ACopyIsWholeAndFindsItsPeakAtAnyAlignment) {
   }
 }
 
-TEST_P(Kernels, ACopyIsWholeEvenBetweenFloats) {
+TEST_P(Kernels, ACopyIsWholeAtAnyByteOffset) {
   const UseTarget use(GetParam());
   for (const bool non_temporal : {false, true}) {
     for (std::size_t offset = 0; offset < 70; ++offset) {

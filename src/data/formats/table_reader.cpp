@@ -55,6 +55,7 @@ Fields match_by_position(const Schema& schema, Dialect& dialect, bool labelled) 
 
 bool is_empty(std::string_view cell) { return cell.data() != nullptr && trimmed(cell).empty(); }
 
+/// On a few digits, this loop is faster than the general parser.
 bool read_small_count(std::string_view cell, double& value) {
   if (cell.size() > 6) return false;
   std::uint32_t count = 0;

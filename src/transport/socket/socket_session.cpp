@@ -18,7 +18,7 @@ constexpr auto kStall = 1s;
 constexpr auto kLongestDrain = 2s;
 // Enough to make a system call cheap, and few enough to stay in the cache.
 constexpr std::size_t kReadBytes = std::size_t{128} << 10U;
-constexpr std::size_t kWriteBytes = std::size_t{60} << 10U;  // One packet of segmentation offload.
+constexpr std::size_t kWriteBytes = std::size_t{60} << 10U;  // Fits one 64 KiB TSO packet.
 constexpr const char* kTlsFailed = "its TLS connection has ended or is damaged";
 
 bool may_succeed_later() { return errno == EAGAIN || errno == EINTR; }
@@ -37,7 +37,7 @@ void SocketSession::open(store::FileDescriptor socket) {
   socket_ = std::move(socket);
   if (!watch_->add(socket_.get())) return fail(system_failure());
   shake_hands();
-  await_data();
+  watch_for_data();
 }
 
 std::optional<bool> SocketSession::resume(bool is_readable) {
@@ -49,7 +49,7 @@ std::optional<bool> SocketSession::resume(bool is_readable) {
   if (is_readable && (was_in_handshake || is_abandoned_)) read();
   if (is_readable) awaits_data_ = state_ == State::handshake || is_abandoned_;
   shut_down_if_done();
-  renew_request();
+  rearm_watch();
   if (is_readable || frees_room) tell_user();
   if (!was_in_handshake || tls_.handshake() == TlsEngine::Handshake::pending) return std::nullopt;
   return tls_.handshake() == TlsEngine::Handshake::authenticated;
@@ -60,7 +60,7 @@ std::optional<bool> SocketSession::resume(bool is_readable) {
 void SocketSession::tick(wire::Duration elapsed) {
   const std::scoped_lock lock(mutex_);
   const bool is_silent = awaits_data_ || state_ != State::secure || is_abandoned_;
-  await_data();
+  watch_for_data();
   const wire::Duration patience = state_ == State::draining ? kLongestDrain : timeout_;
   if (is_silent && (silence_ += elapsed) >= patience) {
     return fail({ErrorCategory::peer_lost,
@@ -109,8 +109,8 @@ void SocketSession::send_call(const wire::ServerCall& call) {
 
 std::optional<wire::ServerCall> SocketSession::take_call(bool waits) {
   std::unique_lock lock(mutex_);
-  while (!has_frames()) {
-    await_data();
+  while (!read_until_frame()) {
+    watch_for_data();
     if (!waits) return std::nullopt;
     news_.wait(lock);
   }
@@ -141,13 +141,13 @@ void SocketSession::flush() {
   write();
 }
 
-// A busy user tries again by itself for a while, which costs less than a thread that tells it.
+// A busy user polls the socket for a while, which costs less than waking the event loop.
 std::span<const std::byte> SocketSession::take_frames() {
   constexpr int kMostEmptyReads = 64;
   const std::scoped_lock lock(mutex_);
-  if (!has_frames() &&
+  if (!read_until_frame() &&
       (empty_reads_ >= kMostEmptyReads || (bell_ != nullptr && bell_->has_listeners())))
-    await_data();
+    watch_for_data();
   return inbox_.take_all();
 }
 
@@ -162,13 +162,13 @@ void SocketSession::abandon() {
   is_abandoned_ = true;
   write();
   shut_down_if_done();
-  await_data();
+  watch_for_data();
 }
 
 // ---- Receiving ----
 
 /// Reads until a frame is whole, or the socket is empty. Throws if none will ever come.
-bool SocketSession::has_frames() {
+bool SocketSession::read_until_frame() {
   constexpr int kMostReads = 8;  // A peer that sends only heartbeats must not keep the thread.
   for (int reads = 0; reads < kMostReads && !inbox_.has_frames(); ++reads) {
     if (state_ != State::secure || awaits_data_ || !read()) break;
@@ -189,7 +189,7 @@ bool SocketSession::read() {
   tls_.feed(std::span(received).first(static_cast<std::size_t>(count)));
   if (state_ == State::handshake) shake_hands();
   if (state_ == State::secure && !is_abandoned_) decrypt();
-  tls_.feed({});
+  tls_.feed({});  // The buffer is the thread's, and so is OpenSSL's queue of errors.
   return true;
 }
 
@@ -241,20 +241,20 @@ void SocketSession::send() {
     since_send_ = {};
   }
   awaits_room_ = !tls_.output().empty();
-  if (awaits_room_) renew_request();
+  if (awaits_room_) rearm_watch();
 }
 
 bool SocketSession::is_stalled() const { return awaits_room_ && since_send_ >= kStall; }
 
 // ---- Waiting and closing ----
 
-void SocketSession::await_data() {
+void SocketSession::watch_for_data() {
   if (!socket_.is_open() || std::exchange(awaits_data_, true)) return;
   empty_reads_ = 0;
-  renew_request();
+  rearm_watch();
 }
 
-void SocketSession::renew_request() {
+void SocketSession::rearm_watch() {
   if (socket_.is_open() && (awaits_data_ || awaits_room_))
     watch_->request(socket_.get(), this, awaits_data_, awaits_room_);
 }

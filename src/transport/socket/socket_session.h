@@ -28,8 +28,8 @@ class SocketSession {
 
   /// Starts the handshake on a connected socket.
   void open(store::FileDescriptor socket);
-  /// Handles an event of the watch. Returns whether the peer has the secret, if that has just
-  /// shown.
+  /// Handles an event of the watch. If that ends the handshake, it returns whether the peer has the
+  /// secret.
   std::optional<bool> resume(bool is_readable);
   /// Counts time in which this process ran.
   void tick(wire::Duration elapsed);
@@ -57,15 +57,15 @@ class SocketSession {
   enum class State : std::uint8_t { handshake, secure, draining, closed };
 
   // These are called with the mutex held.
-  bool has_frames();
+  bool read_until_frame();
   bool read();
   void shake_hands();
   void decrypt();
   void write();
   void encrypt(std::span<const std::byte> bytes);
   void send();
-  void await_data();
-  void renew_request();
+  void watch_for_data();
+  void rearm_watch();
   void shut_down_if_done();
   [[nodiscard]] bool is_stalled() const;
   void fail(const Error& why);
@@ -81,7 +81,7 @@ class SocketSession {
 
   FrameInbox inbox_;
   wire::Bytes outbox_;        // Frames that are not encrypted yet.
-  bool awaits_data_ = false;  // While one of these is set, the watch has been asked to tell.
+  bool awaits_data_ = false;  // These two are what the watch is armed for.
   bool awaits_room_ = false;
   int empty_reads_ = 0;  // In a row.
 

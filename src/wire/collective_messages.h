@@ -69,7 +69,8 @@ struct SpreadCollective {
 
   Collective collective;
   std::vector<Participant> participants;  ///< In worker order.
-  static auto fields(auto& m) { return std::tie(m.collective, m.participants); }
+  bool has_missed_steps = false;          ///< As in a `CollectiveResult`.
+  static auto fields(auto& m) { return std::tie(m.collective, m.participants, m.has_missed_steps); }
 };
 
 /// Asks a worker for bytes of its input.
@@ -98,9 +99,10 @@ struct SliceResult {
 
 /// This ps has done all its slices.
 struct SlicesSent {
-  std::uint32_t parts = 1;  ///< Of the result.
-  std::string fault{};      ///< Set if a worker was lost whose bytes nobody else has.
-  static auto fields(auto& m) { return std::tie(m.parts, m.fault); }
+  std::uint32_t parts = 1;        ///< Of the result.
+  std::string fault{};            ///< Set if a worker was lost whose bytes nobody else has.
+  bool has_missed_steps = false;  ///< As in a `CollectiveResult`.
+  static auto fields(auto& m) { return std::tie(m.parts, m.fault, m.has_missed_steps); }
 };
 
 }  // namespace shardwell::wire

@@ -28,7 +28,7 @@
 namespace shardwell::wire {
 
 /// Ranks refuse each other unless this matches. Raise it with every change to this file.
-inline constexpr std::uint32_t kProtocolVersion = 12;
+inline constexpr std::uint32_t kProtocolVersion = 13;
 
 using VariableId = std::uint32_t;
 /// Names the values that one worker has staged for a tensor. If they change, they get a new id.
@@ -307,8 +307,9 @@ struct ResumePoint {
 };
 
 struct CheckpointReply {
-  std::string fault{};  ///< The error of a save that failed on standing servers.
-  static auto fields(auto& m) { return std::tie(m.fault); }
+  std::string fault{};            ///< The error of a save that failed on standing servers.
+  bool has_missed_steps = false;  ///< Whether others have committed while this worker waited.
+  static auto fields(auto& m) { return std::tie(m.fault, m.has_missed_steps); }
 };
 
 struct VariableDeclared {

@@ -150,5 +150,68 @@ TEST(Streaming, AGradientIsNotOverwrittenWhileItIsBeingSent) {
   });
 }
 
+enum class Meeting : std::uint8_t { barrier, large_collective, save, awaited_save };
+
+struct AfterMeeting {
+  bool has_met = false;
+  float weight = 0;
+};
+
+/// Takes some steps that each lower the weights by 1, meets the others, and pulls.
+Program meet_and_pull(client::Client& client, int steps, Meeting meeting, AfterMeeting& after) {
+  co_yield client.ask<wire::ResumePoint>(wire::GetResumePoint{});
+  const auto declare =
+      client.declare(store::tensor_spec("w", {kBucket}, {.optimizer = Sgd{.lr = 1}}), {});
+  co_yield declare;
+  std::vector<float> values(kBucket);
+  const std::vector<float> ones(kBucket, 1);
+  for (int step = 0; step < steps; ++step) {
+    co_yield client.pull(declare->variable(), values);
+    client.open_step(1);
+    client.push(declare->variable(), wire::PushKind::gradient,
+                client::TypedBuffer(Buffer<const float>(ones)));
+    co_yield client.commit();
+  }
+  const auto bytes = std::as_writable_bytes(std::span(values));
+  if (meeting == Meeting::barrier) co_yield client.collective({}, {}, {});
+  if (meeting == Meeting::large_collective)
+    co_yield client.collective({wire::CollectiveKind::broadcast}, bytes, bytes);
+  if (meeting == Meeting::save) co_yield client.checkpoint({}, Saving::in_background);
+  if (meeting == Meeting::awaited_save) co_yield client.checkpoint({}, Saving::to_the_end);
+  after.has_met = true;
+  co_yield client.pull(declare->variable(), values);
+  after.weight = values.back();
+}
+
+TEST(Streaming, WeightsTravelAgainAfterAMeetingOnlyIfStepsWereMissed) {
+  for (const Meeting meeting :
+       {Meeting::barrier, Meeting::large_collective, Meeting::save, Meeting::awaited_save}) {
+    for (const int missed : {0, 1}) {
+      SCOPED_TRACE(::testing::Message() << static_cast<int>(meeting) << ", " << missed);
+      MemoryFiles files(Cluster::kFolder);
+      wire::JobSettings settings;
+      settings.checkpoints = {.manual = true};
+      Cluster cluster({2, {Role::colocated, "host"}}, {{0, 1}}, settings, 1, &files);
+      std::array<AfterMeeting, 2> after;
+      bool has_asked = false;
+      cluster.watch_messages([&](wire::Rank /*to*/, wire::Message& message) {
+        has_asked |=
+            after[0].has_met && body_of<wire::Request, wire::ReadChunk>(message) != nullptr;
+      });
+      std::deque<Program> programs;
+      for (const wire::Rank rank : cluster.roster().workers()) {
+        const Program& program = programs.emplace_back(meet_and_pull(
+            *cluster.member(rank).client(), 3 + (rank == 0 ? 0 : missed), meeting, after.at(rank)));
+        cluster.set_program(rank, [&program] { return program.advance(); });
+        cluster.wake(rank);
+      }
+      cluster.network().run();
+      EXPECT_EQ(has_asked, missed > 0);
+      for (const AfterMeeting& each : after)
+        EXPECT_EQ(each.weight, static_cast<float>(-3 - missed));
+    }
+  }
+}
+
 }  // namespace
 }  // namespace shardwell::test

@@ -42,7 +42,7 @@ void CollectiveOperation::receive(ClientState& state, wire::PsIndex from,
   if (const auto* const sent = std::get_if<wire::SlicesSent>(&reply)) {
     if (!sent->fault.empty())
       throw Error(ErrorCategory::peer_lost, "a collective has failed: " + sent->fault);
-    state.outdate_copies();
+    if (sent->has_missed_steps) state.outdate_copies();
     if (++ps_done_ == state.ps_count()) end(sent->parts);
     return;
   }

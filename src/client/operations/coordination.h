@@ -21,16 +21,15 @@ class CoordinatorCall final : public Operation {
   [[nodiscard]] Reply& reply() { return reply_; }
 
  private:
-  void start(ClientState& state) override {
-    // Steps go on without a worker that waits for the others to save.
-    if (std::is_same_v<Reply, wire::CheckpointReply>) state.outdate_copies();
-    state.send(0, request_id(), std::move(request_));
-  }
+  void start(ClientState& state) override { state.send(0, request_id(), std::move(request_)); }
   void receive(ClientState& state, wire::PsIndex /*from*/,
                const wire::Reply::Body& reply) override {
     reply_ = expect<Reply>(reply);
     if constexpr (requires { reply_.has_waited; }) {
       if (reply_.has_waited) state.note_sitting_out();
+    }
+    if constexpr (requires { reply_.has_missed_steps; }) {
+      if (reply_.has_missed_steps) state.outdate_copies();
     }
     finish();
   }

@@ -1,6 +1,7 @@
 #include "server/coordinator/coordinator.h"
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 namespace shardwell::server {
@@ -162,6 +163,7 @@ void Coordinator::settle() {
 
 void Coordinator::propose(std::vector<wire::WorkerIndex> workers) {
   collective_round_.note_step();
+  for (auto& [worker, call] : checkpoint_calls_) call.has_missed_steps = true;
   TwoPhaseCommit::Proposal proposal{std::move(workers)};
   proposal.is_rejected = !sequencer_.fault_of(proposal.workers).empty();
   std::optional<double> clip_norm;  // The lowest worker's wins.
@@ -237,18 +239,18 @@ void Coordinator::answer_takes() {
 }
 
 void Coordinator::conclude_checkpoint() {
-  std::vector<std::pair<wire::WorkerIndex, wire::RequestId>> awaiting;
+  std::vector<std::tuple<wire::WorkerIndex, wire::RequestId, bool>> awaiting;
   checkpoints_.remember_for_now(std::move(checkpoint_calls_.begin()->second.checkpoint.remembered));
   for (const auto& [worker, call] : std::exchange(checkpoint_calls_, {})) {
     if (call.checkpoint.saving == Saving::to_the_end) {
-      awaiting.emplace_back(worker, call.request_id);
+      awaiting.emplace_back(worker, call.request_id, call.has_missed_steps);
     } else {
-      context_.reply(worker, call.request_id, wire::CheckpointReply{});
+      context_.reply(worker, call.request_id, wire::CheckpointReply{{}, call.has_missed_steps});
     }
   }
   const auto stored = [this, awaiting](const std::string& fault) {
-    for (const auto& [worker, request_id] : awaiting)
-      context_.reply(worker, request_id, wire::CheckpointReply{fault});
+    for (const auto& [worker, request_id, has_missed_steps] : awaiting)
+      context_.reply(worker, request_id, wire::CheckpointReply{fault, has_missed_steps});
   };
   has_saved_to_stop_ = is_stopping_;
   checkpoints_.settle_counters();

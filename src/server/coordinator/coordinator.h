@@ -125,6 +125,7 @@ class Coordinator {
   struct CheckpointCall {
     wire::RequestId request_id = 0;
     wire::CheckpointRequest checkpoint;
+    bool has_missed_steps = false;
   };
 
   struct TakeCall {

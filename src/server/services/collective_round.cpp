@@ -84,7 +84,7 @@ void CollectiveRound::conclude() {
 }
 
 void CollectiveRound::spread() const {
-  wire::SpreadCollective spread{collective_, {}};
+  wire::SpreadCollective spread{collective_, {}, has_missed_steps_};
   for (const auto& [worker, arrival] : arrivals_) {
     spread.participants.push_back(
         {worker, arrival.request_id, context_.roster.place(worker).value(), arrival.bytes});

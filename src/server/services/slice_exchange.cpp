@@ -74,8 +74,9 @@ bool SliceExchange::advance() {
   const bool gathers = spread_.collective.kind == wire::CollectiveKind::all_gather;
   for (const Participant& each : spread_.participants) {
     if (!lost_.contains(each.worker))
-      context_.reply(each.worker, each.request_id,
-                     wire::SlicesSent{gathers ? last.place + 1 : 1, fault_});
+      context_.reply(
+          each.worker, each.request_id,
+          wire::SlicesSent{gathers ? last.place + 1 : 1, fault_, spread_.has_missed_steps});
   }
   return is_over_ = true;
 }

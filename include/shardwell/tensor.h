@@ -63,7 +63,8 @@ class SHARDWELL_API Tensor {
   [[nodiscard]] std::span<const float> view() const;
 
   /// The same on this worker's GPU, for work that is queued on `stream` while they last. The stream
-  /// must last as long. Where tensors live on GPUs, a sync step leaves the new values here.
+  /// must last as long. Where tensors live on GPUs, a sync step leaves the new values here, and
+  /// after `commit_async` it is the stream that waits for them, not the caller.
   [[nodiscard]] Buffer<const float> cuda_view(CudaStream stream) const;
 
   /// Offers GPU memory that has the tensor's current values, to serve as this worker's copy of

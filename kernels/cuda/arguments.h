@@ -37,6 +37,7 @@ struct Update {
   float* weights;
   float* slots[kMaxSlots];
   std::uint16_t* rounded = nullptr;  ///< If set, it gets the new weights in bfloat16.
+  const float* veto = nullptr;       ///< If set, nothing changes unless it points to 0.
 };
 
 /// Writes the sum. `out` may be a float32 source.
@@ -57,9 +58,12 @@ struct CopyRows {
 };
 
 /// Raises `*out` to the largest magnitude of the one source, as bits, if that is above `limit`.
+/// It then also writes 1 to each of the vetoes.
 struct Peak {
   std::uint32_t* out;
   float limit;
+  std::uint32_t veto_count = 0;
+  float* vetoes = nullptr;
 };
 
 /// Writes the squared norm of the sum for each tile, with the bits that a CPU gives.

@@ -26,6 +26,7 @@ template <class Rule>
 __device__ __forceinline__ void run(const Batch<Update<Rule>>& batch) {
   const auto tile = Tile<Update<Rule>>::of_this_block(batch);
   const Update<Rule>& work = tile.task.work;
+  if (work.veto != nullptr && *work.veto != 0) return;
   tile.for_each_pack([&](auto width, std::uint64_t i) {
     constexpr int kWidth = decltype(width)::value;
     Pack<kWidth> weights = load<kWidth>(work.weights, i);
@@ -91,7 +92,9 @@ __device__ __forceinline__ void run(const Batch<Peak>& batch) {
       peak = bits > peak ? bits : peak;
     }
   });
-  if (peak > __float_as_uint(tile.task.work.limit)) atomicMax(tile.task.work.out, peak);
+  const Peak& work = tile.task.work;
+  if (peak <= __float_as_uint(work.limit) || atomicMax(work.out, peak) != 0) return;
+  for (std::uint32_t i = 0; i < work.veto_count; ++i) work.vetoes[i] = 1;
 }
 
 // The order of kernels::squared_norm: sixteen float sums for each run, and then a double for all.

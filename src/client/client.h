@@ -150,6 +150,10 @@ class Client {
   [[nodiscard]] bool holds_next_step() const { return state_.holds_steps() && is_idle(); }
   /// Whether a commit has been queued and not yet applied.
   [[nodiscard]] bool is_committing() const { return last_commit_ && !last_commit_->done(); }
+  /// Whether that commit is still to be queued on the GPU, or applied without one.
+  [[nodiscard]] bool is_queuing_commit() const {
+    return is_committing() && !(state_.gpu && state_.gpu->has_queued_commit());
+  }
 
  private:
   template <class T, class... Arguments>

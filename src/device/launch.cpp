@@ -27,8 +27,8 @@ void UpdateBatcher::add(const kernels::cuda::Update<kernels::Rule>& update,
     using Own = KernelBatcher<kernels::cuda::Update<Rule>>;
     auto& batcher = std::get<std::unique_ptr<Own>>(batchers_.by_rule);
     if (!batcher) batcher = std::make_unique<Own>(stream_);
-    kernels::cuda::Update<Rule> work{rule,           update.scale, update.limit,
-                                     update.weights, {},           update.rounded};
+    kernels::cuda::Update<Rule> work{rule, update.scale,   update.limit, update.weights,
+                                     {},   update.rounded, update.veto};
     std::ranges::copy(update.slots, work.slots);
     batcher->add(work, sources, count);
   };

@@ -54,7 +54,7 @@ void validate_commit(ServedVariables& variables, const wire::Commit& commit) {
                   push.kind == wire::PushKind::erase ? wire::PushKind::assign : push.kind);
   }
   expect_valid(commit.reads ? std::ranges::is_sorted(*commit.reads) : !commit.reads_norms);
-  expect_valid(commit.scale >= 0 && commit.scale <= 1);
+  expect_valid(commit.scale >= 0 && commit.scale <= 1 && !commit.vetoes);
   for (const wire::RateChange& rate : commit.rates) {
     expect_valid(rate.variable < variables.size());
     store::check_learning_rate(rate.lr);
@@ -177,6 +177,7 @@ void Server::validate(wire::Rank from, const wire::Request& request) {
           },
           [&](const wire::ReadOnGpu& /*read*/) { wire::malformed(); },
           [&](const wire::BindShard& /*bind*/) { wire::malformed(); },
+          [&](const wire::PushesChecked& /*checked*/) { wire::malformed(); },
           [&](wire::Receipt /*receipt*/) { wire::malformed(); },
           [&](const wire::CollectiveSlice& payload) {
             expect_valid(collective_ && collective_->expects(worker, payload));

@@ -115,6 +115,7 @@ void Server::receive(wire::Rank from, wire::ControlMessage control) {
                    collective_.emplace(context_, std::move(spread), lost_);
                  },
                  [&](wire::StepOrder& order) { updater_.receive(std::move(order)); },
+                 [&](wire::StepVerdict& verdict) { updater_.receive(std::move(verdict)); },
                  [&](wire::PrepareStep& prepare) { updater_.receive(std::move(prepare)); },
                  [&](wire::DiscardStep& discard) { updater_.receive(discard); },
                  [&](auto& other) { coordinator().receive(ps, std::move(other)); },

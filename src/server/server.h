@@ -50,6 +50,8 @@ class Server {
   /// This ps's side of NCCL rounds. Null unless the shards of tensors are on GPUs.
   [[nodiscard]] wire::NcclParticipant* participant() { return nccl_.get(); }
 
+  /// Whether a step is queued on the GPU, behind some worker's backward pass.
+  [[nodiscard]] bool awaits_verdict() const { return updater_.awaits_verdict(); }
   /// Describes what this ps is waiting for, if anything.
   [[nodiscard]] std::optional<std::string> describe_wait() const;
 

@@ -75,6 +75,11 @@ class StaticTrainer {
   /// Why the workers have stopped stepping.
   enum Pause : std::uint8_t { kEndOfEpoch, kCheckpoint, kStop };
 
+  struct CommitUnderWay {
+    StepHandle handle;
+    std::span<const Outcome> outcomes;
+  };
+
   [[nodiscard]] bool writes() const { return worker_.is_chief() && config_.out; }
   [[nodiscard]] bool is_finished() const {
     return state_.is_between_epochs() && session_.ends_after(state_.epochs);
@@ -177,20 +182,20 @@ class StaticTrainer {
 
     const Clock::time_point start = Clock::now();
     std::int64_t done = 0;
-    Pause pause = kEndOfEpoch;
+    pause_ = kEndOfEpoch;
     for (std::int64_t index = index_after(-1); after(index) < rest.end;) {
       std::optional<std::int64_t> next;
-      if (session_.gains_from_prefetch() && pause == kEndOfEpoch) next = index_after(index);
-      pause = std::max(
-          pause, train_step(own_samples(index), next ? own_samples(*next) : Work{}, accumulator));
+      if (session_.gains_from_prefetch() && pause_ == kEndOfEpoch) next = index_after(index);
+      if (!train_step(own_samples(index), next ? own_samples(*next) : Work{}, accumulator)) break;
       done = index + 1;
       console_.bar(title, after(done) - state_.epoch_start, rest.end - state_.epoch_start,
                    accumulator.loss());
       const bool holds_request_id = next && !sync;
-      if (pause != kEndOfEpoch && !holds_request_id) break;
+      if (pause_ != kEndOfEpoch && !holds_request_id) break;
       index = next ? *next : index_after(index);
     }
-    std::array<std::int64_t, 2> furthest{done, pause};
+    await_commit(accumulator);
+    std::array<std::int64_t, 2> furthest{done, pause_};
     worker_.all_reduce(furthest, Reduction::max);
 
     state_.steps += static_cast<std::uint64_t>(furthest[0]);
@@ -199,22 +204,40 @@ class StaticTrainer {
     return static_cast<Pause>(furthest[1]);
   }
 
-  /// `next` is loaded while the step is under way, and may be empty.
-  Pause train_step(Work samples, Work next, MetricAccumulator& accumulator) {
+  /// `next` is loaded while the step is under way, and may be empty. Returns false if the step is
+  /// dropped, because it had run ahead of one that asked for a pause.
+  bool train_step(Work samples, Work next, MetricAccumulator& accumulator) {
     const Timing before = worker_.timing();
     Step step = worker_.step(samples.size());
     if (!unsent_state_.empty()) step.remember(bytes_of(std::exchange(unsent_state_, {})));
-    session_.train(samples, step);
-    std::optional<StepHandle> commit;
-    if (next.size() > 0) {
-      commit = step.commit_async();
-      session_.prefetch(next);
+    const std::span<const Outcome> outcomes = session_.train(samples, step);
+    if (await_commit(accumulator) && pause_ != kEndOfEpoch) {
+      static_cast<void>(session_.outcomes());
+      return false;
     }
-    const StepResult result = commit ? commit->wait() : step.commit();
-    const std::span<const Outcome> outcomes = session_.outcomes();
-    if (result.accepted) accumulator.add(outcomes);
+    if (session_.gains_from_prefetch()) {
+      commit_ = {step.commit_async(), outcomes};
+      if (next.size() > 0) session_.prefetch(next);
+      if (!session_.can_run_ahead()) await_commit(accumulator);
+    } else {
+      heed(step.commit(), outcomes, accumulator);
+    }
     session_.time_spent().add(before, worker_.timing(), samples.size());
-    return result.should_stop ? kStop : result.wants_checkpoint ? kCheckpoint : kEndOfEpoch;
+    return true;
+  }
+
+  /// Returns false if none was under way.
+  bool await_commit(MetricAccumulator& accumulator) {
+    std::optional<CommitUnderWay> commit = std::exchange(commit_, std::nullopt);
+    if (commit) heed(commit->handle.wait(), commit->outcomes, accumulator);
+    return commit.has_value();
+  }
+
+  void heed(const StepResult& result, std::span<const Outcome> outcomes,
+            MetricAccumulator& accumulator) {
+    if (result.accepted) accumulator.add(outcomes);
+    if (result.wants_checkpoint) pause_ = std::max(pause_, kCheckpoint);
+    if (result.should_stop) pause_ = kStop;
   }
 
   Worker& worker_;
@@ -227,6 +250,8 @@ class StaticTrainer {
   TrainingPlan plan_;
   TrainingSession session_;
   Counter taken_;
+  std::optional<CommitUnderWay> commit_;
+  Pause pause_ = kEndOfEpoch;  // That the steps since the last one have asked for.
   // Goes with the first step after a pause, so that the ps ranks can save a job that fails.
   std::string unsent_state_;
 };

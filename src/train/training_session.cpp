@@ -67,11 +67,12 @@ void TrainingSession::prefetch(Work samples) {
   prefetched_ = samples;
 }
 
-void TrainingSession::train(Work samples, Step& step) {
+std::span<const Outcome> TrainingSession::train(Work samples, Step& step) {
   if (prefetched_ != samples) prefetch(samples);
   prefetched_.reset();
   has_outcomes_ = samples.size() > 0;
-  if (has_outcomes_) model_.passes().train({plan_.dropout, config_.seed, samples.begin}, step);
+  if (!has_outcomes_) return {};
+  return model_.passes().train({plan_.dropout, config_.seed, samples.begin}, step);
 }
 
 std::span<const Outcome> TrainingSession::outcomes() {

@@ -23,14 +23,15 @@ class TrainingSession {
                   const data::TrainingData& training_data, const TrainingPlan& plan,
                   const StoredModel* first, Console& console);
 
-  /// Pushes the gradients of these positions in the sample order. Call `outcomes` before the next
-  /// pass.
-  void train(Work samples, Step& step);
+  /// Pushes the gradients of these positions in the sample order. The result is as for
+  /// `ComputeBackend::train`. Before the next pass, commit the step or call `outcomes`.
+  std::span<const Outcome> train(Work samples, Step& step);
   /// Waits for the last `train`. The result lasts until the next call of this class.
   [[nodiscard]] std::span<const Outcome> outcomes();
 
   /// Whether `train` returns before its work is done, so that `prefetch` saves time.
   [[nodiscard]] bool gains_from_prefetch() const { return model_.passes().is_asynchronous(); }
+  [[nodiscard]] bool can_run_ahead() const { return model_.passes().can_run_ahead(); }
   /// Loads what the next `train` is likely to ask for.
   void prefetch(Work samples);
 

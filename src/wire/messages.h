@@ -140,10 +140,20 @@ struct Commit {
   std::optional<std::vector<VariableId>> reads{};
   bool reads_norms = false;  ///< With `reads`: it also wants the norm of each variable's mean.
   float scale = 1;           ///< Multiplies all its gradients.
+  /// Set if a GPU has yet to check the pushes, so that a `PushesChecked` follows with the fault.
+  /// The GPU leaves a float for each rank here, which is 0 unless the step must be rejected.
+  Address vetoes{};
   static auto fields(auto& m) {
     return std::tie(m.samples, m.fault, m.pushes, m.rates, m.bytes_read, m.row_pushes, m.remembered,
-                    m.completed, m.clip_norm, m.needs_prepare, m.reads, m.reads_norms, m.scale);
+                    m.completed, m.clip_norm, m.needs_prepare, m.reads, m.reads_norms, m.scale,
+                    m.vetoes);
   }
+};
+
+/// Completes a `Commit` with `vetoes`, for ps 0.
+struct PushesChecked {
+  std::string fault;
+  static auto fields(auto& m) { return std::tie(m.fault); }
 };
 
 /// Answers a `FetchChunk`. It has no values if the push was offered, and has changed since.
@@ -286,7 +296,7 @@ struct Request {
                    GetShardStats, SitOut, Leave, PushedRows, ReadRows, ScanRows, ReadOnGpu,
                    GetResumePoint, CheckpointRequest, TakeWork, CompressedPushChunk, QueueCall,
                    AccessOptimizerState, WatchCheckpoints, Offer, WithdrawOffers, Receipt,
-                   CollectiveSlice, FindVariable, PushedBags, ReadBags, BindShard>;
+                   CollectiveSlice, FindVariable, PushedBags, ReadBags, BindShard, PushesChecked>;
   RequestId request_id = 0;
   Body body;
   static auto fields(auto& m) { return std::tie(m.request_id, m.body); }
@@ -538,10 +548,20 @@ struct StepOrder {
   /// If set, nothing is applied: the commits that only read are answered, and the others wait on.
   bool only_reads = false;
   std::vector<VariableNorm> norms{};  ///< If one of them reads these.
+  /// If set, some pushes are still being checked. The GPUs skip the update if one has a fault, and
+  /// a `StepVerdict` follows.
+  bool awaits_verdict = false;
   static auto fields(auto& m) {
     return std::tie(m.step, m.workers, m.fault, m.wants_checkpoint, m.should_stop, m.clip_norm,
-                    m.gradient_norm, m.attempt, m.only_reads, m.norms);
+                    m.gradient_norm, m.attempt, m.only_reads, m.norms, m.awaits_verdict);
   }
+};
+
+/// Completes a `StepOrder` that awaits it.
+struct StepVerdict {
+  AttemptId attempt = 0;
+  std::string fault;
+  static auto fields(auto& m) { return std::tie(m.attempt, m.fault); }
 };
 
 /// The squared norm of the gradient in each of one shard's blocks or, for a table, bins.
@@ -626,10 +646,11 @@ struct WorkerDeparture {
   static auto fields(auto& m) { return std::tie(m.worker, m.reason); }
 };
 
-using ControlMessage = std::variant<CreateVariable, VariableCreated, ReconfigureVariable, StepOrder,
-                                    PrepareStep, StepPrepared, DiscardStep, SaveShards, ShardsSaved,
-                                    VerifyCheckpoint, CheckpointVerified, LoadCheckpoint,
-                                    CheckpointLoaded, WorkerDeparture, SpreadCollective>;
+using ControlMessage =
+    std::variant<CreateVariable, VariableCreated, ReconfigureVariable, StepOrder, PrepareStep,
+                 StepPrepared, DiscardStep, SaveShards, ShardsSaved, VerifyCheckpoint,
+                 CheckpointVerified, LoadCheckpoint, CheckpointLoaded, WorkerDeparture,
+                 SpreadCollective, StepVerdict>;
 
 // ---- Between GPUs, from ps 0 to every ps and to the workers that it names ----
 

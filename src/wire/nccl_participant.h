@@ -58,7 +58,9 @@ class NcclParticipant {
                        const device::Stream& /*stream*/) {}
   virtual void list_returns(const NcclRound& round, std::size_t wave, NcclTransfers& transfers) = 0;
 
-  /// All of the round has run on this rank's GPU.
+  /// All of the round is queued on this rank's GPU, and will have run at the fence.
+  virtual void note_queued(const NcclRound& /*round*/, const device::Fence& /*end*/) {}
+  /// All of it has run. Rounds end in order, and only those of early sums overlap with later ones.
   virtual void end(const NcclRound& round) = 0;
 };
 

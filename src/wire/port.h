@@ -100,11 +100,13 @@ struct JobContext {
   device::Gpu* gpu = nullptr;
   store::MemoryBudget::Total* memory_of_all_jobs = nullptr;  ///< On a standing server.
 
-  /// Whether a step can be a reduce-scatter and an all-gather.
-  [[nodiscard]] bool has_collectives() const {
-    return settings.shards_on_gpu && settings.mode == Mode::sync && roster.size() > 1 &&
-           roster.is_all_colocated();
+  /// Whether a step can be queued on the GPUs behind its backward pass, and be rejected there.
+  [[nodiscard]] bool can_veto_on_gpus() const {
+    return settings.shards_on_gpu && settings.mode == Mode::sync && roster.is_all_colocated();
   }
+
+  /// Whether a step can be a reduce-scatter and an all-gather.
+  [[nodiscard]] bool has_collectives() const { return can_veto_on_gpus() && roster.size() > 1; }
 
   /// Whether workers offer gradients before they commit. Top-k cannot take a selection back.
   [[nodiscard]] bool streams_gradients() const {

@@ -57,6 +57,15 @@ def test_checkpoints_lose_no_prefetched_batch(train, customers, mode):
 
 
 @pytest.mark.parametrize("ranks", [None, 2])
+def test_a_checkpoint_drops_the_step_that_ran_ahead_of_it(train, images, ranks):
+    job = [images, *JOB, *(["--ps", "colocated", "--transport", "nccl"] if ranks else [])]
+    launch = for_nccl(ranks) if ranks else {"env": gpus()}
+    paused, straight = train(*job, "--checkpoint-every", 3, **launch), train(*job, **launch)
+    assert paused.model.read_bytes() == straight.model.read_bytes()
+    assert paused.history["loss"] == pytest.approx(straight.history["loss"], rel=1e-6)
+
+
+@pytest.mark.parametrize("ranks", [None, 2])
 def test_cuda_buffers_from_python(ranks):
     via = for_nccl(ranks)["via"] if ranks else []
     program = [*via, sys.executable, PYTHON_PROGRAMS / "cuda_buffers.py"]

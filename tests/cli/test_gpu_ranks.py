@@ -2,7 +2,7 @@
 
 import pytest
 from gpus import JOB, assert_near, for_nccl, needs_gpus, path_of
-from launch import SHARDWELL, succeed
+from launch import SHARDWELL, run, succeed
 
 pytestmark = needs_gpus
 NCCL = ["--transport", "nccl"]
@@ -45,6 +45,14 @@ def test_tables_stay_on_the_hosts_beside_nccl(train, customers):
     job = [*JOB, "--model", "wide-deep", "--validation", customers, "--ps", 2, "--clip-norm", 0.5]
     result = train(customers, *job, *NCCL, **for_nccl(4))
     assert_near(result, train(customers, *job, ranks=4), 1e-4)
+
+
+def test_steps_that_the_gpus_reject_count_towards_divergence(images):
+    job = [SHARDWELL, "train", "--data", images, "--optimizer", "sgd", "--lr", 1e30, "--batch", 8]
+    launch = for_nccl(2)
+    result = run(*launch.pop("via"), *job, "--ps", "colocated", *NCCL, **launch)
+    assert result.returncode == 1
+    assert result.stderr.count("50 steps in a row were rejected") == 1
 
 
 def test_a_job_moves_between_gpus_and_cpus(train, images):

@@ -12,9 +12,9 @@
 #include <utility>
 #include <vector>
 
-#include "tests/emulator/counts.h"
 #include "tests/emulator/driver.h"
 #include "tests/emulator/grid.h"
+#include "tests/emulator/hooks.h"
 #include "tests/emulator/machine.h"
 
 using namespace shardwell::emulator;
@@ -255,12 +255,17 @@ CUresult cuMemsetD32Async(CUdeviceptr pointer, unsigned word, std::size_t count,
   });
 }
 
-// SHARDWELL_EMULATOR_BROKEN names a kernel that does nothing.
 EmulatorCounts* shardwell_emulator_counts() {
   static EmulatorCounts counts;
   return &counts;
 }
 
+void shardwell_emulator_hold(void* stream, const std::atomic<bool>* is_held) {
+  const auto lock = enter();
+  Stream::of(stream)->queue([is_held] { return !*is_held; });
+}
+
+// SHARDWELL_EMULATOR_BROKEN names a kernel that does nothing.
 CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned blocks_y, unsigned blocks_z,
                         unsigned threads, unsigned threads_y, unsigned threads_z,
                         unsigned shared_bytes, CUstream stream, void** arguments,

@@ -7,6 +7,7 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <utility>
 
 #include "tests/emulator/grid.h"
 
@@ -30,7 +31,9 @@ inline float __uint_as_float(unsigned bits) { return std::bit_cast<float>(bits);
 inline unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }
 inline void __stwb(float4* to, float4 value) { *to = value; }
 inline void __stwb(uint2* to, uint2 value) { *to = value; }
-inline void atomicMax(unsigned* to, unsigned value) { *to = std::max(*to, value); }
+inline unsigned atomicMax(unsigned* to, unsigned value) {
+  return std::exchange(*to, std::max(*to, value));
+}
 
 }  // namespace shardwell::kernels::cuda
 

@@ -19,8 +19,8 @@
 #include <set>
 #include <utility>
 
-#include "tests/emulator/counts.h"
 #include "tests/emulator/driver.h"
+#include "tests/emulator/hooks.h"
 #include "tests/emulator/machine.h"
 #include "tests/emulator/mesh.h"
 

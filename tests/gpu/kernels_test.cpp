@@ -210,17 +210,19 @@ TEST_F(GpuKernels, RowsAreCopiedBitForBitAtAnyAlignmentAndPitch) {
 TEST_F(GpuKernels, APeakIsReportedOnlyAboveItsLimit) {
   const Floats spikes{0.5F, 10, -11, INFINITY, NAN};
   const OnGpu peaks(stream_, Floats(spikes.size()));
+  const OnGpu vetoes(stream_, Floats(2 * spikes.size()));
   device::KernelBatcher<kernels::cuda::Peak> batcher(stream_);
   for (std::size_t i = 0; i < spikes.size(); ++i) {
     Floats values = random_.floats(5003);
     values[values.size() - 1 - 1000 * i] = spikes[i];
     Sources sources;
     add(sources, values, 1);
-    batcher.add({reinterpret_cast<std::uint32_t*>(peaks.data() + i), 10}, sources.gpu,
-                values.size());
+    batcher.add({reinterpret_cast<std::uint32_t*>(peaks.data() + i), 10, 2, vetoes.data() + 2 * i},
+                sources.gpu, values.size());
   }
   batcher.flush();
   EXPECT_THAT(peaks.read(), ::testing::ElementsAre(0, 0, 11, INFINITY, ::testing::IsNan()));
+  EXPECT_THAT(vetoes.read(), ::testing::ElementsAre(0, 0, 0, 0, 1, 1, 1, 1, 1, 1));
 }
 
 }  // namespace

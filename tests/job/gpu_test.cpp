@@ -6,7 +6,7 @@
 #include <cmath>
 #include <thread>
 
-#include "tests/emulator/counts.h"
+#include "tests/emulator/hooks.h"
 #include "tests/job/layouts.h"
 #include "tests/support/errors.h"
 #include "tests/support/floats.h"
@@ -243,11 +243,53 @@ TEST_P(CudaBuffers, AnInfiniteHalfRejectsTheStep) {
 }
 
 /// Null on a real GPU.
+template <class Function>
+Function* in_emulator(const char* name) {
+  return reinterpret_cast<Function*>(dlsym(dlopen("libcuda.so.1", RTLD_LAZY), name));
+}
+
 EmulatorCounts* emulator_counts() {
-  void* const driver = dlopen("libcuda.so.1", RTLD_LAZY);
-  const auto counts = reinterpret_cast<decltype(&shardwell_emulator_counts)>(
-      dlsym(driver, "shardwell_emulator_counts"));
+  const auto counts = in_emulator<decltype(shardwell_emulator_counts)>("shardwell_emulator_counts");
   return counts != nullptr ? counts() : nullptr;
+}
+
+// A worker's backward pass does not end until its host has the next view. Adam's second step moves
+// the weights by the rate only if the rejected one between was not counted.
+TEST_P(CudaBuffers, TheHostRunsAheadOfAStepThatTheGpusDecide) {
+  const auto hold = in_emulator<decltype(shardwell_emulator_hold)>("shardwell_emulator_hold");
+  const Options& layout = GetParam().options;
+  if (hold == nullptr || layout.transport != Transport::nccl || layout.ps != Ps::colocated())
+    GTEST_SKIP() << "it holds up the streams of colocated ranks under the emulator";
+  job({.buffer_bytes = 1U << 20U}, with_stream([&](Worker& worker, const device::Stream& stream) {
+        const Tensor early = worker.tensor("early", {100'000}, {.optimizer = Adam{.lr = 1}});
+        const Tensor late = worker.tensor("late", {7}, {.optimizer = Adam{.lr = 1}});
+        const device::Stream reader = stream.gpu().make_stream();
+        const OnGpu seen(reader, ramp(early.size(), 0));
+        float expected = 0;
+        for (const bool is_sound : {true, false, true}) {
+          std::atomic<bool> is_computing = true;
+          hold(stream.get(), &is_computing);
+          const bool is_culprit = !is_sound && worker.index() == worker.count() - 1;
+          Step step = worker.step(1);
+          stream.fill(step.cuda_gradient(early, stream.get()).data(), -1, early.size());
+          step.mark_ready(early);
+          stream.fill(step.cuda_gradient(late, stream.get()).data(), is_culprit ? 1e30F : -1,
+                      late.size());
+          StepHandle commit = step.commit_async();
+          reader.copy(seen.data(), early.cuda_view(reader.get()).data(),
+                      early.size() * sizeof(float));
+          device::Fence copied = reader.fence();
+          for (int poll = 0; poll < 3; ++poll) EXPECT_FALSE(copied.is_passed() || commit.done());
+          is_computing = false;
+
+          if (is_sound) ++expected;
+          EXPECT_THAT(seen.read(), AllNear(expected, 1e-5F));
+          const StepResult result = commit.wait();
+          EXPECT_EQ(result.accepted, is_sound);
+          EXPECT_THAT(result.reason, HasSubstr(is_sound ? "" : "1e+30 to \"late\""));
+          EXPECT_THAT(pulled(late), AllNear(expected, 1e-5F));
+        }
+      }));
 }
 
 TEST_P(CudaBuffers, BucketsLeaveDuringTheBackwardPassAndDecideTheLaunches) {

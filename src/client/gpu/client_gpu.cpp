@@ -177,7 +177,8 @@ void Client::finish_gpu_pushes() {
   for (auto& [key, loan] : step_->loans) push_loan(loan);
   if (!state_.context.settings.shards_on_gpu) return;
   std::erase_if(step_->gpu_pushes, [](const auto& entry) { return !entry.second->has_values(); });
-  step_->gpu_check = GpuFiniteCheck(state_.gpu->stream(), step_->gpu_pushes);
+  step_->gpu_check =
+      GpuFiniteCheck(state_.gpu->stream(), step_->gpu_pushes, state_.context.roster.size());
 }
 
 // Keeps a dropped step's memory alive until the GPU work that writes it has run.

@@ -20,6 +20,11 @@ void GpuClientState::await(const std::set<CudaStream>& readers) const {
   for (CudaStream reader : readers) stream_.wait(device::Stream(stream_.gpu(), reader).fence());
 }
 
+void GpuClientState::lend_view(CudaStream reader) {
+  if (viewers_.insert(reader).second && returned_)
+    device::Stream(stream_.gpu(), reader).wait(*returned_);
+}
+
 void GpuClientState::end_views() {
   await_views();
   viewers_.clear();
@@ -48,6 +53,7 @@ void GpuClientState::offer(std::shared_ptr<StagedGpuTensor> staged) {
 
 void GpuClientState::end_commit() {
   pushes_ = nullptr;
+  returned_.reset();
   offered_.clear();
 }
 
@@ -84,13 +90,16 @@ void GpuClientState::for_each_sent(const wire::NcclRound::Wave& wave, Visit visi
 // The worker may have replaced what it offered. The commit then has another id than this round was
 // announced for, and its sum is not used.
 void GpuClientState::begin(const wire::NcclRound& round, const device::Stream& stream) {
+  if (own_pass(round) != nullptr) stream.wait(ready_);
+  if (round.early_sums.empty()) return;
+  auto& bucket = being_summed_.emplace_back();
   for (const wire::VariableId id : round.early_sums)
-    stream.wait(being_summed_.emplace_back(offered_.at(id))->written());
+    stream.wait(bucket.emplace_back(offered_.at(id))->written());
 }
 
-void GpuClientState::list_early_sums(const wire::NcclRound& /*round*/,
-                                     wire::NcclTransfers& transfers) {
-  for (const auto& staged : being_summed_) {
+void GpuClientState::list_early_sums(const wire::NcclRound& round, wire::NcclTransfers& transfers) {
+  if (round.early_sums.empty()) return;
+  for (const auto& staged : being_summed_.back()) {
     const DeclaredVariable& variable = staged->variable();
     transfers.push_back({Kind::reduce_scatter, staged->source().data, variable.early_sum.get(),
                          share_bytes(variable)});
@@ -135,21 +144,24 @@ void GpuClientState::list_returns(const wire::NcclRound& round, std::size_t wave
                 });
 }
 
-void GpuClientState::end(const wire::NcclRound& round) {
-  if (!std::exchange(being_summed_, {}).empty()) --passes_;
-  for (const wire::NcclRound::Read& read : round.reads) {
-    if (read.worker == worker_) arrived_.insert(read.request_id);
-  }
+void GpuClientState::note_queued(const wire::NcclRound& round, const device::Fence& end) {
   const wire::NcclRound::StepPushes* const pass = own_pass(round);
-  if (pass == nullptr) return;
-  --passes_;
-  if (pass->only_measures) return;
+  if (pass == nullptr || pass->only_measures) return;
+  returned_ = end;
   for (const wire::NcclRound::Wave& wave : round.waves) {
     for (const wire::NcclRound::Slice& slice : wave.slices) {
       const auto variable = variables_.find(slice.variable);
       if (variable == variables_.end()) continue;
       variable->second.replica_era = pushes_->contains(slice.variable) ? era_ : 0;
     }
+  }
+}
+
+void GpuClientState::end(const wire::NcclRound& round) {
+  if (!round.early_sums.empty()) being_summed_.pop_front();
+  if (!round.early_sums.empty() || own_pass(round) != nullptr) --passes_;
+  for (const wire::NcclRound::Read& read : round.reads) {
+    if (read.worker == worker_) arrived_.insert(read.request_id);
   }
 }
 

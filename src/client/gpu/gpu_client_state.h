@@ -1,8 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <memory>
+#include <optional>
 #include <set>
+#include <utility>
 #include <vector>
 
 #include "client/gpu/staged_gpu_tensor.h"
@@ -24,8 +27,9 @@ class GpuClientState final : public wire::NcclParticipant {
   /// Runs copies of pushes to the host.
   [[nodiscard]] const device::Stream& download_stream() const { return download_stream_; }
 
-  /// Notes that work on this stream may read a replica, until `end_views`.
-  void lend_view(CudaStream reader) { viewers_.insert(reader); }
+  /// Notes that work on this stream may read a replica, until `end_views`. That work waits for the
+  /// step under way, if there is one.
+  void lend_view(CudaStream reader);
   /// Notes that work on this stream may read a replica at any time.
   void lend_for_good(CudaStream reader) { owners_.insert(reader); }
   /// These make `stream()` wait for the work so far that may read views, or bound memory. Both must
@@ -49,8 +53,13 @@ class GpuClientState final : public wire::NcclParticipant {
   /// Keeps a gradient for the early round that its offer may lead to.
   void offer(std::shared_ptr<StagedGpuTensor> staged);
   /// Sets the pushes that this worker sends in rounds. They must live until the next call, or
-  /// `end_commit`.
-  void send_in_rounds(const GpuPushes* pushes) { pushes_ = pushes; }
+  /// `end_commit`. The rounds wait for the fence.
+  void send_in_rounds(const GpuPushes* pushes, device::Fence ready = {}) {
+    pushes_ = pushes;
+    ready_ = std::move(ready);
+  }
+  /// Whether the GPU has all the work of the commit under way, so that views may be lent again.
+  [[nodiscard]] bool has_queued_commit() const { return returned_.has_value(); }
   /// REQUIRES: every ps has applied the step, and `!has_passes()`.
   void end_commit();
   /// Call this as soon as a round's message arrives.
@@ -70,6 +79,7 @@ class GpuClientState final : public wire::NcclParticipant {
                    wire::NcclTransfers& transfers) override;
   void list_returns(const wire::NcclRound& round, std::size_t wave,
                     wire::NcclTransfers& transfers) override;
+  void note_queued(const wire::NcclRound& round, const device::Fence& end) override;
   void end(const wire::NcclRound& round) override;
 
  private:
@@ -95,8 +105,10 @@ class GpuClientState final : public wire::NcclParticipant {
   std::set<CudaStream> owners_;
   std::uint64_t era_ = 1;
   const GpuPushes* pushes_ = nullptr;
+  device::Fence ready_;
+  std::optional<device::Fence> returned_;  // When the replicas have that commit's weights.
   GpuPushes offered_;
-  std::vector<std::shared_ptr<StagedGpuTensor>> being_summed_;
+  std::deque<std::vector<std::shared_ptr<StagedGpuTensor>>> being_summed_;  // By round.
   std::size_t passes_ = 0;
   std::set<wire::RequestId> arrived_;
 };

@@ -65,23 +65,25 @@ void StagedGpuTensor::borrow(const device::Stream& stream, const TypedBuffer& va
   written_ = stream.fence();
 }
 
-GpuFiniteCheck::GpuFiniteCheck(const device::Stream& stream, const GpuPushes& pushes) {
+GpuFiniteCheck::GpuFiniteCheck(const device::Stream& stream, const GpuPushes& pushes,
+                               std::size_t ranks) {
   const std::size_t bytes = pushes.size() * sizeof(float);
-  on_gpu_ = stream.gpu().allocate_roughly(bytes);
+  on_gpu_ = stream.gpu().allocate_roughly(ranks * sizeof(float) + bytes);
   peaks_ = stream.gpu().allocate_roughly(bytes, device::Space::pinned_host);
-  stream.fill(device::as<float>(on_gpu_), 0, pushes.size());
+  stream.fill(vetoes(), 0, ranks + pushes.size());
+  std::uint32_t* const peaks = device::as<std::uint32_t>(on_gpu_) + ranks;
   device::KernelBatcher<kernels::cuda::Peak> batcher(stream);
   for (const auto& [id, staged] : pushes) {
     const float limit = staged->kind() == wire::PushKind::gradient
                             ? store::kMaxGradient
                             : std::numeric_limits<float>::max();
     stream.wait(staged->written());
-    batcher.add({device::as<std::uint32_t>(on_gpu_) + checked_.size(), limit},
+    batcher.add({peaks + checked_.size(), limit, static_cast<std::uint32_t>(ranks), vetoes()},
                 std::array{staged->source()}, staged->variable().size);
     checked_.push_back(id);
   }
   batcher.flush();
-  stream.copy(peaks_.get(), on_gpu_.get(), bytes);
+  stream.copy(peaks_.get(), peaks, bytes);
   done_ = stream.fence();
 }
 

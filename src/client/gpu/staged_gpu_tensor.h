@@ -62,18 +62,21 @@ using GpuPushes = std::map<wire::VariableId, std::shared_ptr<StagedGpuTensor>>;
 class GpuFiniteCheck {
  public:
   GpuFiniteCheck() = default;
-  /// Queues the check on `stream`.
-  GpuFiniteCheck(const device::Stream& stream, const GpuPushes& pushes);
+  /// Queues the check on `stream`, in a job of so many ranks.
+  GpuFiniteCheck(const device::Stream& stream, const GpuPushes& pushes, std::size_t ranks);
 
   /// Whether the check has run, and so all that was queued on the stream before it.
   [[nodiscard]] bool is_done() { return done_.is_passed(); }
+  [[nodiscard]] const device::Fence& end() const { return done_; }
+  /// Where the check leaves a float for each rank, which is 0 unless a push is bad.
+  [[nodiscard]] float* vetoes() const { return device::as<float>(on_gpu_); }
 
   /// Describes the first bad push that is still in `pushes`. REQUIRES: `is_done()`.
   [[nodiscard]] std::optional<std::string> fault(const GpuPushes& pushes) const;
 
  private:
   std::vector<wire::VariableId> checked_;
-  device::Memory on_gpu_;
+  device::Memory on_gpu_;  // The vetoes, and then the peaks.
   device::Memory peaks_;
   device::Fence done_;
 };

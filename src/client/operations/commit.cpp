@@ -31,7 +31,14 @@ bool are_mapped_by_all(const ClientState& state, const Pushes& pushes) {
 
 }  // namespace
 
-std::vector<wire::Commit> PendingStep::announce(ClientState& state) {
+std::string PendingStep::fault(const ClientState& state) const {
+  auto found = gpu_check.fault(gpu_pushes);
+  if (!found) found = first_fault(pushes);
+  if (!found) found = first_fault(row_pushes);
+  return found ? state.describe() + " " + *found : "";
+}
+
+std::vector<wire::Commit> PendingStep::announce(ClientState& state, bool leaves_check_to_gpu) {
   if (samples == 0) {
     drop_gradients(pushes);
     drop_gradients(gpu_pushes);
@@ -46,10 +53,11 @@ std::vector<wire::Commit> PendingStep::announce(ClientState& state) {
   if (offers && gpu_pushes.empty()) offers->send(state, rates);
 
   wire::Commit common{.samples = samples, .scale = scale};
-  auto fault = gpu_check.fault(gpu_pushes);
-  if (!fault) fault = first_fault(pushes);
-  if (!fault) fault = first_fault(row_pushes);
-  if (fault) common.fault = state.describe() + " " + *fault;
+  if (leaves_check_to_gpu) {
+    common.vetoes = wire::address_of(gpu_check.vetoes());
+  } else {
+    common.fault = fault(state);
+  }
   for (const auto& [variable, lr] : rates) common.rates.push_back({variable, lr});
   for (const auto& [id, staged] : gpu_pushes) common.pushes.push_back(staged->push());
 
@@ -64,15 +72,25 @@ std::vector<wire::Commit> PendingStep::announce(ClientState& state) {
   }
   commits.front().needs_prepare =
       !are_mapped_by_all(state, pushes) || !are_mapped_by_all(state, row_pushes);
-  if (state.gpu) state.gpu->send_in_rounds(&gpu_pushes);
+  if (state.gpu) state.gpu->send_in_rounds(&gpu_pushes, gpu_check.end());
   state.sits_out = false;
   return commits;
 }
 
 bool CommitOperation::advance(ClientState& state) {
-  if (!is_announced_ && step_.gpu_check.is_done()) {
+  if (!is_announced_) {
+    // The check includes gradients over no samples, which must not count.
+    owes_check_ =
+        state.context.can_veto_on_gpus() && step_.samples > 0 && !step_.gpu_pushes.empty();
+    if (!owes_check_ && !step_.gpu_check.is_done()) return false;
     announce(state);
     return is_announced_ = true;
+  }
+  if (owes_check_) {
+    if (!step_.gpu_check.is_done()) return false;
+    state.send(0, request_id(), wire::PushesChecked{step_.fault(state)});
+    owes_check_ = false;
+    return true;
   }
   if (applied_ < state.ps_count() || (state.gpu && state.gpu->has_passes())) return false;
   if (state.gpu) state.gpu->end_commit();
@@ -92,7 +110,7 @@ bool CommitOperation::advance(ClientState& state) {
 }
 
 void CommitOperation::announce(ClientState& state) {
-  std::vector<wire::Commit> commits = step_.announce(state);
+  std::vector<wire::Commit> commits = step_.announce(state, owes_check_);
   ++state.generation;
   state.gradient_bytes_beside_rows = 0;
   for (const auto& [id, staged] : step_.pushes) {

@@ -46,9 +46,12 @@ struct PendingStep {
   std::shared_ptr<std::uint64_t> samples_read;
 
   /// Returns each ps's commit with the samples, the rates, the pushes and their fault. Gradients
-  /// over no samples are dropped first, since they have no weight and may be NaN. REQUIRES:
-  /// `gpu_check.is_done()`.
-  [[nodiscard]] std::vector<wire::Commit> announce(ClientState& state);
+  /// over no samples are dropped first, since they have no weight and may be NaN. With
+  /// `leaves_check_to_gpu` they have vetoes for a fault. Otherwise REQUIRES: `gpu_check.is_done()`.
+  [[nodiscard]] std::vector<wire::Commit> announce(ClientState& state,
+                                                   bool leaves_check_to_gpu = false);
+  /// Why the step must be rejected, if it must. REQUIRES: `gpu_check.is_done()`.
+  [[nodiscard]] std::string fault(const ClientState& state) const;
 };
 
 /// Commits a step: checks its values, announces it to every ps, and answers their fetches until all
@@ -68,6 +71,7 @@ class CommitOperation final : public Operation {
 
   PendingStep step_;
   bool is_announced_ = false;
+  bool owes_check_ = false;  // Whether ps 0 waits for a `PushesChecked`.
   wire::PsIndex applied_ = 0;
   StepResult result_;
 };

@@ -66,7 +66,7 @@ std::vector<std::span<const float>> Worker::view(std::span<const Tensor> tensors
 
 Buffer<const float> Tensor::cuda_view(CudaStream stream) const {
   const RankRuntime::ApiCall call(*node_, runtime::Activity::pull);
-  call.wait_for_commit();
+  call.wait_while(&client::Client::is_queuing_commit);
   const auto [values, refresh] = call->cuda_view(*variable_, stream);
   if (refresh) call.wait(*refresh);
   return values;

@@ -105,6 +105,8 @@ void ProgressEngine::tick(Clock::time_point now) {
 
 // NCCL has no timeout of its own. A rank that is lost is named after half this time.
 void ProgressEngine::watch_round(Clock::duration elapsed) {
+  // A step's round may be queued long before the slowest GPU has its gradients.
+  if (state_machine_.server() != nullptr && state_machine_.server()->awaits_verdict()) return;
   const wire::Duration time_limit = 2 * context_.settings.timeout();
   if (rounds_->tick(std::min<Clock::duration>(elapsed, protocol::kLongestTick)) < time_limit)
     return;

@@ -57,12 +57,13 @@ void RankRuntime::ApiCall::wait(const client::Operation& operation) const {
   node_.throw_if_failed();
 }
 
-void RankRuntime::ApiCall::wait_for_commit() const {
-  if (!node_.engine_.client().is_committing()) return;
+void RankRuntime::ApiCall::wait_while(bool (client::Client::*is_busy)() const) const {
+  const auto is_over = [&] { return !(node_.engine_.client().*is_busy)(); };
+  if (is_over()) return;
   Timeline& timeline = node_.engine_.timeline();
   const Activity before = timeline.activity();
   timeline.switch_to(Activity::wait);
-  node_.drive([this] { return !node_.engine_.client().is_committing(); }, lock_);
+  node_.drive(is_over, lock_);
   timeline.switch_to(before);
   node_.throw_if_failed();
 }

@@ -41,7 +41,8 @@ class RankRuntime : public std::enable_shared_from_this<RankRuntime> {
 
     /// These throw if the job fails first.
     void wait(const client::Operation& operation) const;
-    void wait_for_commit() const;
+    void wait_for_commit() const { wait_while(&client::Client::is_committing); }
+    void wait_while(bool (client::Client::*is_busy)() const) const;
     /// Polls once, and returns whether the operation is done.
     [[nodiscard]] bool test(const client::Operation& operation) const;
 

@@ -41,8 +41,19 @@ void Coordinator::receive(wire::WorkerIndex worker, wire::RequestId /*request_id
                                             commit.reads_norms};
   if (!commit.row_pushes.empty()) member.pushed = commit.row_pushes.front().variable;
   if (!commit.pushes.empty()) member.pushed = commit.pushes.front().variable;
+  // A veto stops the updates on GPUs, and nothing that a host does.
+  member.needs_checks = commit.reads || !commit.row_pushes.empty() || !commit.fault.empty() ||
+                        commit.clip_norm.value_or(context_.settings.clip_norm) > 0;
+  if (commit.vetoes) sequencer_.await_check(worker);
   if (!commit.reads) samples_ += commit.samples;
   commit.reads ? sequencer_.read(worker, commit.fault) : sequencer_.commit(worker, commit.fault);
+  settle();
+}
+
+void Coordinator::receive(wire::WorkerIndex worker, wire::RequestId /*request_id*/,
+                          wire::PushesChecked checked) {
+  if (auto verdict = sequencer_.receive_check(worker, std::move(checked.fault)))
+    context_.tell_every_ps(std::move(*verdict));
   settle();
 }
 
@@ -141,7 +152,9 @@ void Coordinator::settle() {
   // waiting.
   registry_.unpark([this](wire::WorkerIndex worker) { return members_[worker].is_computing(); });
   const bool has_made_last_step = is_stopping_ && context_.settings.mode == Mode::sync;
-  if (!has_made_last_step) sequencer_.release();
+  const bool awaits_checks =
+      sequencer_.awaits_checks() && std::ranges::any_of(members_, &WorkerState::needs_checks);
+  if (!has_made_last_step && !awaits_checks) sequencer_.release();
   if (has_stopped()) return close({ErrorCategory::interrupted, describe_stop()});
 
   answer_takes();

@@ -38,6 +38,7 @@ class Coordinator {
   }
   /// Takes the commit's remembered bytes and completed work.
   void receive(wire::WorkerIndex worker, wire::RequestId request_id, wire::Commit& commit);
+  void receive(wire::WorkerIndex worker, wire::RequestId request_id, wire::PushesChecked checked);
   void receive(wire::WorkerIndex worker, wire::RequestId request_id,
                const wire::CollectiveInput& contribution);
   void receive(wire::WorkerIndex worker, wire::RequestId request_id,
@@ -116,7 +117,8 @@ class Coordinator {
     bool only_reads = false;
     bool reads_norms = false;
     std::optional<wire::VariableId> pushed{};  // The first variable of its commit.
-    bool rejoins_with_work = false;            // It sits out only because its queue was empty.
+    bool needs_checks = false;  // Its commit can only join a step whose pushes are all checked.
+    bool rejoins_with_work = false;  // It sits out only because its queue was empty.
 
     /// Whether the worker is running its own code while steps wait for it.
     [[nodiscard]] bool is_computing() const { return activity == WaitState::running && !sits_out; }

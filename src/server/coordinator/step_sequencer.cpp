@@ -92,15 +92,40 @@ std::string StepSequencer::fault_of(const std::vector<wire::WorkerIndex>& worker
 
 void StepSequencer::number(wire::StepOrder& order) {
   order.step = ++steps_;
-  order.fault = fault_of(order.workers);
+  order.awaits_verdict = !are_checked(order.workers);
+  if (order.awaits_verdict) {
+    unjudged_ = order;
+  } else {
+    order.fault = judge(order);
+  }
+}
+
+std::optional<wire::StepVerdict> StepSequencer::receive_check(wire::WorkerIndex worker,
+                                                              std::string fault) {
+  unchecked_.erase(worker);
+  workers_[worker].fault = std::move(fault);
+  if (!unjudged_ || !are_checked(unjudged_->workers)) return std::nullopt;
+  const wire::StepOrder order = *std::exchange(unjudged_, std::nullopt);
+  return wire::StepVerdict{order.attempt, judge(order)};
+}
+
+bool StepSequencer::are_checked(const std::vector<wire::WorkerIndex>& workers) const {
+  return std::ranges::none_of(unchecked_, [&](wire::WorkerIndex each) {
+    return std::ranges::binary_search(workers, each);
+  });
+}
+
+std::string StepSequencer::judge(const wire::StepOrder& order) {
+  std::string fault = fault_of(order.workers);
   for (const wire::WorkerIndex worker : order.workers) {
-    check_rejections(worker, order.fault);
-    workers_[worker].rejections = order.fault.empty() ? 0 : workers_[worker].rejections + 1;
+    check_rejections(worker, fault);
+    workers_[worker].rejections = fault.empty() ? 0 : workers_[worker].rejections + 1;
   }
-  if (!order.fault.empty() && std::has_single_bit(++rejected_)) {  // Log at powers of two.
+  if (!fault.empty() && std::has_single_bit(++rejected_)) {  // Log at powers of two.
     context_.port.notice(
-        fmt::format("step {} was rejected ({} so far): {}", order.step, rejected_, order.fault));
+        fmt::format("step {} was rejected ({} so far): {}", order.step, rejected_, fault));
   }
+  return fault;
 }
 
 }  // namespace shardwell::server

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -42,7 +43,14 @@ class StepSequencer {
   /// Holds a commit. `fault` says why its step must be rejected, if it must.
   void commit(wire::WorkerIndex worker, const std::string& fault);
 
-  /// The same for a commit that only reads. In async mode it is released at once, and moves no
+  /// Notes that the fault of the worker's last commit is not known until `receive_check`.
+  void await_check(wire::WorkerIndex worker) { unchecked_.insert(worker); }
+  /// Returns the verdict on a step that has awaited only this check. Throws as `number` does.
+  [[nodiscard]] std::optional<wire::StepVerdict> receive_check(wire::WorkerIndex worker,
+                                                               std::string fault);
+  [[nodiscard]] bool awaits_checks() const { return !unchecked_.empty(); }
+
+  /// Like `commit`, for one that only reads. In async mode it is released at once, and moves no
   /// clock.
   void read(wire::WorkerIndex worker, const std::string& fault);
 
@@ -58,8 +66,8 @@ class StepSequencer {
   /// The first fault among the commits of these workers. Empty if there is none.
   [[nodiscard]] std::string fault_of(const std::vector<wire::WorkerIndex>& workers) const;
 
-  /// Gives a step that is certain to be applied its number and its fault. Throws a `diverged` error
-  /// when a worker has had too many rejected in a row.
+  /// Gives a step that is certain to be applied its number and its fault, or has it await a
+  /// verdict. Throws a `diverged` error when a worker has had too many rejected in a row.
   void number(wire::StepOrder& order);
 
   /// The workers whom a held commit waits for.
@@ -76,6 +84,9 @@ class StepSequencer {
 
   void set_clock(wire::WorkerIndex worker, std::optional<std::uint64_t> clock);
   [[nodiscard]] std::uint64_t slowest() const;
+  [[nodiscard]] bool are_checked(const std::vector<wire::WorkerIndex>& workers) const;
+  /// Returns the step's fault, and counts its rejection.
+  std::string judge(const wire::StepOrder& order);
 
   wire::JobContext context_;
   Release release_;
@@ -84,6 +95,8 @@ class StepSequencer {
   std::map<std::uint64_t, std::size_t>
       workers_by_clock_;  // How many active workers stand at each clock.
   std::multimap<std::uint64_t, wire::WorkerIndex> held_;  // By clock.
+  std::set<wire::WorkerIndex> unchecked_;
+  std::optional<wire::StepOrder> unjudged_;
   std::uint64_t steps_ = 0;
   std::uint64_t rejected_ = 0;
 };

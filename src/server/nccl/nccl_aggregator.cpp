@@ -20,6 +20,10 @@ bool have_one_weight(const std::vector<DensePush>& parts) {
 NcclAggregator::NcclAggregator(const wire::JobContext& context, ServedVariables& variables)
     : context_(context), variables_(variables), stream_(context.gpu->make_stream()) {
   if (context.self == context.roster.coordinator()) planner_.emplace(context, variables);
+  if (!context.has_collectives()) return;
+  votes_ = context.gpu->allocate((context.roster.size() + 1) * sizeof(float));
+  stream_.fill(device::as<float>(votes_), 0, context.roster.size());
+  stream_.synchronize();
 }
 
 bool NcclAggregator::advance() {
@@ -90,6 +94,7 @@ void NcclAggregator::list_reads(const wire::NcclRound& round, wire::NcclTransfer
 
 void NcclAggregator::list_pushes(const wire::NcclRound& round, std::size_t wave,
                                  wire::NcclTransfers& transfers) {
+  if (wave == 0) list_vetoes(aggregations_.at(round.passes.front().attempt), transfers);
   std::byte* room = buffers_.at(wave % buffers_.size()).get();
   for (Task& task : tasks_[wave]) {
     for (const DensePush& part : task.input->parts)
@@ -113,6 +118,19 @@ void NcclAggregator::list_pushes(const wire::NcclRound& round, std::size_t wave,
     });
     task.sources.resize(task.input->parts.size());
   }
+}
+
+// Only a sync step can be vetoed, and that has its round to itself. The vetoes share a bucket with
+// its small gradients.
+void NcclAggregator::list_vetoes(const NcclAggregation& aggregation,
+                                 wire::NcclTransfers& transfers) {
+  veto_ = nullptr;
+  if (!aggregation.may_be_vetoed) return;
+  veto_ = aggregation.own_vetoes ? wire::pointer_at<float>(aggregation.own_vetoes)
+                                 : device::as<float>(votes_);
+  if (!context_.has_collectives()) return;
+  float* const sum = device::as<float>(votes_) + context_.roster.size();
+  transfers.push_back({Kind::reduce_scatter, std::exchange(veto_, sum), sum, sizeof(float)});
 }
 
 // The sum lands in this rank's own gradient, where it stays for the second pass of a clipped step.
@@ -145,7 +163,9 @@ void NcclAggregator::compute(const wire::NcclRound& /*round*/, std::size_t wave,
       task.sources.assign(1, {total});
     }
     if (task.norms == nullptr) {
-      updates_->add(task.shard->update(task.range.begin, task.input->change), task.sources, size);
+      auto update = task.shard->update(task.range.begin, task.input->change);
+      update.veto = veto_;
+      updates_->add(update, task.sources, size);
       continue;
     }
     const std::uint64_t block = task.input->layout.block();
@@ -187,6 +207,7 @@ void NcclAggregator::hand_out(const store::GpuShard& shard, store::ElementRange 
 }
 
 void NcclAggregator::end(const wire::NcclRound& round) {
+  if (!round.early_sums.empty()) return;
   for (const std::vector<Task>& wave : std::exchange(tasks_, {})) {
     for (const Task& task : wave) {
       if (task.measured == nullptr) continue;
@@ -196,7 +217,7 @@ void NcclAggregator::end(const wire::NcclRound& round) {
     }
   }
   borrowed_.clear();
-  if (round.early_sums.empty()) has_announced_ = false;
+  has_announced_ = false;
   for (const wire::NcclRound::StepPushes& pass : round.passes)
     aggregations_.extract(pass.attempt).mapped().done();
 }

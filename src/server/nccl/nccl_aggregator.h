@@ -72,6 +72,7 @@ class NcclAggregator final : public wire::NcclParticipant {
   [[nodiscard]] const DensePush& own_part(const DenseInput& input) const;
   [[nodiscard]] std::uint64_t room_of(const Task& task) const;
   [[nodiscard]] static bool is_reduced(const Task& task);
+  void list_vetoes(const NcclAggregation& aggregation, wire::NcclTransfers& transfers);
   void list_reduction(Task& task, wire::NcclTransfers& transfers) const;
   void hand_out(const store::GpuShard& shard, store::ElementRange range, wire::WorkerIndex worker,
                 wire::Address into, wire::NcclTransfers& transfers) const;
@@ -84,6 +85,8 @@ class NcclAggregator final : public wire::NcclParticipant {
   bool has_announced_ = false;
 
   std::vector<std::vector<Task>> tasks_;  // Of the round under way, by wave.
+  const float* veto_ = nullptr;           // For its updates.
+  device::Memory votes_;                  // A 0 for each rank, and then the sum of all vetoes.
   std::array<device::Memory, 2> buffers_;
   std::uint64_t buffer_bytes_ = 0;
   std::vector<device::Memory> borrowed_;  // Until the round ends.

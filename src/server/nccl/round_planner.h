@@ -22,6 +22,9 @@ struct NcclAggregation {
   /// Whether the gradients will be used again, so that no reduce-scatter may overwrite them.
   bool keeps_gradients = false;
   std::function<void()> done;
+  /// Whether the ranks add up their vetoes, and update nothing unless those are 0.
+  bool may_be_vetoed = false;
+  wire::Address own_vetoes{};  ///< As in the commit of this rank's worker, if there is one.
 };
 
 /// Returns the bytes that one push takes in a ps's buffer, padded so that any load is aligned.

@@ -70,6 +70,10 @@ std::optional<std::uint64_t> ShardUpdater::step_that_needs(wire::WorkerIndex wor
   return std::nullopt;
 }
 
+bool ShardUpdater::awaits_verdict() const {
+  return std::ranges::any_of(open_, [](const auto& each) { return each.second.awaits_verdict(); });
+}
+
 void ShardUpdater::lose(wire::WorkerIndex worker) {
   early_.withdraw(worker);
   // Only a launcher's job orders steps that were never prepared, and so do not hold their commits.
@@ -140,6 +144,7 @@ bool ShardUpdater::advance() {
   for (auto next = open_.begin(); next != open_.end();) {
     const auto entry = next++;
     StepUpdate& update = entry->second;
+    if (auto verdict = verdicts_.extract(entry->first)) update.judge(std::move(verdict.mapped()));
     has_worked |= update.advance();
     if (!update.is_over()) continue;
     if (update.is_ordered()) {

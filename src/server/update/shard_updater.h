@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <string>
 #include <variant>
 #include <vector>
 
@@ -32,12 +33,14 @@ class ShardUpdater {
   void receive(wire::PrepareStep prepare) { unprepared_.push_back(std::move(prepare)); }
   void receive(wire::DiscardStep discard);
   void receive(wire::StepOrder order) { orders_.emplace_back(std::move(order)); }
+  void receive(wire::StepVerdict verdict) { verdicts_[verdict.attempt] = std::move(verdict.fault); }
   void receive(wire::SaveShards save) { orders_.emplace_back(std::move(save)); }
 
   /// The worker's commit that is not applied yet, or null.
   [[nodiscard]] const wire::Commit* commit_of(wire::WorkerIndex worker) const;
   /// A step that has been ordered, and that this ps cannot apply without the worker.
   [[nodiscard]] std::optional<std::uint64_t> step_that_needs(wire::WorkerIndex worker) const;
+  [[nodiscard]] bool awaits_verdict() const;
   /// REQUIRES: the worker has been added to the lost workers.
   void lose(wire::WorkerIndex worker);
 
@@ -74,6 +77,7 @@ class ShardUpdater {
   std::vector<std::pair<wire::WorkerIndex, wire::RequestId>> withdrawals_;
   std::deque<wire::PrepareStep> unprepared_;
   std::deque<std::variant<wire::StepOrder, wire::SaveShards>> orders_;
+  std::map<wire::AttemptId, std::string> verdicts_;  // They may come before their step has begun.
   std::map<wire::AttemptId, StepUpdate> open_;
   std::size_t applying_ = 0;
   std::uint64_t bytes_in_ = 0;

@@ -79,8 +79,14 @@ void StepUpdate::aggregate_rows(Predicate is_wanted, SparseAggregation::Use use)
 void StepUpdate::aggregate_on_gpu(std::span<wire::BlockNorms> norms) {
   if (services_.nccl == nullptr || plan_.dense.empty()) return;
   ++aggregations_;
-  services_.nccl->start(attempt_,
-                        {workers_, plan_.dense, norms, only_reads_, [this] { --aggregations_; }});
+  NcclAggregation aggregation{workers_, plan_.dense, norms, only_reads_,
+                              [this] { --aggregations_; }};
+  aggregation.may_be_vetoed = awaits_verdict_;
+  for (const auto& each : commits_) {
+    if (services_.context.roster.workers()[each->worker] == services_.context.self)
+      aggregation.own_vetoes = each->commit.vetoes;
+  }
+  services_.nccl->start(attempt_, std::move(aggregation));
 }
 
 // ---- Preparing ----
@@ -192,6 +198,7 @@ void StepUpdate::apply(wire::StepOrder order) {
              .should_stop = order.should_stop,
              .workers = static_cast<int>(workers_.size())};
   only_reads_ = order.only_reads;
+  awaits_verdict_ = order.awaits_verdict;
   phase_ = only_reads_ ? Phase::reading : Phase::applying;
   variable_norms_ = std::move(order.norms);
   if (only_reads_) return;
@@ -207,6 +214,16 @@ void StepUpdate::apply(wire::StepOrder order) {
   aggregate_on_gpu({});
   aggregate_rows(std::mem_fn(&SparseInput::is_mapped),
                  std::bind_front(&StepUpdate::update_rows, this));
+}
+
+void StepUpdate::judge(std::string fault) {
+  awaits_verdict_ = false;
+  if (fault.empty()) return;
+  result_.accepted = false;
+  result_.reason = std::move(fault);
+  for (const DenseInput& input : plan_.dense) {
+    if (input.is_gradient) --services_.variables[input.variable].updates;
+  }
 }
 
 void StepUpdate::choose_changes(float scale) {

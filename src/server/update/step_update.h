@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <list>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "server/nccl/nccl_aggregator.h"
@@ -44,6 +45,10 @@ class StepUpdate {
   void receive_receipt() { --receipts_awaited_; }
   void discard();
   void apply(wire::StepOrder order);
+  /// Whether its order has left the rejection to the GPUs, and `judge` has not been called since.
+  [[nodiscard]] bool awaits_verdict() const { return awaits_verdict_; }
+  /// `fault` says why the GPUs have skipped the update, if they have.
+  void judge(std::string fault);
 
   /// Does about one chunk's work. Returns false if there was none to do.
   bool advance();
@@ -52,7 +57,9 @@ class StepUpdate {
     return phase_ > Phase::prepared && phase_ != Phase::discarded;
   }
   /// Whether it is done or discarded, and nothing refers to it any more.
-  [[nodiscard]] bool is_over() const { return phase_ >= Phase::done && aggregations_ == 0; }
+  [[nodiscard]] bool is_over() const {
+    return phase_ >= Phase::done && aggregations_ == 0 && !awaits_verdict_;
+  }
 
   [[nodiscard]] const StepCommits& commits() const { return commits_; }
   [[nodiscard]] const std::vector<wire::WorkerIndex>& workers() const { return workers_; }
@@ -119,6 +126,7 @@ class StepUpdate {
   bool lacks_rows_ = false;
   std::size_t receipts_awaited_ = 0;
   bool only_reads_ = false;
+  bool awaits_verdict_ = false;
 
   // By dense input; null or missing where all pushes are read in place.
   std::vector<std::shared_ptr<PendingSum>> sums_;

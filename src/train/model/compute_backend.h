@@ -29,7 +29,7 @@ struct ModelVariables {
 };
 
 /// Runs a model's forward and backward passes, on the CPU or on a GPU. Each batch goes through
-/// `load`, `train` or `evaluate`, and `outcomes`. The next may be loaded before that last call.
+/// `load`, and `train` or `evaluate`. The next may be loaded before its outcomes are read.
 class ComputeBackend {
  public:
   ComputeBackend() = default;
@@ -39,20 +39,24 @@ class ComputeBackend {
 
   /// Whether `train` and `evaluate` only queue their work, so that a `load` can overlap with it.
   [[nodiscard]] virtual bool is_asynchronous() const = 0;
+  /// Whether the next `train` may be queued too, before the step's commit has returned.
+  [[nodiscard]] virtual bool can_run_ahead() const = 0;
 
   /// Makes these rows, of which there are some, the next batch. `objective` lasts until its pass.
   virtual void load(data::Dataset& dataset, std::span<const std::uint64_t> rows,
                     const LossFunction& objective) = 0;
 
-  /// Pushes the gradients of the loaded batch into the step.
-  virtual void train(const Dropout& dropout, Step& step) = 0;
+  /// Pushes the gradients of the loaded batch into the step. The result is that of `outcomes`, once
+  /// the step's commit has returned.
+  virtual std::span<const Outcome> train(const Dropout& dropout, Step& step) = 0;
 
   /// Fetches the current dense weights, which `evaluate` then uses.
   virtual void pull() = 0;
   /// Scores the loaded batch.
   virtual void evaluate() = 0;
 
-  /// Waits for the last pass. The result lasts until the next `load` or pass.
+  /// Waits for the last pass. The result lasts until the next pass or, if that can run ahead,
+  /// until the `load` after it.
   [[nodiscard]] virtual std::span<const Outcome> outcomes() = 0;
 };
 

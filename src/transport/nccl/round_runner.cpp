@@ -14,19 +14,35 @@ NcclRoundRunner::NcclRoundRunner(device::Gpu& gpu, std::unique_ptr<Nccl> nccl, s
       participants_(std::move(participants)) {}
 
 bool NcclRoundRunner::advance(bool may_begin) {
-  if (rounds_.empty()) return false;
+  if (is_idle()) return false;
   if (nccl_ && !nccl_->is_ready()) {
     transfer_stream_.gpu().mark_awaited();
     return false;
   }
+  return queue_some(may_begin) || end_oldest();
+}
+
+bool NcclRoundRunner::end_oldest() {
+  if (running_.empty() || !running_.front().end.is_passed()) return false;
+  for (wire::NcclParticipant* participant : participants_) participant->end(running_.front().round);
+  running_.pop_front();
+  standstill_ = {};
+  return true;
+}
+
+// Early sums end only as the backward pass does, and the rounds behind them must not wait for that.
+bool NcclRoundRunner::can_begin(const wire::NcclRound& round) const {
+  return (running_.empty() || !running_.back().round.early_sums.empty()) &&
+         std::ranges::all_of(participants_,
+                             [&](auto* participant) { return participant->is_ready_for(round); });
+}
+
+bool NcclRoundRunner::queue_some(bool may_begin) {
+  if (rounds_.empty()) return false;
   const wire::NcclRound& round = rounds_.front();
   switch (stage_) {
     case Stage::idle:
-      if (!may_begin || !std::ranges::all_of(participants_, [&](auto* participant) {
-            return participant->is_ready_for(round);
-          })) {
-        return false;
-      }
+      if (!may_begin || !can_begin(round)) return false;
       for (wire::NcclParticipant* participant : participants_)
         participant->begin(round, transfer_stream_);
       exchange_ = 0;
@@ -41,12 +57,6 @@ bool NcclRoundRunner::advance(bool may_begin) {
       } else {
         follow_up(round);
       }
-      return true;
-    case Stage::running:
-      if (!ended_.is_passed()) return false;
-      for (wire::NcclParticipant* participant : participants_) participant->end(round);
-      rounds_.pop_front();
-      stage_ = Stage::idle;
   }
   return true;
 }
@@ -81,8 +91,12 @@ void NcclRoundRunner::follow_up(const wire::NcclRound& round) {
     updated_.at(exchange_ % kLag) = update_stream_.fence();
   }
   const bool was_last = round.waves.empty() || ++exchange_ == round.waves.size() + kLag;
-  if (was_last) ended_ = transfer_stream_.fence();
-  stage_ = was_last ? Stage::running : Stage::planning;
+  stage_ = was_last ? Stage::idle : Stage::planning;
+  if (!was_last) return;
+  const device::Fence end = transfer_stream_.fence();
+  for (wire::NcclParticipant* participant : participants_) participant->note_queued(round, end);
+  running_.push_back({std::move(rounds_.front()), end});
+  rounds_.pop_front();
 }
 
 }  // namespace shardwell::transport

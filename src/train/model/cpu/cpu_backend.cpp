@@ -19,6 +19,7 @@ class CpuBackend final : public ComputeBackend {
   }
 
   [[nodiscard]] bool is_asynchronous() const override { return false; }
+  [[nodiscard]] bool can_run_ahead() const override { return false; }
 
   void load(data::Dataset& dataset, std::span<const std::uint64_t> rows,
             const LossFunction& objective) override {
@@ -26,7 +27,7 @@ class CpuBackend final : public ComputeBackend {
     objective_ = &objective;
   }
 
-  void train(const Dropout& dropout, Step& step) override {
+  std::span<const Outcome> train(const Dropout& dropout, Step& step) override {
     const auto& [layers, wide_table, embeddings, are_predicted] = variables_;
     Handle wide;
     if (wide_table) wide = wide_table->pull_async(batch_.ids, network_.wide_rows(batch_));
@@ -49,6 +50,7 @@ class CpuBackend final : public ComputeBackend {
     });
     if (wide_table) step.push(*wide_table, batch_.ids, network_.wide_rows(batch_));
     if (embeddings) step.push(*embeddings, batch_.ids, network_.embeddings(batch_));
+    return outcomes_;
   }
 
   void pull() override {

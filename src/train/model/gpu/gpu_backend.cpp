@@ -22,6 +22,10 @@ class GpuBackend final : public ComputeBackend {
         copies_(variables.layers.size()) {}
 
   [[nodiscard]] bool is_asynchronous() const override { return true; }
+  // Pulls of rows, and those of async mode, wait for the commit anyway.
+  [[nodiscard]] bool can_run_ahead() const override {
+    return is_sync_ && !variables_.wide_table && !variables_.embeddings;
+  }
 
   void load(data::Dataset& dataset, std::span<const std::uint64_t> rows,
             const LossFunction& objective) override {
@@ -30,7 +34,7 @@ class GpuBackend final : public ComputeBackend {
     batches_.at(next_).load(dataset, rows, objective, upload_stream_);
   }
 
-  void train(const Dropout& dropout, Step& step) override {
+  std::span<const Outcome> train(const Dropout& dropout, Step& step) override {
     const auto& [layers, wide_table, embeddings, are_predicted] = variables_;
     GpuBatch& batch = begin_pass();
     if (wide_table) wide_ = wide_table->pull_async(batch.ids(), network_.wide_rows());
@@ -55,6 +59,7 @@ class GpuBackend final : public ComputeBackend {
     });
     if (wide_table) wide_ = step.push_async(*wide_table, batch.ids(), network_.wide_rows());
     if (embeddings) deep_ = step.push_async(*embeddings, batch.ids(), network_.embeddings());
+    return outcomes_;
   }
 
   void pull() override {

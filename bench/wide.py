@@ -15,6 +15,7 @@ from pathlib import Path
 from contest import Contenders, compare
 from running import (
     FASHION_MNIST,
+    MPIRUN,
     ROOT,
     SHARDWELL,
     TORCH_PYTHON,
@@ -117,6 +118,9 @@ def in_the_trainer(rounds: int) -> None:
     flags = trainer_flags(batch)
     contenders: Contenders = {
         "without communication": partial(alone, batch),
+        "colocated on one host": partial(
+            trainer_rate, [MPIRUN, "-n", 2], *flags, "--ps", "colocated"
+        ),
         "colocated": partial(trainer_rate, across_hosts(2, RATE), *flags, "--ps", "colocated"),
         "2 ps on hosts of their own": partial(
             trainer_rate, across_hosts(4, RATE), *flags, "--ps", 2

@@ -32,6 +32,8 @@ struct DeclaredVariable {
     /// `confirmed_in` is the worker's generation.
     const float* confirmed = nullptr;
     std::uint64_t confirmed_in = 0;
+    /// Set if that preview is in `replica`. The ps can then tell later whether it is still current.
+    std::optional<std::uint64_t> revision{};
   };
 
   /// Throws a protocol error if that ps holds nothing of the tensor.

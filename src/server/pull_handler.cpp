@@ -23,8 +23,11 @@ bool PullHandler::advance() {
 }
 
 void PullHandler::answer(Pending& pending, const wire::ReadChunk& read) {
-  const store::DenseShard& shard = variables_.at(read.variable).dense();
+  ServedVariable& variable = variables_.at(read.variable);
+  const store::DenseShard& shard = variable.dense();
   if (read.chunk >= shard.layout().chunks()) wire::malformed();
+  if (read.unless_at == variable.revision)
+    return context_.reply(pending.worker, pending.request_id, wire::ChunkUnchanged{read.chunk});
   const std::span<const float> values = shard.values(read.chunk);
   wire::PullChunk chunk{read.variable, shard.layout().chunk(read.chunk).begin, values};
   bytes_out_ += values.size() * kernels::bytes_of(read.format);

@@ -182,7 +182,11 @@ struct ReadChunk {
   std::uint64_t chunk = 0;
   kernels::Format format = kernels::Format::float32;
   bool holds_steps = false;  ///< If so, the shard cannot change before the answer has arrived.
-  static auto fields(auto& m) { return std::tie(m.variable, m.chunk, m.format, m.holds_steps); }
+  /// The revision of the worker's own copy. If the shard is still at it, no values are sent.
+  std::optional<std::uint64_t> unless_at{};
+  static auto fields(auto& m) {
+    return std::tie(m.variable, m.chunk, m.format, m.holds_steps, m.unless_at);
+  }
 };
 
 /// Asks ps 0 for a round that copies a whole tensor from the ps ranks' GPUs to the worker's.
@@ -373,7 +377,8 @@ struct ConfirmedPreview {
   VariableId variable = 0;
   WorkerIndex holder = 0;
   Address address;
-  static auto fields(auto& m) { return std::tie(m.variable, m.holder, m.address); }
+  std::uint64_t revision = 0;  ///< Of the shard, which has another once it changes again.
+  static auto fields(auto& m) { return std::tie(m.variable, m.holder, m.address, m.revision); }
 };
 
 struct VariableNorm {
@@ -429,6 +434,12 @@ struct PullChunk {
   }
 };
 
+/// Answers a `ReadChunk` of a worker whose own copy is current.
+struct ChunkUnchanged {
+  std::uint64_t chunk = 0;
+  static auto fields(auto& m) { return std::tie(m.chunk); }
+};
+
 /// Answers a `ReadRows`, or a `ReadBags` with its sums and no numbers.
 struct PulledRows {
   std::uint64_t first = 0;
@@ -474,7 +485,7 @@ struct Reply {
                    CounterValue, ShardStatsReply, FetchRows, PulledRows, ScannedRows, ResumePoint,
                    CheckpointReply, WorkTaken, OffersWithdrawn, QueueAnswer, OptimizerStateChunk,
                    CheckpointStatus, ReceiptRequest, MeansSent, FetchSlice, SliceResult, SlicesSent,
-                   VariableFound, ShardBound>;
+                   VariableFound, ShardBound, ChunkUnchanged>;
   RequestId request_id = 0;
   Body body;
   static auto fields(auto& m) { return std::tie(m.request_id, m.body); }

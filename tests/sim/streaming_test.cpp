@@ -103,6 +103,19 @@ TEST(Streaming, AStepWithoutSamplesOfOneWorkerDoesNotInterruptIt) {
   TwoHosts job(1, false, true);
   for (int stop = 0; stop < 3; ++stop) job.run();
   EXPECT_EQ(job.run(), 2 * kBucket);
+  EXPECT_EQ(job.run(), 0) << "that step has changed no weight, so none travels again";
+}
+
+/// Runs the program that `make(client, rank)` gives each worker, to its end.
+template <class Make>
+void run_on_workers(Cluster& cluster, Make make) {
+  std::deque<Program> programs;
+  for (const wire::Rank rank : cluster.roster().workers()) {
+    const Program& program = programs.emplace_back(make(*cluster.member(rank).client(), rank));
+    cluster.set_program(rank, [&program] { return program.advance(); });
+    cluster.wake(rank);
+  }
+  cluster.network().run();
 }
 
 /// In every other step, changes the gradient a few round trips after it was offered.
@@ -138,15 +151,41 @@ TEST(Streaming, AGradientIsNotOverwrittenWhileItIsBeingSent) {
   for_each_seed(20, [](std::uint64_t seed) {
     Cluster cluster({2, {Role::colocated, "host"}}, {{0, 1}}, {}, seed);
     std::array<float, 2> weights{};
-    std::deque<Program> programs;
-    for (const wire::Rank rank : cluster.roster().workers()) {
-      const Program& program = programs.emplace_back(
-          change_mind(*cluster.member(rank).client(), seed % 2 == 0, weights.at(rank)));
-      cluster.set_program(rank, [&program] { return program.advance(); });
-      cluster.wake(rank);
-    }
-    cluster.network().run();
+    run_on_workers(cluster, [&](client::Client& client, wire::Rank rank) {
+      return change_mind(client, seed % 2 == 0, weights.at(rank));
+    });
     EXPECT_THAT(weights, ::testing::Each(-12.0F));
+  });
+}
+
+/// Before each step another passes, and the pull after that is still under way at the next offer.
+Program pull_during_offers(client::Client& client, std::vector<float>& seen) {
+  const auto declare =
+      client.declare(store::tensor_spec("w", {kBucket}, {.optimizer = Sgd{.lr = 1}}), {});
+  co_yield declare;
+  std::vector<float> values(kBucket);
+  const std::vector<float> ones(kBucket, 1);
+  for (int step = 0; step < 5; ++step) {
+    client.open_step(0);
+    co_yield client.commit();
+    client.pull(declare->variable(), values);
+    client.open_step(1);
+    client.push(declare->variable(), wire::PushKind::gradient,
+                client::TypedBuffer(Buffer<const float>(ones)));
+    co_yield client.commit();
+    EXPECT_THAT(values, ::testing::Each(values.front()));
+    seen.push_back(values.front());
+  }
+}
+
+TEST(Streaming, APullDoesNotTakeThePreviewOfTheNextStepForItsOwn) {
+  for_each_seed(5, [](std::uint64_t seed) {
+    Cluster cluster({2, {Role::colocated, "host"}}, {{0, 1}}, {}, seed);
+    std::array<std::vector<float>, 2> seen;
+    run_on_workers(cluster, [&](client::Client& client, wire::Rank rank) {
+      return pull_during_offers(client, seen.at(rank));
+    });
+    EXPECT_THAT(seen, ::testing::Each(::testing::ElementsAre(0, -1, -2, -3, -4)));
   });
 }
 
@@ -198,14 +237,9 @@ TEST(Streaming, WeightsTravelAgainAfterAMeetingOnlyIfStepsWereMissed) {
         has_asked |=
             after[0].has_met && body_of<wire::Request, wire::ReadChunk>(message) != nullptr;
       });
-      std::deque<Program> programs;
-      for (const wire::Rank rank : cluster.roster().workers()) {
-        const Program& program = programs.emplace_back(meet_and_pull(
-            *cluster.member(rank).client(), 3 + (rank == 0 ? 0 : missed), meeting, after.at(rank)));
-        cluster.set_program(rank, [&program] { return program.advance(); });
-        cluster.wake(rank);
-      }
-      cluster.network().run();
+      run_on_workers(cluster, [&](client::Client& client, wire::Rank rank) {
+        return meet_and_pull(client, 3 + (rank == 0 ? 0 : missed), meeting, after.at(rank));
+      });
       EXPECT_EQ(has_asked, missed > 0);
       for (const AfterMeeting& each : after)
         EXPECT_EQ(each.weight, static_cast<float>(-3 - missed));

@@ -151,6 +151,7 @@ void CommitOperation::confirm(ClientState& state, wire::PsIndex ps,
   if (weights == nullptr) wire::malformed();
   shard.confirmed = reinterpret_cast<const float*>(weights);
   shard.confirmed_in = state.generation;
+  if (preview.holder == state.worker) shard.revision = preview.revision;
 }
 
 }  // namespace shardwell::client

@@ -54,10 +54,11 @@ void PullOperation::read(ClientState& state, const DeclaredVariable::Shard& shar
     state.bytes_read[shard.ps] += into.size();
     arrived(state, into.size());
   } else if (shard.confirmed_in == state.generation && state.holds_steps() &&
-             format_ == wire::format_of(state.context.settings.compression)) {
-    kernels::copy({shard.confirmed + (range.begin - shard.layout.range().begin), range.size()},
-                  values.data(), state.outgrows_cache());
-    arrived(state, into.size());
+             takes_previews(state)) {
+    copy_preview(state, shard, chunk);
+  } else if (shard.revision && takes_previews(state)) {
+    state.send(shard.ps, request_id(),
+               wire::ReadChunk{variable_.id, chunk, format_, state.holds_steps(), shard.revision});
   } else if (mapped == nullptr && port.can_get(owner, shard.address, shard.layout.bytes()) &&
              state.holds_steps() && format_ == kernels::Format::float32) {
     state.bytes_read[shard.ps] += into.size();
@@ -71,8 +72,26 @@ void PullOperation::read(ClientState& state, const DeclaredVariable::Shard& shar
   }
 }
 
-void PullOperation::receive(ClientState& state, wire::PsIndex /*from*/,
+void PullOperation::copy_preview(ClientState& state, const DeclaredVariable::Shard& shard,
+                                 std::uint64_t chunk) {
+  const store::ElementRange range = shard.layout.chunk(chunk);
+  kernels::copy({shard.confirmed + (range.begin - shard.layout.range().begin), range.size()},
+                &values_[range.begin], state.outgrows_cache());
+  arrived(state, range.size() * sizeof(float));
+}
+
+void PullOperation::receive(ClientState& state, wire::PsIndex from,
                             const wire::Reply::Body& reply) {
+  DeclaredVariable::Shard& shard = variable_.shard_on(from);
+  if (const auto* const unchanged = std::get_if<wire::ChunkUnchanged>(&reply)) {
+    if (unchanged->chunk >= shard.layout.chunks()) wire::malformed();
+    // An offer may have given up the copy meanwhile.
+    if (shard.revision) return copy_preview(state, shard, unchanged->chunk);
+    return state.send(
+        from, request_id(),
+        wire::ReadChunk{variable_.id, unchanged->chunk, format_, state.holds_steps()});
+  }
+  if (takes_previews(state)) shard.revision.reset();
   const auto& chunk = expect<wire::PullChunk>(reply);
   store_chunk(state, chunk, values_);
   arrived(state, chunk.size() * sizeof(float));

@@ -12,7 +12,7 @@ namespace shardwell::client {
 /// or in messages.
 class PullOperation final : public Operation {
  public:
-  PullOperation(const DeclaredVariable& variable, std::span<float> values,
+  PullOperation(DeclaredVariable& variable, std::span<float> values,
                 kernels::Format format = kernels::Format::float32)
       : Operation(Ordering::shared), variable_(variable), values_(values), format_(format) {}
 
@@ -20,9 +20,14 @@ class PullOperation final : public Operation {
   bool advance(ClientState& state) override;
   void receive(ClientState& state, wire::PsIndex from, const wire::Reply::Body& reply) override;
   void read(ClientState& state, const DeclaredVariable::Shard& shard, std::uint64_t chunk);
+  /// Whether previews have the values that a ps would send this pull.
+  [[nodiscard]] bool takes_previews(const ClientState& state) const {
+    return format_ == wire::format_of(state.context.settings.compression);
+  }
+  void copy_preview(ClientState& state, const DeclaredVariable::Shard& shard, std::uint64_t chunk);
   void arrived(ClientState& state, std::uint64_t bytes);
 
-  const DeclaredVariable& variable_;
+  DeclaredVariable& variable_;
   std::span<float> values_;
   kernels::Format format_;  // Of chunks that travel in messages.
   std::uint64_t turn_ = 0;  // Round-robin position over the shards' chunks.

@@ -31,6 +31,7 @@ StagedTensor::~StagedTensor() {
 wire::Push StagedTensor::announce(ClientState& state, DeclaredVariable::Shard& shard) {
   if (id_ == 0) id_ = ++state.last_push_id;
   shard.confirmed_in = 0;
+  shard.revision.reset();
   wire::Port& port = state.context.port;
   wire::Push push{.variable = variable_.id, .kind = kind_, .address = region_->address, .id = id_};
   if (kind_ != wire::PushKind::gradient || state.context.settings.mode != Mode::sync) return push;

@@ -287,7 +287,8 @@ std::vector<wire::ConfirmedPreview> StepUpdate::confirmed_for(wire::WorkerIndex 
     const auto reader = std::ranges::lower_bound(readers, worker, {}, &PendingSum::Reader::worker);
     if (reader == readers.end() || reader->worker != worker) continue;
     const DensePush& holder = *reader->holder;
-    previews.push_back({holder.push.variable, holder.worker, holder.push.replica});
+    previews.push_back({holder.push.variable, holder.worker, holder.push.replica,
+                        services_.variables[holder.push.variable].revision});
   }
   return previews;
 }

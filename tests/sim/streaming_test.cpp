@@ -173,7 +173,7 @@ Program pull_during_offers(client::Client& client, std::vector<float>& seen) {
     client.push(declare->variable(), wire::PushKind::gradient,
                 client::TypedBuffer(Buffer<const float>(ones)));
     co_yield client.commit();
-    EXPECT_THAT(values, ::testing::Each(values.front()));
+    EXPECT_EQ(std::ranges::count(values, values.front()), kBucket);
     seen.push_back(values.front());
   }
 }

@@ -5,7 +5,6 @@ import math
 import os
 import secrets
 import shlex
-import statistics
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -32,7 +31,7 @@ RATE = "1gbit"
 PARAMETERS = 8 * (1024 * 1024 + 3 * 1024)
 WIRE_SECONDS = 4 * PARAMETERS * 8 / 1e9 * 1514 / 1448  # Of a gradient, with TCP's headers.
 COMPUTE_OVER_WIRE = {"large": 1.5, "small": 1 / 3}
-CALIBRATIONS = 4
+CALIBRATIONS = 5
 DDP_BUCKETS_MB = (1, 4, 12, 25)
 TRAINER = ["--data", FASHION_MNIST, "--hidden", ",".join(["1024"] * 8), "--validation-steps", 1]
 
@@ -40,14 +39,17 @@ TRAINER = ["--data", FASHION_MNIST, "--hidden", ",".join(["1024"] * 8), "--valid
 def batch_for(share: float, seconds_alone: Callable[[int], float]) -> int:
     """A worker's batch whose step, without communication, takes that share of the wire's time."""
     wanted = share * WIRE_SECONDS
-    seconds = {batch: seconds_alone(batch) for batch in (128, 640)}
+    seconds = {256: seconds_alone(256)}
+
+    def closest() -> int:
+        return min(seconds, key=lambda batch: abs(seconds[batch] - wanted))
+
     for _ in range(CALIBRATIONS):
-        slope, intercept = statistics.linear_regression(list(seconds), list(seconds.values()))
-        batch = 16 * max(1, round((wanted - intercept) / slope / 16))
+        batch = 16 * max(1, round(closest() * wanted / seconds[closest()] / 16))
         seconds[batch] = seconds_alone(batch)
         if math.isclose(seconds[batch], wanted, rel_tol=0.04):
             break
-    return batch
+    return closest()
 
 
 def torch_seconds(how: str, batch: int, bucket: int = 25, compress: str = "") -> float:

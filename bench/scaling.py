@@ -3,6 +3,7 @@
 
 import argparse
 import math
+import statistics
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -62,13 +63,18 @@ def project(workers: int, ps: int, gbit: int, job: Job, costs: Costs) -> float:
     return last_number([PROGRAMS / "projection", workers, ps, gbit, *job, *costs])
 
 
-def check_on_the_wide_job(costs: Costs) -> None:
+def check_on_the_wide_job(costs: Costs, rounds: int) -> None:
     print("\n| wide job, batch | seconds a step | projected |\n|--:|--:|--:|")
     for batch in 128, 256, 640:
-        # The projection counts the optimizer itself.
-        compute = wide.torch_seconds("alone", batch) - costs.adam * wide.PARAMETERS
+        runs = [
+            [wide.torch_seconds(how, batch) for how in ("alone", "shardwell")]
+            for _ in range(rounds)
+        ]
+        alone, real = map(statistics.median, zip(*runs, strict=True))
+        compute = (
+            alone - costs.adam * wide.PARAMETERS
+        )  # The projection counts the optimizer itself.
         projected = project(2, 0, 1, Job(wide.PARAMETERS, 8, 1, compute), costs)
-        real = wide.torch_seconds("shardwell", batch)
         print(f"| {batch} | {real:.3f} | {projected:.3f} |", flush=True)
 
 
@@ -143,7 +149,7 @@ def main() -> None:
             *(f"{c * 1e9:.2f}" for c in costs),
         )
     slow_links(tcp, arguments.rounds)
-    check_on_the_wide_job(tcp)
+    check_on_the_wide_job(tcp, arguments.rounds)
     curves = large_clusters({"25 Gbit/s TCP": (25, tcp), "200 Gbit/s RDMA": (200, rdma)})
     if arguments.plot:
         plot(curves, arguments.plot)

@@ -5,10 +5,11 @@ import math
 import os
 import secrets
 import shlex
+import statistics
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 from contest import Contenders, compare
@@ -31,7 +32,7 @@ RATE = "1gbit"
 PARAMETERS = 8 * (1024 * 1024 + 3 * 1024)
 WIRE_SECONDS = 4 * PARAMETERS * 8 / 1e9 * 1514 / 1448  # Of a gradient, with TCP's headers.
 COMPUTE_OVER_WIRE = {"large": 1.5, "small": 1 / 3}
-CALIBRATIONS = 5
+CALIBRATIONS = 3
 DDP_BUCKETS_MB = (1, 4, 12, 25)
 TRAINER = ["--data", FASHION_MNIST, "--hidden", ",".join(["1024"] * 8), "--validation-steps", 1]
 
@@ -39,16 +40,20 @@ TRAINER = ["--data", FASHION_MNIST, "--hidden", ",".join(["1024"] * 8), "--valid
 def batch_for(share: float, seconds_alone: Callable[[int], float]) -> int:
     """A worker's batch whose step, without communication, takes that share of the wire's time."""
     wanted = share * WIRE_SECONDS
-    seconds = {256: seconds_alone(256)}
+    seconds: dict[int, float] = {}
+
+    def measure(batch: int) -> None:
+        """One run on a busy machine can take twice its time."""
+        seconds[batch] = statistics.median(seconds_alone(batch) for _ in range(3))
 
     def closest() -> int:
         return min(seconds, key=lambda batch: abs(seconds[batch] - wanted))
 
+    measure(256)
     for _ in range(CALIBRATIONS):
-        batch = 16 * max(1, round(closest() * wanted / seconds[closest()] / 16))
-        seconds[batch] = seconds_alone(batch)
-        if math.isclose(seconds[batch], wanted, rel_tol=0.04):
+        if math.isclose(seconds[closest()], wanted, rel_tol=0.05):
             break
+        measure(16 * max(1, round(closest() * wanted / seconds[closest()] / 16)))
     return closest()
 
 
@@ -59,13 +64,11 @@ def torch_seconds(how: str, batch: int, bucket: int = 25, compress: str = "") ->
 
 
 def in_pytorch(rounds: int) -> None:
-    alone = cache(partial(torch_seconds, "alone"))
-
     def rate(how: str, batch: int, bucket: int = 25, compress: str = "") -> float:
         return 2 * batch / torch_seconds(how, batch, bucket, compress)
 
     for size, share in COMPUTE_OVER_WIRE.items():
-        batch = batch_for(share, alone)
+        batch = batch_for(share, partial(torch_seconds, "alone"))
         bucket = min(DDP_BUCKETS_MB, key=partial(torch_seconds, "ddp", batch))
         ddp = f"DistributedDataParallel, buckets of {bucket} MB"
         contenders: Contenders = {

@@ -71,9 +71,8 @@ def check_on_the_wide_job(costs: Costs, rounds: int) -> None:
             for _ in range(rounds)
         ]
         alone, real = map(statistics.median, zip(*runs, strict=True))
-        compute = (
-            alone - costs.adam * wide.PARAMETERS
-        )  # The projection counts the optimizer itself.
+        # The projection counts the optimizer itself.
+        compute = alone - costs.adam * wide.PARAMETERS
         projected = project(2, 0, 1, Job(wide.PARAMETERS, 8, 1, compute), costs)
         print(f"| {batch} | {real:.3f} | {projected:.3f} |", flush=True)
 

@@ -212,7 +212,7 @@ class StaticTrainer {
     if (!unsent_state_.empty()) step.remember(bytes_of(std::exchange(unsent_state_, {})));
     const std::span<const Outcome> outcomes = session_.train(samples, step);
     if (await_commit(accumulator) && pause_ != kEndOfEpoch) {
-      static_cast<void>(session_.outcomes());
+      static_cast<void>(session_.outcomes());  // Waits for the GPU, which still reads the batch.
       return false;
     }
     if (session_.gains_from_prefetch()) {
@@ -251,7 +251,7 @@ class StaticTrainer {
   TrainingSession session_;
   Counter taken_;
   std::optional<CommitUnderWay> commit_;
-  Pause pause_ = kEndOfEpoch;  // That the steps since the last one have asked for.
+  Pause pause_ = kEndOfEpoch;  // The strongest that a step has asked for since the last pause.
   // Goes with the first step after a pause, so that the ps ranks can save a job that fails.
   std::string unsent_state_;
 };

@@ -1,7 +1,6 @@
 #include "server/coordinator/coordinator.h"
 
 #include <algorithm>
-#include <tuple>
 #include <utility>
 
 namespace shardwell::server {
@@ -41,7 +40,8 @@ void Coordinator::receive(wire::WorkerIndex worker, wire::RequestId /*request_id
                                             commit.reads_norms};
   if (!commit.row_pushes.empty()) member.pushed = commit.row_pushes.front().variable;
   if (!commit.pushes.empty()) member.pushed = commit.pushes.front().variable;
-  // A veto stops the updates on GPUs, and nothing that a host does.
+  // A veto only skips update kernels. A step that reads, clips or updates rows does work on the
+  // hosts, so its fault must be known before it is ordered.
   member.needs_checks = commit.reads || !commit.row_pushes.empty() || !commit.fault.empty() ||
                         commit.clip_norm.value_or(context_.settings.clip_norm) > 0;
   if (commit.vetoes) sequencer_.await_check(worker);
@@ -252,18 +252,21 @@ void Coordinator::answer_takes() {
 }
 
 void Coordinator::conclude_checkpoint() {
-  std::vector<std::tuple<wire::WorkerIndex, wire::RequestId, bool>> awaiting;
+  const auto answer = [this](wire::WorkerIndex worker, const CheckpointCall& call,
+                             const std::string& fault) {
+    context_.reply(worker, call.request_id, wire::CheckpointReply{fault, call.has_missed_steps});
+  };
+  std::map<wire::WorkerIndex, CheckpointCall> awaiting;
   checkpoints_.remember_for_now(std::move(checkpoint_calls_.begin()->second.checkpoint.remembered));
   for (const auto& [worker, call] : std::exchange(checkpoint_calls_, {})) {
     if (call.checkpoint.saving == Saving::to_the_end) {
-      awaiting.emplace_back(worker, call.request_id, call.has_missed_steps);
+      awaiting[worker] = {call.request_id, {}, call.has_missed_steps};
     } else {
-      context_.reply(worker, call.request_id, wire::CheckpointReply{{}, call.has_missed_steps});
+      answer(worker, call, {});
     }
   }
-  const auto stored = [this, awaiting](const std::string& fault) {
-    for (const auto& [worker, request_id, has_missed_steps] : awaiting)
-      context_.reply(worker, request_id, wire::CheckpointReply{fault, has_missed_steps});
+  const auto stored = [answer, awaiting](const std::string& fault) {
+    for (const auto& [worker, call] : awaiting) answer(worker, call, fault);
   };
   has_saved_to_stop_ = is_stopping_;
   checkpoints_.settle_counters();

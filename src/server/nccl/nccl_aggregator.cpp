@@ -21,8 +21,8 @@ NcclAggregator::NcclAggregator(const wire::JobContext& context, ServedVariables&
     : context_(context), variables_(variables), stream_(context.gpu->make_stream()) {
   if (context.self == context.roster.coordinator()) planner_.emplace(context, variables);
   if (!context.has_collectives()) return;
-  votes_ = context.gpu->allocate((context.roster.size() + 1) * sizeof(float));
-  stream_.fill(device::as<float>(votes_), 0, context.roster.size());
+  veto_buffer_ = context.gpu->allocate((context.roster.size() + 1) * sizeof(float));
+  stream_.fill(device::as<float>(veto_buffer_), 0, context.roster.size());
   stream_.synchronize();
 }
 
@@ -126,11 +126,16 @@ void NcclAggregator::list_vetoes(const NcclAggregation& aggregation,
                                  wire::NcclTransfers& transfers) {
   veto_ = nullptr;
   if (!aggregation.may_be_vetoed) return;
-  veto_ = aggregation.own_vetoes ? wire::pointer_at<float>(aggregation.own_vetoes)
-                                 : device::as<float>(votes_);
-  if (!context_.has_collectives()) return;
-  float* const sum = device::as<float>(votes_) + context_.roster.size();
-  transfers.push_back({Kind::reduce_scatter, std::exchange(veto_, sum), sum, sizeof(float)});
+  float* const zeros = device::as<float>(veto_buffer_);
+  const float* const own =
+      aggregation.own_vetoes ? wire::pointer_at<float>(aggregation.own_vetoes) : zeros;
+  if (!context_.has_collectives()) {
+    veto_ = own;
+    return;
+  }
+  float* const sum = zeros + context_.roster.size();
+  transfers.push_back({Kind::reduce_scatter, own, sum, sizeof(float)});
+  veto_ = sum;
 }
 
 // The sum lands in this rank's own gradient, where it stays for the second pass of a clipped step.

@@ -86,7 +86,7 @@ class NcclAggregator final : public wire::NcclParticipant {
 
   std::vector<std::vector<Task>> tasks_;  // Of the round under way, by wave.
   const float* veto_ = nullptr;           // For its updates.
-  device::Memory votes_;                  // A 0 for each rank, and then the sum of all vetoes.
+  device::Memory veto_buffer_;            // A 0 for each rank, and then the sum of all vetoes.
   std::array<device::Memory, 2> buffers_;
   std::uint64_t buffer_bytes_ = 0;
   std::vector<device::Memory> borrowed_;  // Until the round ends.
